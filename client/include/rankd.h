@@ -1,0 +1,151 @@
+/* librankd: sort and top-k, served by the rankd daemon.
+ *
+ *     rankd_connect(NULL, NULL, &client, &error);
+ *     rankd_topk(client, &args, NULL, NULL, &error);
+ *     rankd_close(client);
+ *
+ * Arrays are plain pointers. One that lies in a region is used where it is; any other is copied
+ * through the socket. Threads may share a client. The library raises no SIGPIPE, and a client does
+ * not survive fork(). Wherever there is an `options`, a `report` or an `error`, it may be NULL. */
+#ifndef RANKD_H
+#define RANKD_H
+
+#include <rankd_types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RANKD_DEFAULT_ADDRESS "unix:/run/rankd/rankd.sock"
+
+typedef struct rankd_client rankd_client;
+typedef struct rankd_region rankd_region;
+typedef struct rankd_request rankd_request;
+
+/* The library's version, such as "0.1.0". */
+const char *rankd_version(void);
+
+/* Connections */
+
+typedef struct rankd_connect_options {
+    size_t size;
+    uint64_t timeout_ms; /* for the daemon's greeting; by default 10 seconds */
+} rankd_connect_options;
+
+/* `address` is "unix:PATH". NULL means $RANKD_ADDRESS, then RANKD_DEFAULT_ADDRESS. */
+rankd_status rankd_connect(const char *address, const rankd_connect_options *options,
+                           rankd_client **client, rankd_error *error);
+
+/* Disconnects, which cancels and frees the requests not yet waited for. No other thread may be
+ * using the client. Its regions stay mapped until each is destroyed. Accepts NULL. */
+void rankd_close(rankd_client *client);
+
+/* What the daemon has. These structs belong to the library and may grow at their ends. */
+
+typedef struct rankd_device_info {
+    rankd_engine engine;
+    const char *name;
+    const char *uuid;            /* "GPU-...", as nvidia-smi prints it; empty for the CPU */
+    uint64_t memory_limit_bytes; /* the working memory that jobs may hold at once */
+    uint64_t memory_held_bytes;  /* the working memory in its pool now */
+    uint64_t allocations;        /* how often that pool has grown */
+    uint64_t jobs;               /* finished since the daemon started */
+} rankd_device_info;
+
+typedef struct rankd_limit_info {
+    const char *name; /* the daemon's option that sets it */
+    uint64_t value;
+} rankd_limit_info;
+
+typedef struct rankd_info {
+    const char *version;
+    const char *note; /* why there is no GPU among the devices, or empty */
+    const char *const *features;
+    size_t feature_count;
+    const rankd_device_info *const *devices;
+    size_t device_count;
+    const rankd_limit_info *const *limits;
+    size_t limit_count;
+} rankd_info;
+
+rankd_status rankd_info_fetch(rankd_client *client, rankd_info **info, rankd_error *error);
+void rankd_info_free(rankd_info *info);
+
+/* Regions: memory that the daemon reads and writes directly */
+
+/* Allocates zeroed shared memory and registers it. */
+rankd_status rankd_region_create(rankd_client *client, size_t size_bytes, rankd_region **region,
+                                 rankd_error *error);
+
+/* Maps and registers a memfd that is sealed with F_SEAL_SHRINK. The caller keeps `fd`. */
+rankd_status rankd_region_import(rankd_client *client, int fd, rankd_region **region,
+                                 rankd_error *error);
+
+void *rankd_region_data(const rankd_region *region);
+size_t rankd_region_size(const rankd_region *region);
+/* The memfd, to hand to another process. It belongs to the region. */
+int rankd_region_fd(const rankd_region *region);
+
+/* Unregisters and unmaps. Requests in flight on the region still finish. Accepts NULL. */
+void rankd_region_destroy(rankd_region *region);
+
+/* Blocking calls */
+
+typedef struct rankd_options {
+    size_t size;
+    rankd_engine engine; /* by default the daemon chooses */
+    uint64_t timeout_us; /* from when the daemon has the request; by default there is none */
+    void *context;       /* yours: rankd_request_context() returns it */
+} rankd_options;
+
+/* How a request was served. Set `size` before the call; the rest is written on success. */
+typedef struct rankd_report {
+    size_t size;
+    rankd_engine engine;
+    uint32_t device; /* an index into rankd_info's devices */
+    char route[32];
+    uint64_t queue_ns; /* waiting for the engine */
+    uint64_t run_ns;   /* in the engine, copies included */
+} rankd_report;
+
+rankd_status rankd_sort(rankd_client *client, const rankd_sort_args *args,
+                        const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_topk(rankd_client *client, const rankd_topk_args *args,
+                        const rankd_options *options, rankd_report *report, rankd_error *error);
+
+/* Asynchronous calls
+ *
+ * A submit never blocks. It fails at once, or yields a request that must be given to rankd_wait()
+ * exactly once. The arrays must stay valid until then; the structs need not. Requests in flight
+ * together run in any order. */
+
+rankd_status rankd_sort_submit(rankd_client *client, const rankd_sort_args *args,
+                               const rankd_options *options, rankd_request **request,
+                               rankd_error *error);
+rankd_status rankd_topk_submit(rankd_client *client, const rankd_topk_args *args,
+                               const rankd_options *options, rankd_request **request,
+                               rankd_error *error);
+
+/* Blocks until the request has finished, frees it and returns its status. */
+rankd_status rankd_wait(rankd_request *request, rankd_report *report, rankd_error *error);
+
+/* Blocks for at most `timeout_ms`, and says whether the request has finished. */
+bool rankd_finished(rankd_request *request, uint32_t timeout_ms);
+
+/* Asks the daemon to stop. The request then finishes as cancelled, or with its result. */
+void rankd_cancel(rankd_request *request);
+
+void *rankd_request_context(const rankd_request *request);
+
+/* A descriptor for any event loop: when it is readable, call rankd_poll() until that returns NULL.
+ * It belongs to the client. -1 if it cannot be made, with errno set. */
+int rankd_fd(rankd_client *client);
+
+/* Sends and receives what it can without blocking, and returns a submitted request that has
+ * finished and was not returned before, or NULL. rankd_wait() on it does not block. */
+rankd_request *rankd_poll(rankd_client *client);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

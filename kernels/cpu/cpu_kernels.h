@@ -1,0 +1,50 @@
+/* The CPU kernels: plan, then run on the caller's thread and, for a large job, a team of others. */
+#ifndef RK_CPU_KERNELS_H
+#define RK_CPU_KERNELS_H
+
+#include "proto/operation.h"
+
+#include <stdatomic.h>
+
+/* Each level includes those before it. */
+typedef enum rk_isa { RK_ISA_BASELINE, RK_ISA_AVX2, RK_ISA_AVX512, RK_ISA_COUNT } rk_isa;
+
+rk_isa rk_isa_detect(void);
+const char *rk_isa_name(rk_isa isa);
+
+/* All that planning knows of a CPU. */
+typedef struct rk_cpu {
+    rk_isa isa;
+    unsigned threads; /* that a job may use, the caller's included */
+} rk_cpu;
+
+typedef struct rk_cpu_plan {
+    uint64_t scratch_bytes; /* aligned to 64 bytes, with any contents */
+    const char *route;      /* a static string */
+    rk_cpu cpu;             /* what the job will use; with one thread it needs no team */
+    unsigned route_index;
+} rk_cpu_plan;
+
+/* Threads that sleep until a job needs them. Several jobs may share one team at the same time. */
+typedef struct rk_team rk_team;
+
+/* Starts `threads` - 1 threads, since each job brings its own. NULL if that fails. */
+rk_team *rk_team_create(unsigned threads);
+void rk_team_destroy(rk_team *team);
+
+/* The names of an operation's routes. Ends with NULL. */
+const char *const *rk_cpu_routes(rk_opcode code);
+
+/* Plans bounded arguments by the best route, or by `route` if that is not NULL. Returns
+ * RANKD_UNSUPPORTED if the named route cannot serve them. Reads no array. */
+rankd_status rk_cpu_plan_make(rk_cpu cpu, rk_opcode code, const rk_args *args, const char *route,
+                              rk_cpu_plan *plan, rankd_error *error);
+
+/* Runs inspected arguments, allocating nothing. Returns false, with the outputs unspecified, if it
+ * stopped early because `*stop` was set; `stop` may be NULL. Keys that change meanwhile may spoil
+ * the answer, but no access leaves the arrays, and nothing that was in the scratch beforehand
+ * reaches an output. */
+bool rk_cpu_run(const rk_cpu_plan *plan, rk_opcode code, const rk_args *args, void *scratch,
+                rk_team *team, const atomic_bool *stop);
+
+#endif

@@ -1,0 +1,36 @@
+/* The GPU kernels as the daemon and the tests call them: any operation, by any route. */
+#ifndef RK_CUDA_KERNELS_H
+#define RK_CUDA_KERNELS_H
+
+#include "proto/operation.h"
+
+#include <rankd_kernels.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* All that planning knows of a GPU, so that a test can describe one that is not there. */
+struct rankd_gpu {
+    int architecture; /* that the loaded kernels were compiled for: 80, 90, ... */
+    int multiprocessors;
+    int shared_bytes; /* the most shared memory that a block can have */
+};
+
+/* The names of an operation's routes, forced fallbacks among them. Ends with NULL. */
+const char *const *rk_cuda_routes(rk_opcode code);
+
+/* Plans bounded arguments by the best route, or by `route` if that is not NULL. Returns
+ * RANKD_UNSUPPORTED if the named route cannot serve them on this GPU. */
+rankd_status rk_cuda_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *args,
+                          const char *route, rankd_plan *plan, rankd_error *error);
+
+/* Queues the work on `stream`. Inputs that change meanwhile may spoil the answer, but no access
+ * leaves the arrays, and nothing that was in the scratch beforehand reaches an output. */
+rankd_status rk_cuda_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
+                            void *scratch, struct CUstream_st *stream, rankd_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

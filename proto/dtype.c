@@ -1,0 +1,21 @@
+/* The key types' names and sizes. */
+#include "proto/size.h"
+
+#include <rankd_types.h>
+
+static const struct {
+    const char *name;
+    size_t bytes;
+} dtypes[] = {
+#define X(name, code, spelling, bytes) [code] = {spelling, bytes},
+    RANKD_DTYPE_TABLE(X)
+#undef X
+};
+
+const char *rankd_dtype_name(rankd_dtype dtype) {
+    return (size_t)dtype < RK_COUNT(dtypes) ? dtypes[dtype].name : NULL;
+}
+
+size_t rankd_dtype_bytes(rankd_dtype dtype) {
+    return (size_t)dtype < RK_COUNT(dtypes) ? dtypes[dtype].bytes : 0;
+}

@@ -1,0 +1,186 @@
+/* What an operation is: the types that librankd, the daemon and the kernels have in common.
+ *
+ * An argument struct begins with its own size, so that it can grow, and a zeroed field means the
+ * default. Write `rankd_topk_args args = {.size = sizeof args, ...}` and name only what you need.
+ * Every array must be aligned to its element (to 8 bytes for 16-byte values). */
+#ifndef RANKD_TYPES_H
+#define RANKD_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* X(name, code, whether the same request may succeed later, text) */
+#define RANKD_STATUS_TABLE(X)                            \
+    X(OK, 0, false, "success")                           \
+    X(INVALID_ARGUMENT, 1, false, "invalid argument")    \
+    X(MALFORMED, 2, false, "malformed frame or message") \
+    X(UNSUPPORTED, 3, false, "not supported")            \
+    X(NOT_FOUND, 4, false, "not found")                  \
+    X(TOO_LARGE, 5, false, "past a limit")               \
+    X(BUSY, 6, true, "busy")                             \
+    X(OUT_OF_MEMORY, 7, true, "out of memory")           \
+    X(CANCELLED, 8, false, "cancelled")                  \
+    X(DEADLINE_EXCEEDED, 9, true, "deadline exceeded")   \
+    X(UNAVAILABLE, 10, true, "daemon unavailable")       \
+    X(DEVICE_FAULT, 11, true, "device fault")            \
+    X(PERMISSION_DENIED, 12, false, "permission denied") \
+    X(INTERNAL, 13, false, "internal error")
+
+typedef enum rankd_status {
+#define RANKD_X(name, code, retryable, text) RANKD_##name = (code),
+    RANKD_STATUS_TABLE(RANKD_X)
+#undef RANKD_X
+} rankd_status;
+
+/* Every call that can fail takes an optional pointer to one of these, and writes it on failure. */
+typedef struct rankd_error {
+    rankd_status status;
+    char message[380]; /* what was wrong, with the value, and what would work */
+} rankd_error;
+
+/* X(name, code, spelling, bytes) */
+#define RANKD_DTYPE_TABLE(X) \
+    X(U8, 1, "u8", 1)        \
+    X(I8, 2, "i8", 1)        \
+    X(U16, 3, "u16", 2)      \
+    X(I16, 4, "i16", 2)      \
+    X(U32, 5, "u32", 4)      \
+    X(I32, 6, "i32", 4)      \
+    X(U64, 7, "u64", 8)      \
+    X(I64, 8, "i64", 8)      \
+    X(F16, 9, "f16", 2)      \
+    X(BF16, 10, "bf16", 2)   \
+    X(F32, 11, "f32", 4)     \
+    X(F64, 12, "f64", 8)
+
+typedef enum rankd_dtype {
+    RANKD_DTYPE_UNSET = 0,
+#define RANKD_X(name, code, spelling, bytes) RANKD_##name = (code),
+    RANKD_DTYPE_TABLE(RANKD_X)
+#undef RANKD_X
+} rankd_dtype;
+
+typedef enum rankd_engine {
+    RANKD_ENGINE_AUTO = 0,
+    RANKD_ENGINE_CUDA = 1,
+    RANKD_ENGINE_CPU = 2,
+} rankd_engine;
+
+typedef enum rankd_layout {
+    RANKD_LAYOUT_UNSET = 0, /* RANKD_LAYOUT_ARRAY */
+    RANKD_LAYOUT_ARRAY = 1,
+    RANKD_LAYOUT_ROWS = 2,
+    RANKD_LAYOUT_SEGMENTS = 3,
+} rankd_layout;
+
+/* How the keys divide into rows, which are ranked independently. All sizes count elements. */
+typedef struct rankd_shape {
+    rankd_layout layout;
+    uint64_t rows;          /* rows and segments: how many */
+    uint64_t length;        /* rows: of one row; array and segments: of the whole array */
+    uint64_t stride;        /* rows: from one row's start to the next; by default `length` */
+    const int64_t *offsets; /* segments: rows + 1 of them; row r is [offsets[r], offsets[r + 1]) */
+    /* Segments, for librankd_kernels alone, which plans without reading the offsets: a promise that
+     * no segment is longer. By default `length`. The daemon measures this itself. */
+    uint64_t longest;
+} rankd_shape;
+
+static inline rankd_shape rankd_array(uint64_t length) {
+    rankd_shape shape = {RANKD_LAYOUT_ARRAY, 0, length, 0, NULL, 0};
+    return shape;
+}
+
+static inline rankd_shape rankd_rows(uint64_t rows, uint64_t length, uint64_t stride) {
+    rankd_shape shape = {RANKD_LAYOUT_ROWS, rows, length, stride, NULL, 0};
+    return shape;
+}
+
+static inline rankd_shape rankd_segments(const int64_t *offsets, uint64_t rows, uint64_t length) {
+    rankd_shape shape = {RANKD_LAYOUT_SEGMENTS, rows, length, 0, offsets, 0};
+    return shape;
+}
+
+/* A stable sort of each row. Ask for any mix of the three outputs. They are laid out like the keys,
+ * and their elements outside every row are not written. `out_keys` may equal `keys`, and
+ * `out_values` may equal `values`; no other overlap with an output is allowed. */
+typedef struct rankd_sort_args {
+    size_t size;
+    rankd_shape shape;
+    rankd_dtype dtype;
+    rankd_dtype index_type; /* RANKD_I64 (the default) or RANKD_I32 */
+    uint32_t value_bytes;   /* of one value: 1, 2, 4, 8 or 16 */
+    bool descending;
+    const void *keys;
+    const void *values; /* carried along with the keys, and laid out like them */
+    void *out_keys;
+    void *out_indices; /* where in its row each sorted key came from */
+    void *out_values;
+} rankd_sort_args;
+
+/* Whether the same keys always give the same set of winners. Given with a tie-break, or not at all.
+ */
+typedef enum rankd_determinism {
+    RANKD_DETERMINISM_UNSET = 0, /* RANKD_DETERMINISM_GPU_TO_GPU */
+    RANKD_DETERMINISM_GPU_TO_GPU = 1,
+    RANKD_DETERMINISM_RUN_TO_RUN = 2,
+    RANKD_DETERMINISM_NOT_GUARANTEED = 3,
+} rankd_determinism;
+
+/* Which of the keys that equal the k-th win. A preference needs RANKD_DETERMINISM_GPU_TO_GPU. */
+typedef enum rankd_tie_break {
+    RANKD_TIE_BREAK_UNSET = 0, /* RANKD_TIE_BREAK_PREFER_SMALLER_INDEX */
+    RANKD_TIE_BREAK_PREFER_SMALLER_INDEX = 1,
+    RANKD_TIE_BREAK_PREFER_LARGER_INDEX = 2,
+    RANKD_TIE_BREAK_UNSPECIFIED = 3,
+} rankd_tie_break;
+
+/* How the winners are arranged. */
+typedef enum rankd_ordering {
+    RANKD_ORDERING_UNSET = 0,         /* RANKD_ORDERING_STABLE_SORTED */
+    RANKD_ORDERING_STABLE_SORTED = 1, /* best first, equal keys in input order */
+    RANKD_ORDERING_SORTED = 2,        /* best first */
+    RANKD_ORDERING_UNSORTED = 3,
+} rankd_ordering;
+
+/* The k largest or smallest keys of each row. Ask for any mix of the outputs. Each holds `width`
+ * elements a row, packed; a row with fewer results is padded with index -1 and zero bytes. */
+typedef struct rankd_topk_args {
+    size_t size;
+    rankd_shape shape;
+    rankd_dtype dtype;
+    rankd_dtype index_type; /* RANKD_I64 (the default) or RANKD_I32 */
+    uint32_t value_bytes;   /* of one value: 1, 2, 4, 8 or 16 */
+    bool smallest;
+    rankd_determinism determinism;
+    rankd_tie_break tie_break;
+    rankd_ordering ordering;
+    uint64_t k;
+    uint64_t width;       /* by default k; enough for every row's results */
+    const int64_t *row_k; /* one k a row, in place of `k` */
+    const void *keys;
+    const void *values; /* carried along with the keys, and laid out like them */
+    void *out_keys;
+    void *out_indices; /* relative to the row */
+    void *out_values;
+    int64_t *out_counts; /* one a row: the smaller of its k and its length */
+} rankd_topk_args;
+
+/* "INVALID_ARGUMENT" and "invalid argument". Never NULL. */
+const char *rankd_status_name(rankd_status status);
+const char *rankd_status_text(rankd_status status);
+/* Whether the same request may succeed later. */
+bool rankd_status_retryable(rankd_status status);
+
+/* "f32" and 4; NULL and 0 for what is no key type. */
+const char *rankd_dtype_name(rankd_dtype dtype);
+size_t rankd_dtype_bytes(rankd_dtype dtype);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

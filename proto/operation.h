@@ -1,0 +1,103 @@
+/* One description of each operation, by which the client, the daemon and the kernels check its
+ * arguments and find its arrays without knowing which operation it is. */
+#ifndef RK_OPERATION_H
+#define RK_OPERATION_H
+
+#include <rankd_types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum rk_opcode { RK_OP_SORT, RK_OP_TOPK, RK_OP_COUNT } rk_opcode;
+
+/* The arguments of any operation.
+ *
+ * Once loaded they are in normal form: every default is filled in, an array is one row, `stride`
+ * is 0 for segments, `offsets` is NULL for rows, and `values` is given exactly if `out_values` is.
+ * Once bounded, `shape.longest` is also set, whatever the layout. Kernels take bounded arguments.
+ */
+typedef union rk_args {
+    struct {
+        size_t size;
+        rankd_shape shape;
+    } any;
+    rankd_sort_args sort;
+    rankd_topk_args topk;
+} rk_args;
+
+enum { RK_MAX_ARRAYS = 8 };
+
+typedef enum rk_role {
+    RK_INPUT,   /* any bytes are valid, so it may be read where it lies */
+    RK_CONTROL, /* an input that steers memory accesses: the daemon copies it, then checks it */
+    RK_OUTPUT,
+} rk_role;
+
+/* One pointer field of an operation's arguments. */
+typedef struct rk_array {
+    const char *name;
+    size_t field; /* its offset in rk_args */
+    rk_role role;
+    const char *in_place_of; /* the input that this output may coincide with, or NULL */
+} rk_array;
+
+/* The memory that an array occupies. */
+typedef struct rk_extent {
+    uint64_t bytes;      /* from its first element to its last */
+    uint32_t item_bytes; /* of one element */
+    bool like_keys;      /* laid out by the shape, so it may have gaps outside the rows */
+} rk_extent;
+
+typedef struct rk_operation {
+    rk_opcode code;
+    const char *name;
+    size_t args_bytes;
+    size_t first_args_bytes; /* the struct's size in the first release that had it */
+    const rk_array *arrays;
+    size_t array_count;
+    /* Checks what needs no array's contents, and fills in defaults. Idempotent. */
+    rankd_status (*normalise)(rk_args *args, rankd_error *error);
+    /* Checks what depends on `shape.longest` and, if `readable`, on the control arrays. */
+    rankd_status (*check_bounds)(const rk_args *args, bool readable, rankd_error *error);
+    /* Writes the extent that each array has if it is given. */
+    void (*measure)(const rk_args *args, rk_extent *extents);
+} rk_operation;
+
+extern const rk_operation rk_sort_operation, rk_topk_operation;
+
+/* Copies a struct that begins with its size, from a caller of any release, into ours. */
+rankd_status rk_struct_load(void *ours, size_t our_bytes, size_t first_bytes, const void *theirs,
+                            const char *name, rankd_error *error);
+
+/* Copies a caller's arguments and brings them into normal form. Reads no array, and looks at a
+ * pointer only to see whether it is NULL. */
+rankd_status rk_args_load(const rk_operation *operation, const void *given, rk_args *args,
+                          rankd_error *error);
+
+/* Bounds loaded arguments by reading and checking their control arrays, which must be in host
+ * memory that nobody else can write. */
+rankd_status rk_args_inspect(const rk_operation *operation, rk_args *args, rankd_error *error);
+
+/* Bounds loaded arguments by the caller's promise. Kernels clamp whatever breaks it. */
+rankd_status rk_args_trust(const rk_operation *operation, rk_args *args, rankd_error *error);
+
+/* Where an array lies: at `address` within `space`. Arrays in different spaces cannot overlap. */
+typedef struct rk_location {
+    uint64_t space;
+    uint64_t address;
+} rk_location;
+
+/* Refuses a misaligned array, and any overlap with an output other than sorting in place. With
+ * `locations` NULL, the arrays lie where the arguments point. */
+rankd_status rk_args_check_memory(const rk_operation *operation, const rk_args *args,
+                                  const rk_location *locations, rankd_error *error);
+
+/* The pointer field of array `index`. */
+void *rk_args_get(const rk_operation *operation, const rk_args *args, size_t index);
+void rk_args_set(const rk_operation *operation, rk_args *args, size_t index, const void *pointer);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,36 @@
+/* Rows and segments: checking a shape, and the arrays that are laid out by it. */
+#ifndef RK_SHAPE_H
+#define RK_SHAPE_H
+
+#include "proto/operation.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Brings a shape into the normal form that operation.h describes. */
+rankd_status rk_shape_normalise(rankd_shape *shape, rankd_error *error);
+
+/* Reads the offsets, if there are any: refuses bad ones, and sets `longest`. */
+rankd_status rk_shape_inspect(rankd_shape *shape, rankd_error *error);
+
+/* The elements from an array's start to the end of its last row, gaps included. */
+uint64_t rk_shape_span(const rankd_shape *shape);
+
+/* The extents of an array laid out like the keys, and of the offsets. */
+rk_extent rk_shape_extent(const rankd_shape *shape, size_t item_bytes);
+rk_extent rk_shape_offsets_extent(const rankd_shape *shape);
+
+/* The parts of an array that lie inside rows: `count` runs of `length`, `stride` apart, starting at
+ * `first`. Counted in elements or in bytes, as each function says. */
+typedef struct rk_runs {
+    uint64_t first, length, stride, count;
+} rk_runs;
+
+/* In elements. Adjacent rows make one run. Reads the offsets, which must have been inspected. */
+rk_runs rk_shape_runs(const rankd_shape *shape);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,56 @@
+/* The sort operation: its arrays, and what makes its arguments valid. */
+#include "proto/error.h"
+#include "proto/keys.h"
+#include "proto/shape.h"
+
+enum { OFFSETS, KEYS, VALUES, OUT_KEYS, OUT_INDICES, OUT_VALUES, ARRAY_COUNT };
+
+#define FIELD(member) offsetof(rankd_sort_args, member)
+static const rk_array arrays[ARRAY_COUNT] = {
+    [OFFSETS] = {"offsets", FIELD(shape.offsets), RK_CONTROL, NULL},
+    [KEYS] = {"keys", FIELD(keys), RK_INPUT, NULL},
+    [VALUES] = {"values", FIELD(values), RK_INPUT, NULL},
+    [OUT_KEYS] = {"out_keys", FIELD(out_keys), RK_OUTPUT, "keys"},
+    [OUT_INDICES] = {"out_indices", FIELD(out_indices), RK_OUTPUT, NULL},
+    [OUT_VALUES] = {"out_values", FIELD(out_values), RK_OUTPUT, "values"},
+};
+
+static rankd_status normalise(rk_args *args, rankd_error *error) {
+    rankd_sort_args *sort = &args->sort;
+    rankd_status status =
+        rk_keys_normalise(&sort->shape, sort->dtype, sort->keys, &sort->index_type, error);
+    if (!status)
+        status = rk_values_check(sort->values, sort->out_values, sort->value_bytes, error);
+    if (status)
+        return status;
+    if (!sort->out_keys && !sort->out_indices && !sort->out_values && rk_shape_span(&sort->shape))
+        return rk_invalid(error, "no output is given; ask for out_keys, out_indices or out_values");
+    return RANKD_OK;
+}
+
+static rankd_status check_bounds(const rk_args *args, bool readable, rankd_error *error) {
+    (void)readable;
+    const rankd_sort_args *sort = &args->sort;
+    return rk_indices_check(&sort->shape, sort->out_indices, sort->index_type, error);
+}
+
+static void measure(const rk_args *args, rk_extent *extents) {
+    const rankd_sort_args *sort = &args->sort;
+    const rankd_shape *shape = &sort->shape;
+    extents[OFFSETS] = rk_shape_offsets_extent(shape);
+    extents[KEYS] = extents[OUT_KEYS] = rk_shape_extent(shape, rankd_dtype_bytes(sort->dtype));
+    extents[VALUES] = extents[OUT_VALUES] = rk_shape_extent(shape, sort->value_bytes);
+    extents[OUT_INDICES] = rk_shape_extent(shape, rankd_dtype_bytes(sort->index_type));
+}
+
+const rk_operation rk_sort_operation = {
+    .code = RK_OP_SORT,
+    .name = "sort",
+    .args_bytes = sizeof(rankd_sort_args),
+    .first_args_bytes = FIELD(out_values) + sizeof(void *),
+    .arrays = arrays,
+    .array_count = ARRAY_COUNT,
+    .normalise = normalise,
+    .check_bounds = check_bounds,
+    .measure = measure,
+};

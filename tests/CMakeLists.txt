@@ -1,0 +1,23 @@
+# Static, so that the test programs run on a GPU machine that has nothing installed.
+find_library(CHECK_LIBRARY NAMES libcheck_pic.a libcheck.a REQUIRED)
+find_library(SUBUNIT_LIBRARY NAMES libsubunit.a REQUIRED)
+
+add_subdirectory(support)
+add_subdirectory(oracle)
+
+# rankd_test(NAME SOURCES file... [LIBRARIES target...]) builds bin/test_NAME and runs it in ctest.
+function(rankd_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} rk_test_runner)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+add_subdirectory(unit)
+add_subdirectory(kernels)
+add_subdirectory(core)
+add_subdirectory(conformance)
+add_subdirectory(daemon)
+add_subdirectory(cli)
+add_subdirectory(bench)

@@ -1,0 +1,5 @@
+add_subdirectory(cpu)
+add_subdirectory(service)
+if(RANKD_HAVE_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,36 @@
+/* Seeded keys of every type, from ordinary to adversarial, for tests and benchmarks. */
+#ifndef RK_KEYGEN_H
+#define RK_KEYGEN_H
+
+#include <rankd_types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum keygen_kind {
+    KEYGEN_NORMAL,      /* floats: normal with sigma 3; integers: uniform */
+    KEYGEN_RANDOM_BITS, /* for floats, NaNs and subnormals among them */
+    KEYGEN_SPECIALS,    /* both zeros, infinities, NaNs of both signs, and the type's extremes */
+    KEYGEN_ALL_EQUAL,
+    KEYGEN_SIXTEEN_VALUES,
+    KEYGEN_ASCENDING,
+    KEYGEN_DESCENDING,
+    KEYGEN_NARROW_RANGE,
+    KEYGEN_PERIODIC,
+    KEYGEN_MOSTLY_LOWEST, /* -inf or the least integer, but for one key in a thousand */
+    KEYGEN_ZIPF,
+    KEYGEN_KIND_COUNT,
+} keygen_kind;
+
+const char *keygen_name(keygen_kind kind);
+
+void keygen_fill(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind kind, uint64_t seed);
+
+/* Advances `state` and returns 64 random bits. */
+uint64_t keygen_next(uint64_t *state);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

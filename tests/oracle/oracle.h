@@ -1,0 +1,21 @@
+/* The contract, implemented by plain comparison. It shares no code with the kernels or the daemon,
+ * and takes arguments as a user gives them: valid, in host memory, with defaults left zero. */
+#ifndef RK_ORACLE_H
+#define RK_ORACLE_H
+
+#include <rankd_types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each judges the outputs that `args` points to, given its inputs, and on a mismatch returns false
+ * and describes the first one in `why`. For a sort in place, point `keys` at a copy of the input.
+ */
+bool oracle_judge_sort(const rankd_sort_args *args, rankd_error *why);
+bool oracle_judge_topk(const rankd_topk_args *args, rankd_error *why);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,7 @@
+add_library(rk_test_runner STATIC runner.c)
+target_link_libraries(rk_test_runner PUBLIC ${CHECK_LIBRARY} ${SUBUNIT_LIBRARY} m Threads::Threads)
+
+add_library(rk_test_daemon STATIC daemon.c)
+target_link_libraries(rk_test_daemon PUBLIC rk_contract)
+
+add_library(rk_bench STATIC bench.c)
