@@ -1,0 +1,5 @@
+# Takes nothing from rk_contract but the public types and their sizes.
+add_library(rk_oracle STATIC decode.c judge_sort.c judge_topk.c keygen.c row.c)
+target_link_libraries(rk_oracle PUBLIC rk_contract m)
+# Keys are written as integers and read as floats.
+target_compile_options(rk_oracle PRIVATE -fno-strict-aliasing)

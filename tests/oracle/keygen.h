@@ -27,6 +27,9 @@ const char *keygen_name(keygen_kind kind);
 
 void keygen_fill(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind kind, uint64_t seed);
 
+/* Sets one key to `value`, rounded towards zero. An integer type must be able to hold it. */
+void keygen_set(void *keys, rankd_dtype dtype, uint64_t index, double value);
+
 /* Advances `state` and returns 64 random bits. */
 uint64_t keygen_next(uint64_t *state);
 
