@@ -23,6 +23,7 @@ typedef struct rk_cpu_plan {
     const char *route;      /* a static string */
     rk_cpu cpu;             /* what the job will use; with one thread it needs no team */
     unsigned route_index;
+    uint64_t long_row; /* the team shares each row of at least this many keys */
 } rk_cpu_plan;
 
 /* Threads that sleep until a job needs them. Several jobs may share one team at the same time. */

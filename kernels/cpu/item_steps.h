@@ -1,0 +1,248 @@
+/* The rk_item_steps for items of ITEM_BITS bits: a template that steps.c includes.
+ *
+ * The sort splits by the leading digit of the items' range until buckets hold an item or two. What
+ * is left is short-range disorder, which vector comparisons settle without a branch. */
+
+#ifndef RK_CPU_ITEM_STEPS_ONCE
+#define RK_CPU_ITEM_STEPS_ONCE
+/* Chosen on "u32 1 x 16777216" and the "f32 ... x 256" and "x 16" sorts. */
+enum {
+    TINY_ITEMS = 32,     /* up to here, comparing all pairs beats a split */
+    SMALL_BUCKET = 16,   /* up to here, a bucket is settled and not split again */
+    SETTLE_CHUNK = 256,  /* items settled at a time */
+    MAX_DIGIT_BITS = 13, /* the tallies must leave room in the first-level cache */
+    COARSE_DIGIT_BITS = 8,
+    GATHER_AHEAD = 16,
+};
+#endif
+
+/* SSE2 cannot compare 64-bit lanes, and nothing compares wider ones. */
+#if ITEM_BITS == 128 || (ITEM_BITS == 64 && VECTOR_BYTES == 16)
+#define LANES 1
+#else
+#define LANES (8 * VECTOR_BYTES / ITEM_BITS)
+#endif
+#define VECTOR FOR_ITEM(vector)
+typedef ITEM VECTOR __attribute__((vector_size(LANES * sizeof(ITEM)), aligned(4), may_alias));
+
+static rk_survey FOR_ITEM(survey)(const void *memory, size_t count) {
+    const ITEM *items = memory;
+    ITEM least = items[0], greatest = items[0], falls = 0;
+    for (size_t i = 1; i < count; i++) {
+        least = items[i] < least ? items[i] : least;
+        greatest = items[i] > greatest ? items[i] : greatest;
+        falls += items[i] < items[i - 1];
+    }
+    return (rk_survey){least, greatest, !falls};
+}
+
+static void FOR_ITEM(tally)(const void *memory, size_t count, const rk_digit *digit,
+                            size_t *restrict tallies) {
+    const ITEM *items = memory, base = (ITEM)digit->base;
+    unsigned shift = digit->shift;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        tallies[(items[i] - base) >> shift]++;
+}
+
+static void FOR_ITEM(scatter)(const void *memory, size_t count, const rk_digit *digit,
+                              size_t *restrict ends, void *to) {
+    const ITEM *items = memory, base = (ITEM)digit->base;
+    unsigned shift = digit->shift;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        ITEM item = items[i], *place = (ITEM *)to + ends[(item - base) >> shift]++;
+        *place = item;
+        /* There are too many streams for the hardware to follow. */
+        __builtin_prefetch((char *)place + 64, 1);
+    }
+}
+
+/* Sorts up to TINY_ITEMS: an item's place is the number of lesser ones. */
+static void FOR_ITEM(sort_tiny)(ITEM *items, size_t count) {
+    ITEM copy[TINY_ITEMS], places[TINY_ITEMS];
+    for (size_t first = 0; first < count; first += LANES) {
+        VECTOR these = {0}, lesser = {0};
+        memcpy(&these, items + first, rk_min(LANES, count - first) * sizeof(ITEM));
+        for (size_t other = 0; other < count; other++)
+            lesser -= (VECTOR)(items[other] < these);
+        *(VECTOR *)(copy + first) = these;
+        *(VECTOR *)(places + first) = lesser;
+    }
+    /* Equal items claim one place, and the holes after it are filled from there. */
+    uint64_t filled = 0;
+    for (size_t i = 0; i < count; i++) {
+        items[places[i]] = copy[i];
+        filled |= (uint64_t)1 << places[i];
+    }
+    for (uint64_t holes = ~filled & (((uint64_t)1 << count) - 1); holes; holes &= holes - 1)
+        items[__builtin_ctzll(holes)] = items[__builtin_ctzll(holes) - 1];
+}
+
+/* Sorts into `to` items that are in order with all but their `reach` neighbours on either side.
+ * Each moves right past the lesser ones after it, and left past the greater ones before it. */
+static void FOR_ITEM(settle)(const ITEM *items, size_t count, size_t reach, ITEM *to) {
+    ITEM window[SMALL_BUCKET + SETTLE_CHUNK + SMALL_BUCKET + LANES], moves[SETTLE_CHUNK];
+    ITEM *chunk = window + SMALL_BUCKET;
+    for (size_t first = 0; first < count; first += SETTLE_CHUNK) {
+        size_t length = rk_min(SETTLE_CHUNK, count - first);
+        size_t known = rk_min(SETTLE_CHUNK + SMALL_BUCKET, count - first);
+        if (first)
+            memcpy(window, items + first - SMALL_BUCKET, SMALL_BUCKET * sizeof(ITEM));
+        else
+            memset(window, 0, SMALL_BUCKET * sizeof(ITEM));
+        memset(chunk + length, 0xff, (SMALL_BUCKET + LANES) * sizeof(ITEM));
+        memcpy(chunk, items + first, known * sizeof(ITEM));
+        for (size_t i = 0; i < length; i += LANES) {
+            VECTOR these = *(const VECTOR *)(chunk + i), move = {0};
+            for (size_t step = 1; step <= reach; step++)
+                move += (VECTOR)(*(const VECTOR *)(chunk + i - step) > these) -
+                        (VECTOR)(*(const VECTOR *)(chunk + i + step) < these);
+            *(VECTOR *)(moves + i) = move;
+        }
+#pragma GCC unroll 4
+        for (size_t i = 0; i < length; i++)
+            to[first + i + (int32_t)moves[i]] = chunk[i];
+    }
+}
+
+/* Splits items into `to`, in cache. Leaves each bucket's end in `ends`, and returns the size of the
+ * largest. */
+static size_t FOR_ITEM(distribute)(const ITEM *restrict items, size_t count, const rk_digit *digit,
+                                   uint32_t *restrict ends, ITEM *restrict to) {
+    const ITEM base = (ITEM)digit->base;
+    const unsigned shift = digit->shift;
+    const size_t buckets = digit->buckets;
+    memset(ends, 0, buckets * sizeof *ends);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        ends[(items[i] - base) >> shift]++;
+    uint32_t largest = 0, start = 0;
+    for (size_t bucket = 0; bucket < buckets; bucket++)
+        largest = ends[bucket] > largest ? ends[bucket] : largest;
+#pragma GCC unroll 4
+    for (size_t bucket = 0; bucket < buckets; bucket++) {
+        uint32_t size = ends[bucket];
+        ends[bucket] = start;
+        start += size;
+    }
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        to[ends[(items[i] - base) >> shift]++] = items[i];
+    return largest;
+}
+
+static void FOR_ITEM(sort)(void *memory, void *spare_memory, size_t count) {
+    ITEM *items = memory, *spare = spare_memory;
+    if (count <= TINY_ITEMS) {
+        FOR_ITEM(sort_tiny)(items, count);
+        return;
+    }
+    rk_survey survey = FOR_ITEM(survey)(items, count);
+    if (survey.sorted)
+        return;
+    unsigned bits = rk_bit_length(count);
+    bits = bits > MAX_DIGIT_BITS + 2 ? COARSE_DIGIT_BITS : (unsigned)rk_min(bits, MAX_DIGIT_BITS);
+    rk_digit digit = rk_digit_over(&survey, bits);
+    uint32_t ends[1 << MAX_DIGIT_BITS];
+    size_t largest = FOR_ITEM(distribute)(items, count, &digit, ends, spare);
+    if (!digit.shift) {
+        memcpy(items, spare, count * sizeof(ITEM));
+        return;
+    }
+    if (largest <= SMALL_BUCKET) {
+        FOR_ITEM(settle)(spare, count, largest - 1, items);
+        return;
+    }
+    size_t done = 0, start = 0, reach = 0;
+    for (size_t bucket = 0; bucket < digit.buckets; start = ends[bucket++]) {
+        size_t size = ends[bucket] - start;
+        if (size <= SMALL_BUCKET) {
+            reach = rk_max(reach, size);
+            continue;
+        }
+        FOR_ITEM(settle)(spare + done, start - done, reach - 1, items + done);
+        memcpy(items + start, spare + start, size * sizeof(ITEM));
+        FOR_ITEM(sort)(items + start, spare + start, size);
+        done = ends[bucket];
+        reach = 0;
+    }
+    FOR_ITEM(settle)(spare + done, count - done, reach - 1, items + done);
+}
+
+static void FOR_ITEM(select)(void *memory, void *spare, size_t count, size_t keep) {
+    ITEM *items = memory;
+    while (count > TINY_ITEMS) {
+        rk_survey survey = FOR_ITEM(survey)(items, count);
+        if (survey.sorted)
+            return;
+        rk_digit digit =
+            rk_digit_over(&survey, (unsigned)rk_min(rk_bit_length(count) - 2, COARSE_DIGIT_BITS));
+        uint32_t ends[1 << COARSE_DIGIT_BITS];
+        FOR_ITEM(distribute)(items, count, &digit, ends, spare);
+        size_t start = 0, bucket = 0;
+        while (ends[bucket] < keep)
+            start = ends[bucket++];
+        memcpy(items, spare, ends[bucket] * sizeof(ITEM));
+        items += start;
+        keep -= start;
+        count = ends[bucket] - start;
+    }
+    FOR_ITEM(sort_tiny)(items, count);
+}
+
+static void FOR_ITEM(flip)(const void *items, size_t count, uint64_t bits, void *to) {
+    for (size_t i = 0; i < count; i++)
+        ((ITEM *)to)[i] = ((const ITEM *)items)[i] ^ (ITEM)bits;
+}
+
+SPECIALISED void FOR_ITEM(gather)(const ITEM *items, size_t first, size_t count, uint64_t mask,
+                                  const rk_row_arrays *row, size_t bytes) {
+    const char *values = row->values;
+    char *out = (char *)row->out_values + first * bytes;
+    for (size_t i = 0; i < count; i++) {
+        if (i + GATHER_AHEAD < count)
+            __builtin_prefetch(values + ((uint64_t)items[i + GATHER_AHEAD] & mask) * bytes);
+        memcpy(out + i * bytes, values + ((uint64_t)items[i] & mask) * bytes, bytes);
+    }
+}
+
+static void FOR_ITEM(emit_payload)(const rk_item_format *format, const void *memory, size_t first,
+                                   size_t count, const rk_row_arrays *row) {
+    const ITEM *restrict items = memory;
+    const uint64_t mask = format->position_mask;
+    if (row->out_indices && format->index_bytes == sizeof(int32_t)) {
+        int32_t *out = (int32_t *)row->out_indices + first;
+        for (size_t i = 0; i < count; i++)
+            out[i] = (int32_t)((uint64_t)items[i] & mask);
+    } else if (row->out_indices) {
+        int64_t *out = (int64_t *)row->out_indices + first;
+        for (size_t i = 0; i < count; i++)
+            out[i] = (int64_t)((uint64_t)items[i] & mask);
+    }
+    if (!row->out_values)
+        return;
+    if (format->value_bytes == 1)
+        FOR_ITEM(gather)(items, first, count, mask, row, 1);
+    else if (format->value_bytes == 2)
+        FOR_ITEM(gather)(items, first, count, mask, row, 2);
+    else if (format->value_bytes == 4)
+        FOR_ITEM(gather)(items, first, count, mask, row, 4);
+    else if (format->value_bytes == 8)
+        FOR_ITEM(gather)(items, first, count, mask, row, 8);
+    else
+        FOR_ITEM(gather)(items, first, count, mask, row, 16);
+}
+
+static const rk_item_steps FOR_ITEM(item_steps) = {
+    .survey = FOR_ITEM(survey),
+    .tally = FOR_ITEM(tally),
+    .scatter = FOR_ITEM(scatter),
+    .sort = FOR_ITEM(sort),
+    .select = FOR_ITEM(select),
+    .flip = FOR_ITEM(flip),
+    .emit_payload = FOR_ITEM(emit_payload),
+};
+
+#undef VECTOR
+#undef LANES

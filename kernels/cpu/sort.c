@@ -1,0 +1,184 @@
+/* The sort on the CPU: each row becomes items, which are sorted and then spent on the outputs. */
+#include "kernels/cpu/kernel.h"
+#include "kernels/cpu/rows.h"
+#include "kernels/cpu/split.h"
+#include "proto/error.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { ROUTE_ROWS, ROUTE_SPLIT };
+static const char *const routes[] = {[ROUTE_ROWS] = "rows", [ROUTE_SPLIT] = "split", NULL};
+
+enum {
+    KEYS_PER_THREAD = 1 << 15, /* about 150 us of work, against a wake-up of tens */
+    MAX_SHORT_ROW = 1 << 18,   /* a longer row's items spill from one core's cache */
+};
+
+/* Private copies of a row's inputs, where its outputs overwrite them before they are gathered. */
+typedef struct backup {
+    void *keys, *values;
+} backup;
+
+typedef struct sort_job {
+    const rankd_shape *shape;
+    const rk_crew *crew;
+    rk_item_format format;
+    rk_row_arrays arrays;
+    uint64_t long_row, longest_short_row;
+    bool backs_up_keys, backs_up_values;
+    rk_shares workspaces;
+    rk_splitter splitter;
+    backup long_backup;
+} sort_job;
+
+/* What one thread needs for a short row. */
+typedef struct workspace {
+    void *items, *spare;
+    backup backup;
+} workspace;
+
+static backup take_backup(const sort_job *job, uint64_t length, rk_scratch *scratch) {
+    backup taken = {NULL, NULL};
+    if (job->backs_up_keys)
+        taken.keys = rk_scratch_take(scratch, length, job->format.key_bytes);
+    if (job->backs_up_values)
+        taken.values = rk_scratch_take(scratch, length, job->format.value_bytes);
+    return taken;
+}
+
+static workspace take_workspace(const sort_job *job, rk_scratch *scratch) {
+    workspace taken;
+    taken.items = rk_scratch_take(scratch, job->longest_short_row, job->format.item_bytes);
+    taken.spare = rk_scratch_take(scratch, job->longest_short_row, job->format.item_bytes);
+    taken.backup = take_backup(job, job->longest_short_row, scratch);
+    return taken;
+}
+
+static void job_init(sort_job *job, const rk_cpu_plan *plan, const rankd_sort_args *sort,
+                     const rk_crew *crew, rk_scratch *scratch) {
+    const rankd_shape *shape = &sort->shape;
+    *job = (sort_job){
+        .shape = shape,
+        .crew = crew,
+        .format = rk_item_format_make(plan->cpu.isa, sort->dtype, sort->descending, 0),
+        .arrays = {sort->keys, sort->values, sort->out_keys, sort->out_indices, sort->out_values},
+        .long_row = plan->long_row,
+    };
+    /* Equal integers cannot be told apart, so on their own they need no positions. */
+    bool floats = job->format.order.infinity;
+    if (floats || sort->out_indices || sort->out_values)
+        job->format =
+            rk_item_format_make(plan->cpu.isa, sort->dtype, sort->descending, shape->longest);
+    job->format.index_bytes = (unsigned)rankd_dtype_bytes(sort->index_type);
+    job->format.value_bytes = sort->value_bytes;
+    /* A plan may be made before the arrays have their addresses, so any may turn out in place. */
+    job->backs_up_keys = floats && sort->out_keys;
+    job->backs_up_values = sort->out_values;
+
+    if (shape->longest < job->long_row)
+        job->longest_short_row = shape->longest;
+    else if (shape->offsets)
+        job->longest_short_row = job->long_row - 1;
+    rk_scratch one_workspace = {NULL, 0};
+    take_workspace(job, &one_workspace);
+    job->workspaces = rk_shares_take(scratch, crew->threads, one_workspace.used_bytes);
+    if (shape->longest >= job->long_row) {
+        rk_splitter_init(&job->splitter, &job->format, crew, shape->longest, scratch);
+        job->long_backup = take_backup(job, shape->longest, scratch);
+    }
+}
+
+/* One row on its way: read through `given`, and written through `safe`. */
+typedef struct row_pass {
+    const rk_item_format *format;
+    rk_row_arrays given, safe;
+    backup backup;
+} row_pass;
+
+static row_pass begin_row(const sort_job *job, rk_row row, backup room) {
+    row_pass pass = {.format = &job->format};
+    pass.given = pass.safe = rk_row_arrays_at(&job->arrays, &job->format, row.start, row.start);
+    if (room.keys && pass.given.out_keys == pass.given.keys)
+        pass.safe.keys = pass.backup.keys = room.keys;
+    if (room.values && pass.given.out_values == pass.given.values)
+        pass.safe.values = pass.backup.values = room.values;
+    return pass;
+}
+
+static void back_up(void *to, const void *from, size_t first, size_t count, size_t bytes) {
+    if (to)
+        memcpy((char *)to + first * bytes, (const char *)from + first * bytes, count * bytes);
+}
+
+static void fill(void *context, void *items, size_t first, size_t count) {
+    const row_pass *pass = context;
+    const rk_item_format *format = pass->format;
+    back_up(pass->backup.keys, pass->given.keys, first, count, format->key_bytes);
+    back_up(pass->backup.values, pass->given.values, first, count, format->value_bytes);
+    format->steps->pack(format, pass->safe.keys, first, count, items);
+}
+
+static void drain(void *context, void *items, size_t first, size_t count) {
+    const row_pass *pass = context;
+    rk_items_emit(pass->format, items, first, count, &pass->safe);
+}
+
+static void sort_short_rows(void *context, uint64_t first, uint64_t end, unsigned seat) {
+    const sort_job *job = context;
+    workspace own = take_workspace(job, &(rk_scratch){rk_share(&job->workspaces, seat), 0});
+    for (uint64_t index = first; index < end && !rk_crew_stopped(job->crew); index++) {
+        rk_row row = rk_row_at(job->shape, index);
+        if (!row.length || row.length >= job->long_row)
+            continue;
+        row_pass pass = begin_row(job, row, own.backup);
+        fill(&pass, own.items, 0, row.length);
+        job->format.steps->items->sort(own.items, own.spare, row.length);
+        drain(&pass, own.items, 0, row.length);
+    }
+}
+
+static void sort_long_row(void *context, rk_row row) {
+    const sort_job *job = context;
+    row_pass pass = begin_row(job, row, job->long_backup);
+    rk_splitter_run(&job->splitter,
+                    &(rk_split_order){row.length, row.length, true, fill, drain, &pass});
+}
+
+static bool run_sort(const rk_cpu_plan *plan, const rk_args *args, void *scratch,
+                     const rk_crew *crew) {
+    if (!args->sort.shape.longest)
+        return true;
+    sort_job job;
+    job_init(&job, plan, &args->sort, crew, &(rk_scratch){scratch, 0});
+    return rk_rows_walk(
+        crew, &(rk_row_walk){job.shape, job.long_row, sort_short_rows, sort_long_row, &job});
+}
+
+static rankd_status plan_sort(const rk_args *args, rk_cpu_plan *plan, rankd_error *error) {
+    const rankd_shape *shape = &args->sort.shape;
+    unsigned threads = rk_threads_for(rk_rows_work(shape), KEYS_PER_THREAD, plan->cpu.threads);
+    uint64_t long_row =
+        rk_min(rk_rows_sharing_length(shape, threads, 4 * KEYS_PER_THREAD), MAX_SHORT_ROW + 1);
+    if (plan->route_index == RK_BEST_ROUTE)
+        plan->route_index = shape->longest >= long_row ? ROUTE_SPLIT : ROUTE_ROWS;
+    if (plan->route_index == ROUTE_SPLIT) {
+        plan->long_row = rk_max(rk_min(long_row, shape->longest), 1);
+    } else if (shape->longest <= RK_MAX_STEP_ITEMS) {
+        plan->long_row = RK_NO_LONG_ROW;
+        threads = rk_threads_for(shape->rows, 1, threads);
+    } else {
+        return rk_fail(error, RANKD_UNSUPPORTED,
+                       "a row has %" PRIu64 " keys, but route rows sorts at most %d; use split",
+                       shape->longest, RK_MAX_STEP_ITEMS);
+    }
+    plan->cpu.threads = threads;
+
+    sort_job job;
+    rk_scratch scratch = {NULL, 0};
+    job_init(&job, plan, &args->sort, &(rk_crew){.threads = threads}, &scratch);
+    plan->scratch_bytes = scratch.used_bytes;
+    return RANKD_OK;
+}
+
+const rk_cpu_kernel rk_cpu_sort_kernel = {routes, plan_sort, run_sort};
