@@ -1,0 +1,2 @@
+add_executable(bench_cpu_kernels bench_cpu_kernels.c)
+target_link_libraries(bench_cpu_kernels PRIVATE rk_cpu_kernels rk_oracle rk_bench)
