@@ -14,7 +14,8 @@ extern "C" {
 struct rankd_gpu {
     int architecture; /* that the loaded kernels were compiled for: 80, 90, ... */
     int multiprocessors;
-    int shared_bytes; /* the most shared memory that a block can have */
+    int shared_bytes;   /* the most shared memory that a block can have */
+    bool wide_clusters; /* whether a cluster may have 16 blocks, twice the portable size */
 };
 
 /* The names of an operation's routes, forced fallbacks among them. Ends with NULL. */

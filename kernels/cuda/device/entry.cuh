@@ -1,0 +1,99 @@
+/* Ranks, and entries: a rank and a position packed into one integer, so that no two keys of a row
+ * compare equal and one comparison settles both the order and the tie. */
+#ifndef RK_CUDA_ENTRY_CUH
+#define RK_CUDA_ENTRY_CUH
+
+#include "kernels/cuda/device/rows.cuh"
+
+namespace rk {
+
+template <class Key>
+RK_DEVICE Key rank_of(rk_key_order order, Key key) {
+    if constexpr (sizeof(Key) == 1)
+        return rk_rank8(order, key);
+    else if constexpr (sizeof(Key) == 2)
+        return rk_rank16(order, key);
+    else if constexpr (sizeof(Key) == 4)
+        return rk_rank32(order, key);
+    else
+        return rk_rank64(order, key);
+}
+
+template <class Key>
+constexpr Key SIGN = (Key)((rk_u64)1 << (8 * sizeof(Key) - 1));
+
+/* The two ranks of a float type that several bit patterns share. */
+template <class Key>
+RK_DEVICE Key rank_of_zeros(rk_key_order order) {
+    return (Key)(SIGN<Key> ^ order.flip);
+}
+
+template <class Key>
+RK_DEVICE Key rank_of_nans(rk_key_order order) {
+    return (Key)~order.flip;
+}
+
+template <class Key>
+RK_DEVICE bool is_shared(rk_key_order order, Key rank) {
+    return order.infinity &&
+           (rank == rank_of_zeros<Key>(order) || rank == rank_of_nans<Key>(order));
+}
+
+/* The only key with a rank that is not shared. */
+template <class Key>
+RK_DEVICE Key key_of(rk_key_order order, Key rank) {
+    Key rising = (Key)(rank ^ order.flip);
+    if (!order.infinity)
+        return rising;
+    return (Key)(rising & SIGN<Key> ? rising ^ SIGN<Key> : 0 - rising);
+}
+
+/* Like result_at(), but reads the key again only if its rank does not tell its bits. */
+template <class Key>
+RK_DEVICE Result<Key> result_of(const rk_job &job, rk_u64 first, rk_u64 index, Key rank) {
+    if (is_shared(job.order, rank))
+        return result_at<Key>(job, first, index);
+    return result_with(job, first, index, key_of(job.order, rank));
+}
+
+template <class Rank>
+struct EntryFor {
+    using Type = rk_u64;
+};
+
+template <>
+struct EntryFor<rk_u64> {
+    using Type = unsigned __int128;
+};
+
+/* The rank lies above a 32-bit tag. */
+template <class Rank>
+using EntryOf = typename EntryFor<Rank>::Type;
+
+template <class Rank>
+RK_DEVICE EntryOf<Rank> make_entry(Rank rank, rk_u32 tag) {
+    return (EntryOf<Rank>)rank << 32 | tag;
+}
+
+template <class Rank>
+RK_DEVICE Rank entry_rank(EntryOf<Rank> entry) {
+    return (Rank)(entry >> 32);
+}
+
+/* A position below 2^31, xored with this, is a tag under which the preferred position is the
+ * greater. The top bit is set either way, which leaves the entry 0 to mean "none". */
+RK_DEVICE rk_u32 tag_flip(bool prefer_larger) {
+    return prefer_larger ? 0x80000000u : 0xffffffffu;
+}
+
+template <class Entry>
+RK_DEVICE Entry from_lane(Entry entry, rk_u32 source) {
+    Entry low = __shfl_sync(ALL_LANES, (rk_u64)entry, source);
+    if constexpr (sizeof(Entry) > sizeof(rk_u64))
+        return (Entry)__shfl_sync(ALL_LANES, (rk_u32)(entry >> 64), source) << 64 | low;
+    else
+        return low;
+}
+
+} // namespace rk
+#endif

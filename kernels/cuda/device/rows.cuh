@@ -1,0 +1,128 @@
+/* Finding a row, and moving its keys, indices and values to the outputs. */
+#ifndef RK_CUDA_ROWS_CUH
+#define RK_CUDA_ROWS_CUH
+
+#include "kernels/cuda/device/job.h"
+
+#define RK_DEVICE __device__ __forceinline__
+
+namespace rk {
+
+constexpr rk_u32 ALL_LANES = ~0u;
+
+template <class T>
+RK_DEVICE T lesser(T a, T b) {
+    return a < b ? a : b;
+}
+
+template <class T>
+RK_DEVICE T greater(T a, T b) {
+    return a > b ? a : b;
+}
+
+RK_DEVICE rk_u32 lane() {
+    return threadIdx.x % RK_WARP;
+}
+
+/* For loops that stride over the grid. */
+RK_DEVICE rk_u64 grid_thread() {
+    return (rk_u64)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+RK_DEVICE rk_u64 grid_threads() {
+    return (rk_u64)gridDim.x * blockDim.x;
+}
+
+RK_DEVICE rk_u64 clamped(long long given, rk_u64 most) {
+    return given < 0 ? 0 : lesser((rk_u64)given, most);
+}
+
+struct Span {
+    rk_u64 first, length;
+};
+
+/* Lies inside the keys and within `longest`, whatever the offsets hold. */
+RK_DEVICE Span row_span(const rk_rows &rows, rk_u64 row) {
+    if (!rows.offsets)
+        return {row * rows.stride, rows.length};
+    rk_u64 first = clamped(rows.offsets[row], rows.length);
+    rk_u64 end = greater(first, clamped(rows.offsets[row + 1], rows.length));
+    return {first, lesser(end - first, rows.longest)};
+}
+
+/* A carried value of any size. */
+struct Value {
+    rk_u64 low, high;
+};
+
+RK_DEVICE Value load_value(const rk_job &job, rk_u64 at) {
+    const rk_u64 *words = (const rk_u64 *)job.values;
+    switch (job.value_bytes) {
+    case 1:
+        return {((const rk_u8 *)job.values)[at], 0};
+    case 2:
+        return {((const rk_u16 *)job.values)[at], 0};
+    case 4:
+        return {((const rk_u32 *)job.values)[at], 0};
+    case 8:
+        return {words[at], 0};
+    default:
+        return {words[2 * at], words[2 * at + 1]};
+    }
+}
+
+RK_DEVICE void store_value(const rk_job &job, rk_u64 at, Value value) {
+    rk_u64 *words = (rk_u64 *)job.out_values;
+    switch (job.value_bytes) {
+    case 1:
+        ((rk_u8 *)job.out_values)[at] = (rk_u8)value.low;
+        break;
+    case 2:
+        ((rk_u16 *)job.out_values)[at] = (rk_u16)value.low;
+        break;
+    case 4:
+        ((rk_u32 *)job.out_values)[at] = (rk_u32)value.low;
+        break;
+    case 8:
+        words[at] = value.low;
+        break;
+    default:
+        words[2 * at] = value.low;
+        words[2 * at + 1] = value.high;
+    }
+}
+
+/* One element of each output. */
+template <class Key>
+struct Result {
+    Key key;
+    long long index;
+    Value value;
+};
+
+template <class Key>
+RK_DEVICE void store_result(const rk_job &job, rk_u64 at, const Result<Key> &result) {
+    if (job.out_keys)
+        ((Key *)job.out_keys)[at] = result.key;
+    if (job.out_indices && job.index_bytes == sizeof(int))
+        ((int *)job.out_indices)[at] = (int)result.index;
+    else if (job.out_indices)
+        ((long long *)job.out_indices)[at] = result.index;
+    if (job.out_values)
+        store_value(job, at, result.value);
+}
+
+/* The result for element `index` of the row that starts at `first`, whose key is known. */
+template <class Key>
+RK_DEVICE Result<Key> result_with(const rk_job &job, rk_u64 first, rk_u64 index, Key key) {
+    return {key, (long long)index, job.out_values ? load_value(job, first + index) : Value{}};
+}
+
+template <class Key>
+RK_DEVICE Result<Key> result_at(const rk_job &job, rk_u64 first, rk_u64 index) {
+    Key key = job.out_keys ? ((const Key *)job.keys)[first + index] : Key{};
+    return result_with(job, first, index, key);
+}
+
+} // namespace rk
+#endif

@@ -1,0 +1,116 @@
+/* The Sources that top-k gives a Selector: a row of keys, and entries that other blocks chose. */
+#ifndef RK_CUDA_SOURCES_CUH
+#define RK_CUDA_SOURCES_CUH
+
+#include "kernels/cuda/device/entry.cuh"
+
+namespace rk {
+
+/* Unlike fmaxf(), this takes NaN for the greatest, as the key order does. */
+RK_DEVICE float max_or_nan(float a, float b) {
+    float greatest;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(greatest) : "f"(a), "f"(b));
+    return greatest;
+}
+
+/* Positions count from the vector boundary at or before the row, so that loads are aligned wherever
+ * the row lies: the key with index i is at position i + skew. */
+template <class Key>
+struct KeySource {
+    using Entry = EntryOf<Key>;
+    static constexpr rk_u32 KEYS = RK_VECTOR_BYTES / sizeof(Key);
+    struct Vector {
+        rk_u32 words[4];
+    };
+
+    const Key *origin;
+    rk_u32 skew, length, flip;
+    rk_key_order order;
+
+    RK_DEVICE KeySource(const Key *row, rk_u32 length, rk_key_order order, bool prefer_larger)
+        : skew((rk_u32)((rk_u64)row % RK_VECTOR_BYTES / sizeof(Key))), length(length),
+          flip(tag_flip(prefer_larger)), order(order) {
+        origin = row - skew;
+    }
+
+    RK_DEVICE rk_u32 end() const {
+        return length ? skew + length : 0;
+    }
+
+    RK_DEVICE Vector load(rk_u32 position) const {
+        if (position >= skew && position + KEYS <= skew + length) {
+            uint4 words = __ldcs((const uint4 *)(origin + position));
+            return {{words.x, words.y, words.z, words.w}};
+        }
+        /* At the row's ends the nearest key stands in for those outside, which keeps the maximum.
+         */
+        Vector vector = {};
+#pragma unroll
+        for (rk_u32 i = 0; i < KEYS; i++) {
+            Key key = __ldcs(origin + lesser(greater(position + i, skew), skew + length - 1));
+            vector.words[i * 4 / KEYS] |= (rk_u32)key << (i * 8 * sizeof(Key) % 32);
+            if constexpr (sizeof(Key) == 8)
+                vector.words[2 * i + 1] = (rk_u32)(key >> 32);
+        }
+        return vector;
+    }
+
+    RK_DEVICE Entry entry(const Vector &vector, rk_u32 position, rk_u32 i) const {
+        Entry made = make_entry(rank_of(order, key(vector, i)), (position + i) ^ flip);
+        return position + i - skew < length ? made : 0;
+    }
+
+    RK_DEVICE Entry ceiling(const Vector &vector, rk_u32 position) const {
+        return make_entry(best_rank(vector), (position ^ flip) | (KEYS - 1));
+    }
+
+  private:
+    static RK_DEVICE Key key(const Vector &vector, rk_u32 i) {
+        if constexpr (sizeof(Key) == 8)
+            return (Key)vector.words[2 * i + 1] << 32 | vector.words[2 * i];
+        else
+            return (Key)(vector.words[i * 4 / KEYS] >> (i * 8 * sizeof(Key) % 32));
+    }
+
+    RK_DEVICE Key best_rank(const Vector &vector) const {
+        if constexpr (sizeof(Key) == sizeof(float)) {
+            /* A float comparison is one instruction, and a rank about seven. */
+            if (order.infinity) {
+                float a = __uint_as_float(vector.words[0]), b = __uint_as_float(vector.words[1]);
+                float c = __uint_as_float(vector.words[2]), d = __uint_as_float(vector.words[3]);
+                float best = order.flip ? fminf(fminf(a, b), fminf(c, d))
+                                        : max_or_nan(max_or_nan(a, b), max_or_nan(c, d));
+                return rank_of(order, __float_as_uint(best));
+            }
+        }
+        Key best = 0;
+#pragma unroll
+        for (rk_u32 i = 0; i < KEYS; i++)
+            best = greater(best, rank_of(order, key(vector, i)));
+        return best;
+    }
+};
+
+template <class Stored>
+struct EntrySource {
+    using Entry = Stored;
+    using Vector = Stored;
+    static constexpr rk_u32 KEYS = 1;
+
+    const Entry *entries;
+
+    RK_DEVICE Entry load(rk_u32 position) const {
+        return entries[position];
+    }
+
+    RK_DEVICE Entry entry(Entry stored, rk_u32, rk_u32) const {
+        return stored;
+    }
+
+    RK_DEVICE Entry ceiling(Entry stored, rk_u32) const {
+        return stored;
+    }
+};
+
+} // namespace rk
+#endif

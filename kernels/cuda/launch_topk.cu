@@ -1,0 +1,77 @@
+/* Queueing a top-k, and the routes that read each key once. */
+#include "kernels/cuda/device/topk_block.cuh"
+#include "kernels/cuda/device/topk_warp.cuh"
+#include "kernels/cuda/queue.h"
+
+using namespace rk;
+
+template <class Key>
+static void queue_selection(Queue &queue, const rk_cuda_topk_plan &plan, const rk_topk_job &job) {
+    const rk_selection &how = plan.selection;
+    unsigned rows = blocks_for(job.io.rows.count, 1);
+    Queue::Grid grid = {{rows, plan.blocks}, RK_SELECT_THREADS};
+    switch (plan.route) {
+    case RK_CUDA_TOPK_WARP:
+        return queue.launch(topk_warp<Key>, {blocks_for(job.io.rows.count, RK_WARPS)}, job);
+    case RK_CUDA_TOPK_STREAM:
+        return queue.launch(topk_stream<Key>, grid, job, how);
+    case RK_CUDA_TOPK_CLUSTER:
+        grid.clustered = true;
+        return queue.launch(topk_cluster<Key>, grid, job, how);
+    default:
+        EntryOf<Key> *shortlists = queue.at<EntryOf<Key>>(0);
+        queue.launch(topk_split<Key>, grid, job, how, shortlists);
+        queue.launch(topk_merge<Key>, {rows, RK_SELECT_THREADS}, job, how, shortlists, plan.blocks);
+    }
+}
+
+cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_args *args,
+                                char *scratch, cudaStream_t stream) {
+    if (!args->shape.rows)
+        return cudaSuccess;
+    rk_topk_job job = {
+        job_of(*args, args->smallest),
+        plan->most,
+        args->width,
+        (const long long *)args->row_k,
+        (long long *)args->out_counts,
+        args->tie_break == RANKD_TIE_BREAK_PREFER_LARGER_INDEX,
+    };
+    Queue queue = {stream, scratch};
+    if (plan->route == RK_CUDA_TOPK_RADIX)
+        queue_topk_radix(queue, *plan, *args, job);
+    else
+        with_key(job.io.key_bytes,
+                 [&](auto key) { queue_selection<decltype(key)>(queue, *plan, job); });
+    return queue.error;
+}
+
+template <class Key>
+static void load(Queue &queue, rankd_gpu *gpu) {
+    cudaFuncAttributes loaded = {};
+    for (const void *kernel : {(const void *)topk_warp<Key>, (const void *)topk_stream<Key>,
+                               (const void *)topk_split<Key>, (const void *)topk_merge<Key>})
+        queue.run([&] { return cudaFuncGetAttributes(&loaded, kernel); });
+    gpu->architecture = loaded.ptxVersion;
+    if (gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS) {
+        gpu->wide_clusters = false;
+        return;
+    }
+    queue.run([] {
+        return cudaFuncSetAttribute(topk_cluster<Key>,
+                                    cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    });
+    int blocks = 0;
+    cudaLaunchConfig_t config = {RK_CUDA_WIDE_CLUSTER, RK_SELECT_THREADS};
+    queue.run(
+        [&] { return cudaOccupancyMaxPotentialClusterSize(&blocks, topk_cluster<Key>, &config); });
+    gpu->wide_clusters &= blocks >= RK_CUDA_WIDE_CLUSTER;
+}
+
+cudaError_t rk_cuda_load(rankd_gpu *gpu) {
+    Queue queue = {};
+    gpu->wide_clusters = true;
+    for (uint32_t key_bytes : {1, 2, 4, 8})
+        with_key(key_bytes, [&](auto key) { load<decltype(key)>(queue, gpu); });
+    return queue.error;
+}

@@ -1,0 +1,168 @@
+/* Choosing a top-k's route and grid, and laying out its scratch. */
+#include "kernels/cuda/plan.h"
+
+const char *const rk_cuda_topk_routes[RK_CUDA_TOPK_ROUTES + 1] = {
+    [RK_CUDA_TOPK_WARP] = "warp",
+    [RK_CUDA_TOPK_STREAM] = "stream",
+    [RK_CUDA_TOPK_CLUSTER] = "cluster",
+    [RK_CUDA_TOPK_SPLIT] = "split",
+    [RK_CUDA_TOPK_RADIX] = "radix",
+    [RK_CUDA_TOPK_STREAM_FALLBACK] = "stream-fallback",
+    [RK_CUDA_TOPK_CLUSTER_FALLBACK] = "cluster-fallback",
+    [RK_CUDA_TOPK_SPLIT_FALLBACK] = "split-fallback",
+};
+
+enum {
+    SLICE_ALIGNMENT = 128,                       /* in keys, so at least a cache line */
+    LONGEST_TAGGED = INT32_MAX - RK_VECTOR_BYTES /* an entry's tag holds a position below 2^31 */
+};
+
+static const rk_cuda_tuning *const tuned = &rk_cuda_tuned;
+
+static uint64_t most_results(const rankd_topk_args *args) {
+    return rk_min(args->row_k ? args->width : rk_min(args->k, args->width), args->shape.longest);
+}
+
+static uint64_t row_bytes(const rankd_topk_args *args) {
+    return rk_mul(args->shape.longest, rankd_dtype_bytes(args->dtype));
+}
+
+static uint32_t shortlist_capacity(const rankd_topk_args *args) {
+    return RK_SHORTLIST_BYTES / rk_cuda_entry_bytes(args->dtype);
+}
+
+static uint32_t group_count(const rankd_topk_args *args) {
+    uint64_t k = most_results(args);
+    uint32_t groups = RK_WARP;
+    while (groups * 100 < k * tuned->groups_percent)
+        groups *= 2;
+    return groups;
+}
+
+static uint32_t quota(const rankd_topk_args *args) {
+    return (uint32_t)rk_min(2 * (uint64_t)group_count(args), RK_SELECT_THREADS);
+}
+
+/* As many blocks for each row as fill the GPU once, if the rows are long enough to share. */
+static uint32_t useful_blocks(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    uint64_t resident = (uint64_t)gpu->multiprocessors * tuned->select_blocks;
+    return (uint32_t)rk_min(resident / rk_max(args->shape.rows, 1),
+                            row_bytes(args) / tuned->slice_bytes);
+}
+
+static uint32_t cluster_blocks(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    uint64_t limit = gpu->wide_clusters ? RK_CUDA_WIDE_CLUSTER : RK_CUDA_PORTABLE_CLUSTER;
+    limit = rk_min(limit, rk_min(useful_blocks(gpu, args), shortlist_capacity(args) / quota(args)));
+    uint32_t blocks = 2;
+    while (2 * blocks <= limit)
+        blocks *= 2;
+    return blocks;
+}
+
+static bool serves(int route, const rankd_gpu *gpu, const rankd_topk_args *args) {
+    uint64_t most = most_results(args);
+    if (route == RK_CUDA_TOPK_RADIX)
+        return true;
+    if (args->shape.longest > LONGEST_TAGGED && most)
+        return false;
+    if (route == RK_CUDA_TOPK_WARP)
+        return most <= RK_WARP;
+    if (route == RK_CUDA_TOPK_CLUSTER && gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS)
+        return false;
+    return most <= RK_SELECT_MAX_K && args->shape.rows <= INT32_MAX &&
+           args->shape.longest <= LONGEST_TAGGED;
+}
+
+static bool suits_a_warp(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    bool batch = args->shape.rows >= (uint64_t)gpu->multiprocessors * tuned->warp_batch_rows;
+    return !most_results(args) ||
+           args->shape.longest <= (batch ? tuned->warp_batch_longest : tuned->warp_longest);
+}
+
+static int best_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    if (serves(RK_CUDA_TOPK_WARP, gpu, args) && suits_a_warp(gpu, args))
+        return RK_CUDA_TOPK_WARP;
+    if (!serves(RK_CUDA_TOPK_STREAM, gpu, args))
+        return RK_CUDA_TOPK_RADIX;
+    uint32_t useful = useful_blocks(gpu, args);
+    if (useful < 2)
+        return RK_CUDA_TOPK_STREAM;
+    /* Splitting takes a second launch, so it must offer long slices many more blocks. */
+    bool clusters = serves(RK_CUDA_TOPK_CLUSTER, gpu, args);
+    uint32_t blocks = clusters ? cluster_blocks(gpu, args) : 1;
+    if (useful >= 2 * blocks && row_bytes(args) / blocks > tuned->split_slice_bytes)
+        return RK_CUDA_TOPK_SPLIT;
+    return clusters ? RK_CUDA_TOPK_CLUSTER : RK_CUDA_TOPK_STREAM;
+}
+
+static void plan_selection(const rankd_gpu *gpu, const rankd_topk_args *args,
+                           rk_cuda_topk_plan *plan, rankd_plan *summary) {
+    rk_selection *how = &plan->selection;
+    how->groups = group_count(args);
+    how->quota = quota(args);
+    how->crowded =
+        (uint32_t)rk_min((uint64_t)how->quota * tuned->crowded_quotas, shortlist_capacity(args));
+    plan->blocks = 1;
+    if (plan->route == RK_CUDA_TOPK_CLUSTER)
+        plan->blocks = cluster_blocks(gpu, args);
+    if (plan->route == RK_CUDA_TOPK_SPLIT) {
+        plan->blocks = (uint32_t)rk_max(useful_blocks(gpu, args), 2);
+        rk_cuda_reserve(summary, args->shape.rows * plan->blocks * how->quota,
+                        rk_cuda_entry_bytes(args->dtype));
+    }
+    /* A row may begin up to a vector after its first position. */
+    uint64_t positions = args->shape.longest + RK_VECTOR_BYTES;
+    how->slice = (uint32_t)rk_round_up(rk_ceil_div(positions, plan->blocks), SLICE_ALIGNMENT);
+}
+
+rankd_sort_args rk_cuda_winners_sort(const rankd_topk_args *args, uint64_t most, const void *ranks,
+                                     void *ordinals) {
+    static const rankd_dtype unsigned_of[] = {
+        [1] = RANKD_U8, [2] = RANKD_U16, [4] = RANKD_U32, [8] = RANKD_U64};
+    return (rankd_sort_args){
+        .shape = {RANKD_LAYOUT_ROWS, args->shape.rows, most, most, NULL, most},
+        .dtype = unsigned_of[rankd_dtype_bytes(args->dtype)],
+        .value_bytes = sizeof(uint64_t),
+        .descending = true, /* which leaves unused slots, of rank 0, at the end */
+        .keys = ranks,
+        .values = ordinals,
+        .out_values = ordinals,
+    };
+}
+
+static void plan_radix(const rankd_gpu *gpu, const rankd_topk_args *args, rk_cuda_topk_plan *plan,
+                       rankd_plan *summary) {
+    uint64_t rows = args->shape.rows, slots = rk_mul(rows, plan->most);
+    plan->blocks = rk_cuda_chunk_blocks(gpu, &args->shape);
+    rk_cuda_reserve(summary, rows, sizeof(rk_radix_state));
+    plan->ranks_at = rk_cuda_reserve(summary, slots, rankd_dtype_bytes(args->dtype));
+    plan->ordinals_at = rk_cuda_reserve(summary, slots, sizeof(uint64_t));
+    plan->tallies_at =
+        rk_cuda_reserve(summary, rk_mul(rows, plan->blocks), RK_WARPS * sizeof(rk_tally));
+    if (args->ordering != RANKD_ORDERING_UNSORTED) {
+        char not_null = 0;
+        rankd_sort_args sort = rk_cuda_winners_sort(args, plan->most, &not_null, &not_null);
+        rk_cuda_plan_sort(gpu, &sort, RK_CUDA_BEST_ROUTE, &plan->sort, summary);
+    }
+}
+
+bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int route,
+                       rk_cuda_topk_plan *plan, rankd_plan *summary) {
+    if (route == RK_CUDA_BEST_ROUTE)
+        route = best_route(gpu, args);
+    bool fallback = route >= RK_CUDA_TOPK_STREAM_FALLBACK;
+    *plan = (rk_cuda_topk_plan){
+        .route = fallback ? route - RK_CUDA_TOPK_STREAM_FALLBACK + RK_CUDA_TOPK_STREAM : route,
+        .most = most_results(args),
+        .selection.bound_tiles = !fallback,
+    };
+    if (!serves(plan->route, gpu, args))
+        return false;
+    if (plan->route == RK_CUDA_TOPK_RADIX)
+        plan_radix(gpu, args, plan, summary);
+    else if (plan->route != RK_CUDA_TOPK_WARP)
+        plan_selection(gpu, args, plan, summary);
+    summary->route = rk_cuda_topk_routes[route];
+    summary->reads_once = plan->route != RK_CUDA_TOPK_RADIX;
+    return true;
+}

@@ -1,0 +1,87 @@
+/* What the CUDA C++ launchers share: a queue of work on a stream, and arguments made into jobs. */
+#ifndef RK_CUDA_QUEUE_H
+#define RK_CUDA_QUEUE_H
+
+#include "kernels/cuda/launch.h"
+#include "kernels/key_type.h"
+
+#include <cuda_runtime.h>
+
+namespace rk {
+
+/* Keeps the first error and queues nothing after it, since later steps trust the earlier ones. */
+struct Queue {
+    cudaStream_t stream;
+    char *scratch;
+    cudaError_t error = cudaSuccess;
+
+    struct Grid {
+        dim3 blocks;
+        unsigned threads = RK_THREADS;
+        size_t shared_bytes = 0;
+        bool clustered = false; /* along the whole y axis */
+    };
+
+    template <class T>
+    T *at(uint64_t offset) const {
+        return (T *)(scratch + offset);
+    }
+
+    template <class Step>
+    void run(Step step) {
+        if (!error)
+            error = step();
+    }
+
+    template <class... Parameters, class... Arguments>
+    void launch(void (*kernel)(Parameters...), Grid grid, const Arguments &...arguments) {
+        cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
+        cluster.val.clusterDim = {1, grid.blocks.y, 1};
+        cudaLaunchConfig_t config = {grid.blocks, grid.threads, grid.shared_bytes,
+                                     stream,      &cluster,     grid.clustered};
+        run([&] { return cudaLaunchKernelEx(&config, kernel, arguments...); });
+    }
+};
+
+/* The blocks for a kernel that strides over `count` things, `each` to a block. */
+inline unsigned blocks_for(uint64_t count, uint64_t each) {
+    return (unsigned)rk_min(rk_ceil_div(count, each), INT32_MAX);
+}
+
+/* Calls `use` with an unsigned integer as wide as the key: kernels know no more of its type. */
+template <class Use>
+void with_key(uint32_t key_bytes, Use use) {
+    switch (key_bytes) {
+    case 1:
+        return use(rk_u8{});
+    case 2:
+        return use(rk_u16{});
+    case 4:
+        return use(rk_u32{});
+    default:
+        return use(rk_u64{});
+    }
+}
+
+template <class Args>
+rk_job job_of(const Args &args, bool reversed) {
+    const rankd_shape &shape = args.shape;
+    return {
+        {(const long long *)shape.offsets, shape.rows, shape.length, shape.stride, shape.longest},
+        rk_key_order_of(args.dtype, reversed),
+        args.keys,
+        args.values,
+        args.out_keys,
+        args.out_indices,
+        args.out_values,
+        (rk_u32)rankd_dtype_bytes(args.dtype),
+        (rk_u32)rankd_dtype_bytes(args.index_type),
+        args.value_bytes,
+    };
+}
+
+void queue_topk_radix(Queue &queue, const rk_cuda_topk_plan &plan, const rankd_topk_args &args,
+                      const rk_topk_job &job);
+
+} // namespace rk
+#endif

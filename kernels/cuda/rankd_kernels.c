@@ -1,0 +1,93 @@
+/* The public face of librankd_kernels: opening a GPU, and checking a caller's arguments. */
+#include "kernels/cuda/launch.h"
+#include "proto/error.h"
+
+#include <stdlib.h>
+
+/* Leaves the calling thread on the device that it was on. */
+static cudaError_t describe(int ordinal, rankd_gpu *gpu) {
+    int previous = 0;
+    cudaError_t failure = cudaGetDevice(&previous);
+    if (!failure)
+        failure = cudaSetDevice(ordinal);
+    if (failure)
+        return failure;
+    failure =
+        cudaDeviceGetAttribute(&gpu->multiprocessors, cudaDevAttrMultiProcessorCount, ordinal);
+    if (!failure)
+        failure = cudaDeviceGetAttribute(&gpu->shared_bytes,
+                                         cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal);
+    if (!failure)
+        failure = rk_cuda_load(gpu);
+    cudaError_t restored = cudaSetDevice(previous);
+    return failure ? failure : restored;
+}
+
+rankd_status rankd_gpu_open(int ordinal, rankd_gpu **gpu, rankd_error *error) {
+    if (!gpu)
+        return rk_invalid(error, "gpu is NULL; pass where to put the handle");
+    *gpu = NULL;
+    rankd_gpu described = {0};
+    cudaError_t failure = describe(ordinal, &described);
+    if (failure) {
+        cudaGetLastError(); /* or CUB would report it as its own */
+        return rk_fail(error, RANKD_UNAVAILABLE, "cannot use CUDA device %d: %s", ordinal,
+                       cudaGetErrorString(failure));
+    }
+    *gpu = malloc(sizeof **gpu);
+    if (!*gpu)
+        return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the GPU's handle");
+    **gpu = described;
+    return RANKD_OK;
+}
+
+void rankd_gpu_close(rankd_gpu *gpu) {
+    free(gpu);
+}
+
+static rankd_status load(const rk_operation *operation, const void *given, rk_args *args,
+                         rankd_error *error) {
+    rankd_status status = rk_args_load(operation, given, args, error);
+    return status ? status : rk_args_trust(operation, args, error);
+}
+
+static rankd_status plan_operation(const rk_operation *operation, const rankd_gpu *gpu,
+                                   const void *given, rankd_plan *plan, rankd_error *error) {
+    if (!gpu || !plan)
+        return rk_invalid(error, "%s is NULL", gpu ? "plan" : "gpu");
+    rk_args args;
+    rankd_status status = load(operation, given, &args, error);
+    return status ? status : rk_cuda_plan(gpu, operation->code, &args, NULL, plan, error);
+}
+
+static rankd_status launch_operation(const rk_operation *operation, const rankd_plan *plan,
+                                     const void *given, void *scratch, cudaStream_t stream,
+                                     rankd_error *error) {
+    if (!plan)
+        return rk_invalid(error, "plan is NULL");
+    rk_args args;
+    rankd_status status = load(operation, given, &args, error);
+    if (!status)
+        status = rk_args_check_memory(operation, &args, NULL, error);
+    return status ? status : rk_cuda_launch(plan, operation->code, &args, scratch, stream, error);
+}
+
+rankd_status rankd_sort_plan(const rankd_gpu *gpu, const rankd_sort_args *args, rankd_plan *plan,
+                             rankd_error *error) {
+    return plan_operation(&rk_sort_operation, gpu, args, plan, error);
+}
+
+rankd_status rankd_sort_launch(const rankd_plan *plan, const rankd_sort_args *args, void *scratch,
+                               struct CUstream_st *stream, rankd_error *error) {
+    return launch_operation(&rk_sort_operation, plan, args, scratch, stream, error);
+}
+
+rankd_status rankd_topk_plan(const rankd_gpu *gpu, const rankd_topk_args *args, rankd_plan *plan,
+                             rankd_error *error) {
+    return plan_operation(&rk_topk_operation, gpu, args, plan, error);
+}
+
+rankd_status rankd_topk_launch(const rankd_plan *plan, const rankd_topk_args *args, void *scratch,
+                               struct CUstream_st *stream, rankd_error *error) {
+    return launch_operation(&rk_topk_operation, plan, args, scratch, stream, error);
+}
