@@ -16,22 +16,14 @@ enum {
 };
 #endif
 
-/* SSE2 cannot compare 64-bit lanes, and nothing compares wider ones. */
-#if ITEM_BITS == 128 || (ITEM_BITS == 64 && VECTOR_BYTES == 16)
-#define LANES 1
-#else
-#define LANES (8 * VECTOR_BYTES / ITEM_BITS)
-#endif
-#define VECTOR FOR_ITEM(vector)
-typedef ITEM VECTOR __attribute__((vector_size(LANES * sizeof(ITEM)), aligned(4), may_alias));
-
 static rk_survey FOR_ITEM(survey)(const void *memory, size_t count) {
     const ITEM *items = memory;
-    ITEM least = items[0], greatest = items[0], falls = 0;
+    ITEM least = items[0], greatest = items[0];
+    unsigned falls = 0;
     for (size_t i = 1; i < count; i++) {
         least = items[i] < least ? items[i] : least;
         greatest = items[i] > greatest ? items[i] : greatest;
-        falls += items[i] < items[i - 1];
+        falls |= items[i] < items[i - 1];
     }
     return (rk_survey){least, greatest, !falls};
 }
@@ -58,53 +50,7 @@ static void FOR_ITEM(scatter)(const void *memory, size_t count, const rk_digit *
     }
 }
 
-/* Sorts up to TINY_ITEMS: an item's place is the number of lesser ones. */
-static void FOR_ITEM(sort_tiny)(ITEM *items, size_t count) {
-    ITEM copy[TINY_ITEMS], places[TINY_ITEMS];
-    for (size_t first = 0; first < count; first += LANES) {
-        VECTOR these = {0}, lesser = {0};
-        memcpy(&these, items + first, rk_min(LANES, count - first) * sizeof(ITEM));
-        for (size_t other = 0; other < count; other++)
-            lesser -= (VECTOR)(items[other] < these);
-        *(VECTOR *)(copy + first) = these;
-        *(VECTOR *)(places + first) = lesser;
-    }
-    /* Equal items claim one place, and the holes after it are filled from there. */
-    uint64_t filled = 0;
-    for (size_t i = 0; i < count; i++) {
-        items[places[i]] = copy[i];
-        filled |= (uint64_t)1 << places[i];
-    }
-    for (uint64_t holes = ~filled & (((uint64_t)1 << count) - 1); holes; holes &= holes - 1)
-        items[__builtin_ctzll(holes)] = items[__builtin_ctzll(holes) - 1];
-}
-
-/* Sorts into `to` items that are in order with all but their `reach` neighbours on either side.
- * Each moves right past the lesser ones after it, and left past the greater ones before it. */
-static void FOR_ITEM(settle)(const ITEM *items, size_t count, size_t reach, ITEM *to) {
-    ITEM window[SMALL_BUCKET + SETTLE_CHUNK + SMALL_BUCKET + LANES], moves[SETTLE_CHUNK];
-    ITEM *chunk = window + SMALL_BUCKET;
-    for (size_t first = 0; first < count; first += SETTLE_CHUNK) {
-        size_t length = rk_min(SETTLE_CHUNK, count - first);
-        size_t known = rk_min(SETTLE_CHUNK + SMALL_BUCKET, count - first);
-        if (first)
-            memcpy(window, items + first - SMALL_BUCKET, SMALL_BUCKET * sizeof(ITEM));
-        else
-            memset(window, 0, SMALL_BUCKET * sizeof(ITEM));
-        memset(chunk + length, 0xff, (SMALL_BUCKET + LANES) * sizeof(ITEM));
-        memcpy(chunk, items + first, known * sizeof(ITEM));
-        for (size_t i = 0; i < length; i += LANES) {
-            VECTOR these = *(const VECTOR *)(chunk + i), move = {0};
-            for (size_t step = 1; step <= reach; step++)
-                move += (VECTOR)(*(const VECTOR *)(chunk + i - step) > these) -
-                        (VECTOR)(*(const VECTOR *)(chunk + i + step) < these);
-            *(VECTOR *)(moves + i) = move;
-        }
-#pragma GCC unroll 4
-        for (size_t i = 0; i < length; i++)
-            to[first + i + (int32_t)moves[i]] = chunk[i];
-    }
-}
+#include "kernels/cpu/small_sorts.h"
 
 /* Splits items into `to`, in cache. Leaves each bucket's end in `ends`, and returns the size of the
  * largest. */
@@ -243,6 +189,3 @@ static const rk_item_steps FOR_ITEM(item_steps) = {
     .flip = FOR_ITEM(flip),
     .emit_payload = FOR_ITEM(emit_payload),
 };
-
-#undef VECTOR
-#undef LANES

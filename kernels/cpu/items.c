@@ -37,7 +37,7 @@ static const rk_key_steps *find_steps(rk_isa isa, unsigned key_bytes, unsigned i
 rk_item_format rk_item_format_make(rk_isa isa, rankd_dtype dtype, bool largest_first,
                                    uint64_t positions) {
     unsigned key_bytes = (unsigned)rankd_dtype_bytes(dtype), item_bytes = sizeof(rk_u32);
-    unsigned position_bits = positions ? rk_bit_length(positions - 1) : 0;
+    unsigned position_bits = positions ? rk_bit_length((positions - 1) | 1) : 0;
     while (8 * item_bytes < 8 * key_bytes + position_bits)
         item_bytes *= 2;
     return (rk_item_format){.steps = find_steps(isa, key_bytes, item_bytes),

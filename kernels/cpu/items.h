@@ -59,6 +59,9 @@ typedef struct rk_item_steps {
  * row, from `first` on. */
 typedef struct rk_key_steps {
     const rk_item_steps *items;
+    /* Whether any of these floats is -0.0 or a NaN, which a bare rank cannot give back. */
+    bool (*needs_positions)(const rk_item_format *format, const void *keys, size_t first,
+                            size_t count);
     /* Makes an item of every key. */
     void (*pack)(const rk_item_format *format, const void *keys, size_t first, size_t count,
                  void *items);

@@ -5,12 +5,41 @@
 #define SIGN ((KEY)((KEY)1 << (KEY_BITS - 1)))
 #define WORST ((KEY) ~(KEY)0)
 
-/* Calls `function(order, ...)` in two branches, in each of which the compiler knows whether the
- * keys are floats. */
-#define BY_KIND(function, ...)                           \
-    (KEY_BITS > 8 && format->order.infinity              \
-         ? FOR_KEY(function)(format->order, __VA_ARGS__) \
-         : FOR_KEY(function)((rk_key_order){0, format->order.flip}, __VA_ARGS__))
+/* Calls `function(order, ...)` in branches where the compiler knows whether the keys are floats,
+ * and if so in which direction they go. */
+#define BY_KIND(function, ...)                                                           \
+    (KEY_BITS == 8 || !format->order.infinity                                            \
+         ? FOR_KEY(function)((rk_key_order){0, format->order.flip}, __VA_ARGS__)         \
+     : format->order.flip                                                                \
+         ? FOR_KEY(function)((rk_key_order){format->order.infinity, WORST}, __VA_ARGS__) \
+         : FOR_KEY(function)((rk_key_order){format->order.infinity, 0}, __VA_ARGS__))
+
+/* A float's score costs half as much as its rank, and orders keys as ranks do, except that it tells
+ * the zeros apart, and the NaNs. So the key with the least score has the least rank. It is the
+ * float's place in the total order, rotated until -inf is first and the negative NaNs are last. */
+SPECIALISED KEY FOR_KEY(score)(rk_key_order order, KEY key) {
+    if (order.infinity) {
+        KEY negative = (KEY) - (key >> (KEY_BITS - 1));
+        key = (KEY)((key ^ (negative | SIGN)) - (KEY) ~(order.infinity | SIGN));
+    }
+    return key ^ (KEY)order.flip;
+}
+
+SPECIALISED KEY FOR_KEY(rank_of_score)(rk_key_order order, KEY score) {
+    if (!order.infinity)
+        return score;
+    KEY place = (KEY)((score ^ order.flip) + ~(order.infinity | SIGN));
+    return RANK(order, place & SIGN ? place ^ SIGN : (KEY)~place);
+}
+
+static bool FOR_KEY(needs_positions)(const rk_item_format *format, const void *memory, size_t first,
+                                     size_t count) {
+    const KEY *keys = (const KEY *)memory + first, infinity = (KEY)format->order.infinity;
+    KEY found = 0;
+    for (size_t i = 0; i < count; i++)
+        found |= (KEY)((keys[i] == SIGN) | ((KEY)(keys[i] & (SIGN - 1)) > infinity));
+    return found;
+}
 
 SPECIALISED void FOR_KEY(pack_as)(rk_key_order order, const rk_item_format *format,
                                   const KEY *restrict keys, size_t first, size_t count,
@@ -67,10 +96,12 @@ SPECIALISED void FOR_KEY(best_of_blocks_as)(rk_key_order order, const rk_item_fo
     for (size_t end = first + count; first < end; first += block) {
         size_t length = rk_min(block, end - first);
         KEY best = WORST;
+#pragma GCC unroll 4
         for (size_t i = 0; i < length; i++) {
-            KEY rank = RANK(order, keys[first + i]);
-            best = rank < best ? rank : best;
+            KEY score = FOR_KEY(score)(order, keys[first + i]);
+            best = score < best ? score : best;
         }
+        best = FOR_KEY(rank_of_score)(order, best);
         *items++ = (ITEM)best << format->position_bits | (ITEM)(first ^ format->position_flip);
     }
 }
@@ -80,17 +111,20 @@ static void FOR_KEY(best_of_blocks)(const rk_item_format *format, const void *ke
     BY_KIND(best_of_blocks_as, format, keys, first, count, block, items);
 }
 
-SPECIALISED void FOR_KEY(lower_lanes_as)(rk_key_order order, const KEY *restrict keys, size_t count,
-                                         size_t lanes, KEY *restrict best) {
+SPECIALISED void FOR_KEY(best_of_lanes_as)(rk_key_order order, const KEY *restrict keys,
+                                           size_t count, size_t lanes, KEY *restrict best) {
+    memset(best, 0xff, lanes * sizeof *best);
     for (size_t lane = 0; count >= RK_LANE_GROUP; keys += RK_LANE_GROUP, count -= RK_LANE_GROUP) {
         KEY *group = best + lane;
 #pragma GCC unroll 1
         for (size_t i = 0; i < RK_LANE_GROUP; i++) {
-            KEY rank = RANK(order, keys[i]);
-            group[i] = rank < group[i] ? rank : group[i];
+            KEY score = FOR_KEY(score)(order, keys[i]);
+            group[i] = score < group[i] ? score : group[i];
         }
         lane = lane + RK_LANE_GROUP < lanes ? lane + RK_LANE_GROUP : 0;
     }
+    for (size_t lane = 0; lane < lanes; lane++)
+        best[lane] = FOR_KEY(rank_of_score)(order, best[lane]);
 }
 
 static void FOR_KEY(best_of_lanes)(const rk_item_format *format, const void *keys, size_t first,
@@ -98,8 +132,8 @@ static void FOR_KEY(best_of_lanes)(const rk_item_format *format, const void *key
     KEY *restrict best = spare;
     ITEM *restrict items = memory;
     const unsigned shift = format->position_bits;
-    memset(best, 0xff, lanes * sizeof *best);
-    BY_KIND(lower_lanes_as, (const KEY *)keys + first, count, lanes, best);
+
+    BY_KIND(best_of_lanes_as, (const KEY *)keys + first, count, lanes, best);
     for (size_t lane = 0; lane < lanes; lane++)
         items[lane] = (ITEM)best[lane] << shift | (ITEM)lane;
 }
@@ -122,7 +156,9 @@ static void FOR_KEY(emit_keys)(const rk_item_format *format, const void *memory,
         out[i] = rank & SIGN ? (KEY)(rank - SIGN) : (KEY)-rank;
         ambiguous |= (KEY)((rank == SIGN) | (rank == WORST));
     }
-    for (size_t i = 0; ambiguous && i < count; i++) {
+    if (!ambiguous || !shift)
+        return;
+    for (size_t i = 0; i < count; i++) {
         KEY rank = (KEY)(items[i] >> shift) ^ flip;
         if (rank == SIGN || rank == WORST)
             out[i] = ((const KEY *)row->keys)[(uint64_t)items[i] & format->position_mask];
@@ -131,6 +167,7 @@ static void FOR_KEY(emit_keys)(const rk_item_format *format, const void *memory,
 
 static const rk_key_steps FOR_KEY(steps) = {
     .items = &FOR_ITEM(item_steps),
+    .needs_positions = FOR_KEY(needs_positions),
     .pack = FOR_KEY(pack),
     .filter = FOR_KEY(filter),
     .best_of_blocks = FOR_KEY(best_of_blocks),

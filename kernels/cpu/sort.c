@@ -24,6 +24,10 @@ typedef struct sort_job {
     const rankd_shape *shape;
     const rk_crew *crew;
     rk_item_format format;
+    /* Keys that are wanted alone sort as bare ranks, in items half as wide, if a rank gives them
+     * back. */
+    rk_item_format bare_format;
+    bool keys_only;
     rk_row_arrays arrays;
     uint64_t long_row, longest_short_row;
     bool backs_up_keys, backs_up_values;
@@ -61,15 +65,14 @@ static void job_init(sort_job *job, const rk_cpu_plan *plan, const rankd_sort_ar
     *job = (sort_job){
         .shape = shape,
         .crew = crew,
-        .format = rk_item_format_make(plan->cpu.isa, sort->dtype, sort->descending, 0),
+        .bare_format = rk_item_format_make(plan->cpu.isa, sort->dtype, sort->descending, 0),
+        .keys_only = !sort->out_indices && !sort->out_values,
         .arrays = {sort->keys, sort->values, sort->out_keys, sort->out_indices, sort->out_values},
         .long_row = plan->long_row,
     };
-    /* Equal integers cannot be told apart, so on their own they need no positions. */
-    bool floats = job->format.order.infinity;
-    if (floats || sort->out_indices || sort->out_values)
-        job->format =
-            rk_item_format_make(plan->cpu.isa, sort->dtype, sort->descending, shape->longest);
+    bool floats = job->bare_format.order.infinity;
+    job->format = rk_item_format_make(plan->cpu.isa, sort->dtype, sort->descending,
+                                      floats || !job->keys_only ? shape->longest : 0);
     job->format.index_bytes = (unsigned)rankd_dtype_bytes(sort->index_type);
     job->format.value_bytes = sort->value_bytes;
     /* A plan may be made before the arrays have their addresses, so any may turn out in place. */
@@ -96,10 +99,38 @@ typedef struct row_pass {
     backup backup;
 } row_pass;
 
+typedef struct float_check {
+    const rk_item_format *format;
+    const void *keys;
+    size_t length;
+    atomic_bool needs_positions;
+} float_check;
+
+static void check_piece(void *context, size_t index, unsigned seat) {
+    (void)seat;
+    float_check *check = context;
+    size_t first = index * RK_MAX_STEP_ITEMS,
+           count = rk_min(RK_MAX_STEP_ITEMS, check->length - first);
+    if (!check->needs_positions &&
+        check->format->steps->needs_positions(check->format, check->keys, first, count))
+        check->needs_positions = true;
+}
+
+static bool sorts_bare(const sort_job *job, const void *keys, size_t length) {
+    if (!job->keys_only || !job->format.order.infinity)
+        return job->keys_only;
+    /* A short row is one piece, so its thread does not call on the crew. */
+    float_check check = {&job->format, keys, length, false};
+    rk_crew_run(job->crew, rk_ceil_div(length, RK_MAX_STEP_ITEMS), check_piece, &check);
+    return !check.needs_positions;
+}
+
 static row_pass begin_row(const sort_job *job, rk_row row, backup room) {
     row_pass pass = {.format = &job->format};
     pass.given = pass.safe = rk_row_arrays_at(&job->arrays, &job->format, row.start, row.start);
-    if (room.keys && pass.given.out_keys == pass.given.keys)
+    if (sorts_bare(job, pass.given.keys, row.length))
+        pass.format = &job->bare_format;
+    else if (room.keys && pass.given.out_keys == pass.given.keys)
         pass.safe.keys = pass.backup.keys = room.keys;
     if (room.values && pass.given.out_values == pass.given.values)
         pass.safe.values = pass.backup.values = room.values;
@@ -133,7 +164,7 @@ static void sort_short_rows(void *context, uint64_t first, uint64_t end, unsigne
             continue;
         row_pass pass = begin_row(job, row, own.backup);
         fill(&pass, own.items, 0, row.length);
-        job->format.steps->items->sort(own.items, own.spare, row.length);
+        pass.format->steps->items->sort(own.items, own.spare, row.length);
         drain(&pass, own.items, 0, row.length);
     }
 }
@@ -141,8 +172,9 @@ static void sort_short_rows(void *context, uint64_t first, uint64_t end, unsigne
 static void sort_long_row(void *context, rk_row row) {
     const sort_job *job = context;
     row_pass pass = begin_row(job, row, job->long_backup);
-    rk_splitter_run(&job->splitter,
-                    &(rk_split_order){row.length, row.length, true, fill, drain, &pass});
+    rk_splitter splitter = job->splitter;
+    splitter.format = pass.format;
+    rk_splitter_run(&splitter, &(rk_split_order){row.length, row.length, true, fill, drain, &pass});
 }
 
 static bool run_sort(const rk_cpu_plan *plan, const rk_args *args, void *scratch,

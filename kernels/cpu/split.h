@@ -8,7 +8,7 @@
 #include "kernels/cpu/team.h"
 
 typedef struct rk_splitter {
-    const rk_item_format *format;
+    const rk_item_format *format; /* may be changed for one with narrower items */
     const rk_crew *crew;
     void *items, *spare;
     struct rk_split_part *parts;

@@ -1,0 +1,11 @@
+/* What the conformance suite cannot see of the CPU kernels. */
+#include "tests/kernels/cpu/suites.h"
+
+int main(void) {
+    Suite *suite = suite_create("cpu kernels");
+    add_plan_tests(suite);
+    add_team_tests(suite);
+    add_long_row_tests(suite);
+    add_interference_tests(suite);
+    return test_run(suite, CK_FORK_GETENV);
+}

@@ -1,0 +1,128 @@
+/* The team: tasks, seats, and jobs that share it. */
+#include "kernels/cpu/team.h"
+#include "proto/size.h"
+#include "tests/kernels/cpu/job.h"
+#include "tests/kernels/cpu/suites.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+enum { THREADS = 4, TASKS = 1000 };
+
+static rk_team *team;
+
+static void start_team(void) {
+    team = rk_team_create(THREADS);
+    ck_assert_ptr_nonnull(team);
+}
+
+static void end_team(void) {
+    rk_team_destroy(team);
+}
+
+typedef struct ledger {
+    unsigned runs[TASKS];
+    atomic_uint sitting[THREADS], highest_seat;
+    atomic_bool seat_shared, stop;
+    size_t stop_at;
+} ledger;
+
+static void note_task(void *context, size_t index, unsigned seat) {
+    ledger *self = context;
+    if (self->sitting[seat]++)
+        self->seat_shared = true;
+    if (seat > self->highest_seat)
+        self->highest_seat = seat;
+    self->runs[index]++;
+    if (index == self->stop_at)
+        self->stop = true;
+    if (index % 64 == 0)
+        sched_yield();
+    self->sitting[seat]--;
+}
+
+START_TEST(each_task_runs_once_in_a_seat_of_its_own) {
+    ledger notes = {.stop_at = TASKS};
+    ck_assert(rk_crew_run(&(rk_crew){team, _i, NULL}, TASKS, note_task, &notes));
+    for (size_t i = 0; i < TASKS; i++)
+        ck_assert_uint_eq(notes.runs[i], 1);
+    ck_assert(!notes.seat_shared);
+    ck_assert_uint_lt(notes.highest_seat, _i);
+}
+END_TEST
+
+START_TEST(no_task_starts_after_a_stop) {
+    ledger notes = {.stop_at = 10};
+    ck_assert(!rk_crew_run(&(rk_crew){team, 1, &notes.stop}, TASKS, note_task, &notes));
+    for (size_t i = 0; i < TASKS; i++)
+        ck_assert_uint_eq(notes.runs[i], i <= notes.stop_at);
+}
+END_TEST
+
+/* Holds every thread of the team, and the one that posts it, between two barriers. */
+static void hold_thread(void *barrier, size_t index, unsigned seat) {
+    (void)index, (void)seat;
+    pthread_barrier_wait(barrier);
+    pthread_barrier_wait(barrier);
+}
+
+static void *hold_team(void *barrier) {
+    rk_crew_run(&(rk_crew){team, THREADS, NULL}, THREADS, hold_thread, barrier);
+    return NULL;
+}
+
+START_TEST(a_run_completes_while_another_holds_every_thread) {
+    pthread_barrier_t barrier;
+    pthread_t holder;
+    ck_assert_int_eq(pthread_barrier_init(&barrier, NULL, THREADS + 1), 0);
+    ck_assert_int_eq(pthread_create(&holder, NULL, hold_team, &barrier), 0);
+    pthread_barrier_wait(&barrier);
+    ledger notes = {.stop_at = TASKS};
+    ck_assert(rk_crew_run(&(rk_crew){team, THREADS, NULL}, TASKS, note_task, &notes));
+    ck_assert_uint_eq(notes.runs[TASKS - 1], 1);
+    ck_assert_uint_eq(notes.highest_seat, 0);
+    pthread_barrier_wait(&barrier);
+    pthread_join(holder, NULL);
+    pthread_barrier_destroy(&barrier);
+}
+END_TEST
+
+static void *run_repeatedly(void *shared_job) {
+    for (int round = 0; round < 4; round++)
+        job_run(shared_job, team, NULL);
+    return NULL;
+}
+
+START_TEST(jobs_that_share_the_team_get_their_own_answers) {
+    static const job_spec specs[] = {
+        {RK_OP_SORT, "split", RANKD_F32, .rows = 1, .length = 150000},
+        {RK_OP_SORT, "rows", RANKD_I64, .rows = 300, .length = 500},
+        {RK_OP_TOPK, "rows", RANKD_F16, .rows = 300, .length = 500, .k = 100},
+        {RK_OP_TOPK, "parts", RANKD_F32, .rows = 3, .length = 100000, .k = 20},
+        {RK_OP_TOPK, "split", RANKD_U32, 1, 150000, 70000, .prefer_larger_index = true},
+    };
+    job jobs[RK_COUNT(specs)];
+    pthread_t threads[RK_COUNT(specs)];
+    for (size_t i = 0; i < RK_COUNT(specs); i++) {
+        job_init(&jobs[i], &specs[i], KEYGEN_NORMAL, THREADS);
+        ck_assert_uint_gt(jobs[i].plan.cpu.threads, 1);
+    }
+    for (size_t i = 0; i < RK_COUNT(specs); i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, run_repeatedly, &jobs[i]), 0);
+    for (size_t i = 0; i < RK_COUNT(specs); i++) {
+        pthread_join(threads[i], NULL);
+        rankd_error why = {0};
+        ck_assert_msg(job_judge(&jobs[i], &why), "job %zu: %s", i, why.message);
+        job_fini(&jobs[i]);
+    }
+}
+END_TEST
+
+void add_team_tests(Suite *suite) {
+    TCase *tests = test_case(suite, "team");
+    tcase_add_checked_fixture(tests, start_team, end_team);
+    tcase_add_loop_test(tests, each_task_runs_once_in_a_seat_of_its_own, 1, THREADS + 1);
+    tcase_add_test(tests, no_task_starts_after_a_stop);
+    tcase_add_test(tests, a_run_completes_while_another_holds_every_thread);
+    tcase_add_test(tests, jobs_that_share_the_team_get_their_own_answers);
+}
