@@ -1,0 +1,8 @@
+# The file formats parse buffers and need no daemon, so they are tested and fuzzed on their own.
+add_library(rk_formats STATIC formats/array.c formats/format.c formats/npy.c formats/number.c
+            formats/text.c)
+target_link_libraries(rk_formats PUBLIC rk_contract m)
+
+add_executable(rankctl bench.c command.c info.c input.c job.c main.c options.c output.c print.c
+               sort.c topk.c)
+target_link_libraries(rankctl PRIVATE rankd_static rk_formats)

@@ -1,0 +1,16 @@
+foreach(format npy number text)
+  rankd_test(cli_${format} SOURCES ${format}_test.c LIBRARIES rk_formats)
+endforeach()
+
+# The distribution's NumPy belongs to its own Python, which need not be the first on PATH.
+function(rankd_require_numpy result python)
+  execute_process(COMMAND ${python} -c "import numpy" RESULT_VARIABLE failed ERROR_QUIET)
+  if(failed)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+find_program(NUMPY_PYTHON python3 HINTS /usr/bin VALIDATOR rankd_require_numpy REQUIRED)
+
+add_test(NAME rankctl COMMAND ${NUMPY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_rankctl.py)
+set_tests_properties(rankctl PROPERTIES ENVIRONMENT RANKD_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                                        TIMEOUT 900)

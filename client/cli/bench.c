@@ -1,0 +1,202 @@
+/* rankctl bench: how fast a running daemon answers, with every answer checked. */
+#include "client/cli/command.h"
+#include "proto/error.h"
+#include "proto/size.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    VOCABULARY = 128256, /* Llama 3's */
+    K = 50,
+    TOPK_RUNS = 1000,
+    SORT_RUNS = 3,
+    DEFAULT_SORT_KEYS = 1 << 24,
+};
+
+typedef struct topk_arrays {
+    float logits[VOCABULARY];
+    int64_t indices[K];
+} topk_arrays;
+
+static double now_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static int compare_times(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+/* Well-mixed bits, and different ones for each input. */
+static uint64_t scramble(uint64_t x) {
+    for (int round = 0; round < 3; round++) {
+        x = (x + 1) * 0x9e3779b97f4a7c15;
+        x ^= x >> 32;
+    }
+    return x;
+}
+
+static rankd_status wrong_answer(const rankd_options *request, const char *operation,
+                                 rankd_error *error) {
+    return rk_fail(error, RANKD_INTERNAL, "the %s engine gave a wrong answer to %s",
+                   options_engine_name(request->engine), operation);
+}
+
+static void expect_topk(const float *logits, int64_t best[K]) {
+    for (int64_t token = 0; token < VOCABULARY; token++) {
+        int64_t place = token < K ? token : K;
+        for (; place > 0 && logits[token] > logits[best[place - 1]]; place--)
+            if (place < K)
+                best[place] = best[place - 1];
+        if (place < K)
+            best[place] = token;
+    }
+}
+
+static rankd_status time_topk(rankd_client *client, const rankd_options *request,
+                              topk_arrays *arrays, rankd_error *error) {
+    for (uint64_t token = 0; token < VOCABULARY; token++)
+        arrays->logits[token] = (float)(scramble(token) >> 40) * 0x1p-20f - 8;
+    int64_t expected[K];
+    expect_topk(arrays->logits, expected);
+
+    rankd_topk_args args = {.size = sizeof args,
+                            .shape = rankd_array(VOCABULARY),
+                            .dtype = RANKD_F32,
+                            .k = K,
+                            .keys = arrays->logits,
+                            .out_indices = arrays->indices};
+    rankd_report report = {.size = sizeof report};
+    double times_us[TOPK_RUNS];
+    for (size_t run = 0; run < TOPK_RUNS; run++) {
+        memset(arrays->indices, 0, sizeof arrays->indices);
+        double start_us = now_us();
+        rankd_status status = rankd_topk(client, &args, request, &report, error);
+        times_us[run] = now_us() - start_us;
+        if (status)
+            return status;
+        if (memcmp(arrays->indices, expected, sizeof expected) != 0)
+            return wrong_answer(request, "top-k", error);
+    }
+    qsort(times_us, TOPK_RUNS, sizeof *times_us, compare_times);
+    printf("%-4s  top %d of %d f32: median %.1f us, 99th percentile %.1f us (route %s)\n",
+           options_engine_name(report.engine), K, VOCABULARY, times_us[TOPK_RUNS / 2],
+           times_us[TOPK_RUNS * 99 / 100], report.route);
+    return RANKD_OK;
+}
+
+/* The same for any order of the same keys. */
+static uint64_t fingerprint(const uint32_t *keys, uint64_t count) {
+    uint64_t sum = 0;
+    for (uint64_t i = 0; i < count; i++)
+        sum += scramble(keys[i]);
+    return sum;
+}
+
+static bool ascends(const uint32_t *keys, uint64_t count) {
+    for (uint64_t i = 1; i < count; i++)
+        if (keys[i - 1] > keys[i])
+            return false;
+    return true;
+}
+
+static rankd_status time_sort(rankd_client *client, const rankd_options *request, uint32_t *keys,
+                              uint64_t count, rankd_error *error) {
+    uint32_t *sorted = keys + count;
+    for (uint64_t i = 0; i < count; i++)
+        keys[i] = (uint32_t)scramble(i);
+    uint64_t expected = fingerprint(keys, count);
+
+    rankd_sort_args args = {.size = sizeof args,
+                            .shape = rankd_array(count),
+                            .dtype = RANKD_U32,
+                            .keys = keys,
+                            .out_keys = sorted};
+    rankd_report report = {.size = sizeof report};
+    double times_us[1 + SORT_RUNS]; /* the first call may have to pin and allocate */
+    for (size_t run = 0; run < RK_COUNT(times_us); run++) {
+        memset(sorted, 0, count * sizeof *sorted);
+        double start_us = now_us();
+        rankd_status status = rankd_sort(client, &args, request, &report, error);
+        times_us[run] = now_us() - start_us;
+        if (status)
+            return status;
+        if (!ascends(sorted, count) || fingerprint(sorted, count) != expected)
+            return wrong_answer(request, "a sort", error);
+    }
+    qsort(times_us + 1, SORT_RUNS, sizeof *times_us, compare_times);
+    double median_us = times_us[1 + SORT_RUNS / 2];
+    printf("%-4s  sort %" PRIu64 " u32: median %.2f ms, %.0f million keys/s, first call %.2f ms "
+           "(route %s)\n",
+           options_engine_name(report.engine), count, median_us / 1e3, (double)count / median_us,
+           times_us[0] / 1e3, report.route);
+    return RANKD_OK;
+}
+
+static rankd_status time_engine(rankd_client *client, const options *opts, rankd_engine engine,
+                                rankd_error *error) {
+    rankd_options request = command_request_options(opts);
+    request.engine = engine;
+    uint64_t count = opts->keys ? opts->keys : DEFAULT_SORT_KEYS;
+    rankd_region *row = NULL, *keys = NULL;
+    rankd_status status = rankd_region_create(client, sizeof(topk_arrays), &row, error);
+    if (!status)
+        status = time_topk(client, &request, rankd_region_data(row), error);
+    if (!status)
+        status = rankd_region_create(client, rk_mul(count, 2 * sizeof(uint32_t)), &keys, error);
+    if (!status)
+        status = time_sort(client, &request, rankd_region_data(keys), count, error);
+    rankd_region_destroy(row);
+    rankd_region_destroy(keys);
+    return status;
+}
+
+static rankd_status time_every_engine(rankd_client *client, const options *opts,
+                                      rankd_error *error) {
+    rankd_info *info;
+    rankd_status status = rankd_info_fetch(client, &info, error);
+    if (status)
+        return status;
+    for (size_t i = 0; i < info->device_count && !status; i++) {
+        rankd_engine engine = info->devices[i]->engine;
+        size_t first = 0;
+        while (info->devices[first]->engine != engine)
+            first++;
+        if (first == i)
+            status = time_engine(client, opts, engine, error);
+    }
+    rankd_info_free(info);
+    return status;
+}
+
+static rankd_status check(const options *opts, rankd_error *error) {
+    if ((opts->given & OPTION(KEYS)) && !opts->keys)
+        return rk_invalid(error, "--keys is 0; give 1 or more");
+    return RANKD_OK;
+}
+
+static rankd_status run(const options *opts, rankd_error *error) {
+    rankd_client *client;
+    rankd_status status = command_connect(opts, &client, error);
+    if (status)
+        return status;
+    status = opts->given & OPTION(ENGINE) ? time_engine(client, opts, opts->engine, error)
+                                          : time_every_engine(client, opts, error);
+    if (!status)
+        puts("Times are whole calls on shared memory. Every answer was checked.");
+    rankd_close(client);
+    return status;
+}
+
+const command bench_command = {
+    .name = "bench",
+    .synopsis = " [--engine ENGINE] [--keys N]",
+    .summary = "Measures top-k latency and sort throughput on each engine, and checks the answers.",
+    .accepts = OPTION(ENGINE) | OPTION(KEYS),
+    .check = check,
+    .run = run,
+};

@@ -1,0 +1,28 @@
+/* A rankctl command, and how it reaches the daemon. */
+#ifndef RK_CLI_COMMAND_H
+#define RK_CLI_COMMAND_H
+
+#include "client/cli/options.h"
+
+#include <rankd.h>
+
+typedef struct command {
+    const char *name;
+    const char *synopsis; /* what follows the name */
+    const char *summary;
+    bool takes_input;
+    option_set accepts; /* besides OPTIONS_GLOBAL */
+    /* Optional. Finds mistakes of usage, before any file or the daemon is touched. */
+    rankd_status (*check)(const options *opts, rankd_error *error);
+    rankd_status (*run)(const options *opts, rankd_error *error);
+} command;
+
+extern const command sort_command, topk_command, info_command, bench_command;
+
+/* If no daemon answers, the error says how to start one. */
+rankd_status command_connect(const options *opts, rankd_client **client, rankd_error *error);
+
+/* --engine and --timeout, for one request. */
+rankd_options command_request_options(const options *opts);
+
+#endif

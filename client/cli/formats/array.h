@@ -1,0 +1,28 @@
+/* An N-dimensional array in C order, seen as rows along its last axis. */
+#ifndef RK_CLI_ARRAY_H
+#define RK_CLI_ARRAY_H
+
+#include <rankd_types.h>
+
+enum { ARRAY_MAX_AXES = 64 }; /* NumPy's limit */
+
+typedef struct array {
+    rankd_dtype dtype;
+    unsigned axes; /* with none, it is one row of one element */
+    uint64_t dims[ARRAY_MAX_AXES];
+    void *data; /* borrowed; NULL while only the shape is known */
+} array;
+
+/* These saturate at RK_SIZE_OVERFLOW. */
+uint64_t array_rows(const array *a);
+uint64_t array_length(const array *a); /* of one row */
+uint64_t array_count(const array *a);
+uint64_t array_bytes(const array *a);
+
+/* The element at a position in C order. */
+void *array_at(const array *a, uint64_t position);
+
+/* A shape with the same rows, each `length` long, and no data yet. */
+array array_like(const array *a, rankd_dtype dtype, uint64_t length);
+
+#endif

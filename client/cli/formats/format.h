@@ -1,0 +1,26 @@
+/* Which format a file has, and writing an array in any of them. */
+#ifndef RK_CLI_FORMAT_H
+#define RK_CLI_FORMAT_H
+
+#include "client/cli/formats/array.h"
+#include "client/cli/formats/span.h"
+
+#include <stdio.h>
+
+typedef enum file_format { FORMAT_UNSET, FORMAT_NPY, FORMAT_RAW, FORMAT_TEXT } file_format;
+
+/* What the extension says, or FORMAT_UNSET. */
+file_format format_of_path(const char *path);
+
+/* Decides from an input's name, its first bytes and whether --dtype was given. */
+rankd_status format_detect(const char *path, span head, bool typed, file_format *format,
+                           rankd_error *error);
+
+/* The shape of a raw file. */
+rankd_status format_raw_shape(uint64_t file_bytes, rankd_dtype dtype, array *shape,
+                              rankd_error *error);
+
+/* `path` only chooses what separates the columns of text. Failures show in ferror(). */
+void format_write(FILE *file, file_format format, const char *path, const array *a);
+
+#endif

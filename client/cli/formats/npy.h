@@ -1,0 +1,33 @@
+/* NumPy's .npy files: versions 1 to 3, in either byte order and either axis order. */
+#ifndef RK_CLI_NPY_H
+#define RK_CLI_NPY_H
+
+#include "client/cli/formats/array.h"
+#include "client/cli/formats/span.h"
+
+#include <stdio.h>
+
+#define NPY_MAGIC "\x93NUMPY"
+
+enum { NPY_MAX_HEADER_BYTES = 1 << 17 };
+
+typedef struct npy_header {
+    array shape;
+    size_t data_offset;
+    bool big_endian;
+    bool fortran_order; /* and with several axes, so that it matters */
+} npy_header;
+
+/* `head` is the whole file, or at least its first NPY_MAX_HEADER_BYTES. `dtype`, if set, must be
+ * the file's. Succeeds only if the data is exactly as long as the shape says. */
+rankd_status npy_parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_header *header,
+                       rankd_error *error);
+
+/* Fills `keys` from the same elements in Fortran order. */
+void npy_from_fortran(const array *keys, const void *stored);
+void npy_swap_bytes(const array *keys);
+
+/* Writes version 1, little-endian and in C order. Failures show in ferror(). */
+void npy_write(FILE *file, const array *a);
+
+#endif

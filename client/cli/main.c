@@ -1,0 +1,84 @@
+/* rankctl: finds the command, checks how it was called, and runs it. */
+#include "client/cli/command.h"
+#include "proto/error.h"
+#include "proto/size.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { EXIT_USAGE = 2 };
+
+static const command *const commands[] = {&sort_command, &topk_command, &info_command,
+                                          &bench_command};
+
+static const command *find_command(const options *opts) {
+    for (size_t i = 0; opts->operand_count && i < RK_COUNT(commands); i++)
+        if (strcmp(opts->operands[0], commands[i]->name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+static void print_overview(void) {
+    puts("Usage: rankctl COMMAND [OPTION]...\n\nCommands:");
+    for (size_t i = 0; i < RK_COUNT(commands); i++)
+        printf("  %s%s\n      %s\n", commands[i]->name, commands[i]->synopsis,
+               commands[i]->summary);
+    puts("\nOptions (rankctl COMMAND --help lists each command's own):");
+    options_print_help(OPTIONS_GLOBAL);
+}
+
+static void print_help(const command *cmd) {
+    printf("Usage: rankctl %s%s\n%s\n", cmd->name, cmd->synopsis, cmd->summary);
+    if (cmd->takes_input)
+        puts("Files are .npy, raw binary, or text with one number a line. - is stdin or stdout.");
+    puts("\nOptions:");
+    options_print_help(cmd->accepts | OPTIONS_GLOBAL);
+}
+
+static rankd_status check_usage(const command *cmd, const options *opts, rankd_error *error) {
+    if (!opts->operand_count)
+        return rk_invalid(error, "no command is given");
+    if (!cmd)
+        return rk_invalid(error, "there is no command \"%s\"", opts->operands[0]);
+    int expected = cmd->takes_input ? 2 : 1;
+    if (opts->operand_count < expected)
+        return rk_invalid(error, "%s needs an input file, or - for stdin", cmd->name);
+    if (opts->operand_count > expected)
+        return rk_invalid(error, "\"%s\" is one argument too many%s", opts->operands[expected],
+                          cmd->takes_input ? "; name an output with -o" : "");
+    if (options_restrict(opts, cmd->accepts | OPTIONS_GLOBAL, cmd->name, error))
+        return RANKD_INVALID_ARGUMENT;
+    return cmd->check ? cmd->check(opts, error) : RANKD_OK;
+}
+
+static int usage_failure(const command *cmd, const rankd_error *error) {
+    fprintf(stderr, "rankctl: %s\nSee rankctl %s%s--help.\n", error->message, cmd ? cmd->name : "",
+            cmd ? " " : "");
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+    options opts;
+    rankd_error error;
+    if (options_parse(argc, argv, &opts, &error))
+        return usage_failure(NULL, &error);
+
+    const command *cmd = find_command(&opts);
+    rankd_status status = RANKD_OK;
+    if (opts.given & OPTION(VERSION))
+        printf("rankctl %s\n", rankd_version());
+    else if ((opts.given & OPTION(HELP)) && cmd)
+        print_help(cmd);
+    else if (opts.given & OPTION(HELP))
+        print_overview();
+    else if (check_usage(cmd, &opts, &error))
+        return usage_failure(cmd, &error);
+    else
+        status = cmd->run(&opts, &error);
+
+    if (!status && (fflush(stdout) || ferror(stdout)))
+        status = rk_fail(&error, RANKD_INTERNAL, "cannot write stdout: %s", strerror(errno));
+    if (status)
+        fprintf(stderr, "rankctl: %s\n", error.message);
+    return status ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,229 @@
+/* rankctl's options: one table from which they are parsed and described. */
+#include "client/cli/options.h"
+
+#include "client/cli/formats/number.h"
+#include "proto/error.h"
+#include "proto/size.h"
+
+#include <getopt.h>
+#include <math.h>
+
+/* The words that an option takes, each at the index of the enumerator that it stands for. */
+enum { MAX_CHOICES = 16, CHOICES_TEXT_BYTES = 128 };
+typedef const char *const choices[MAX_CHOICES];
+
+static choices dtypes = {
+#define X(name, code, spelling, bytes) [code] = (spelling),
+    RANKD_DTYPE_TABLE(X)
+#undef X
+};
+static choices formats = {[FORMAT_NPY] = "npy", "raw", "text"};
+static choices engines = {[RANKD_ENGINE_AUTO] = "auto", "cuda", "cpu"};
+static choices determinisms = {
+    [RANKD_DETERMINISM_GPU_TO_GPU] = "gpu_to_gpu", "run_to_run", "not_guaranteed"};
+static choices tie_breaks = {[RANKD_TIE_BREAK_PREFER_SMALLER_INDEX] = "prefer_smaller_index",
+                             "prefer_larger_index",
+                             "unspecified"};
+static choices orderings = {[RANKD_ORDERING_STABLE_SORTED] = "stable_sorted", "sorted", "unsorted"};
+
+typedef enum value_kind {
+    VALUE_NONE,
+    VALUE_TEXT,
+    VALUE_COUNT,
+    VALUE_TIME,
+    VALUE_CHOICE
+} value_kind;
+
+typedef struct option_row {
+    const char *name;
+    const char *help;
+    const char *placeholder;
+    size_t field; /* its offset in `options` */
+    const char *const *choices;
+    value_kind kind;
+    char letter;
+} option_row;
+
+#define VALUE(how, shown, member) \
+    .kind = VALUE_##how, .placeholder = (shown), .field = offsetof(options, member)
+#define CHOICE(shown, member, words) VALUE(CHOICE, shown, member), .choices = (words)
+
+static const option_row table[OPTION_COUNT] = {
+    [OPTION_K] = {"k", "how many to take from each row", VALUE(COUNT, "K", k), .letter = 'k'},
+    [OPTION_SMALLEST] = {"smallest", .help = "take the smallest keys, not the largest"},
+    [OPTION_DESCENDING] = {"descending", .help = "put the largest key first"},
+    [OPTION_OUTPUT] = {"output", "write the keys here, instead of printing the result",
+                       VALUE(TEXT, "FILE", output), .letter = 'o'},
+    [OPTION_INDICES] = {"indices", "write where in its row each key was, from 0, as i64",
+                        VALUE(TEXT, "FILE", indices)},
+    [OPTION_DETERMINISM] = {"determinism", "when the winners are the same; give with --tie-break",
+                            CHOICE("WORD", determinism, determinisms)},
+    [OPTION_TIE_BREAK] = {"tie-break", "which keys win a tie; give with --determinism",
+                          CHOICE("WORD", tie_break, tie_breaks)},
+    [OPTION_ORDERING] = {"ordering", "how the winners are arranged",
+                         CHOICE("WORD", ordering, orderings)},
+    [OPTION_DTYPE] = {"dtype", "the keys' type; raw input needs it", CHOICE("TYPE", dtype, dtypes)},
+    [OPTION_FORMAT] = {"format", "the input's format; by default from its content and name",
+                       CHOICE("FORMAT", format, formats)},
+    [OPTION_OUTPUT_FORMAT] = {"output-format", "by default from each name, or else the input's",
+                              CHOICE("FORMAT", output_format, formats)},
+    [OPTION_KEYS] = {"keys", "how many keys to sort; by default 2^24", VALUE(COUNT, "N", keys)},
+    [OPTION_ENGINE] = {"engine", "which engine does the work", CHOICE("ENGINE", engine, engines)},
+    [OPTION_ADDRESS] = {"address", "the daemon's, as unix:PATH; by default $RANKD_ADDRESS",
+                        VALUE(TEXT, "ADDRESS", address)},
+    [OPTION_TIMEOUT] = {"timeout", "for connecting and for each request, such as 2.5, 30s or 50ms",
+                        VALUE(TIME, "TIME", timeout_us)},
+    [OPTION_HELP] = {"help", "show this help", .letter = 'h'},
+    [OPTION_VERSION] = {"version", .help = "show rankctl's version"},
+};
+
+const char *options_engine_name(rankd_engine engine) {
+    return (size_t)engine < MAX_CHOICES && engines[engine] ? engines[engine] : "unknown";
+}
+
+static const char *dashes(const option_row *row) {
+    return row->name[1] ? "--" : "-";
+}
+
+static const char *list_choices(const option_row *row, char text[CHOICES_TEXT_BYTES]) {
+    char *end = text;
+    for (size_t i = 0; i < MAX_CHOICES; i++)
+        if (row->choices[i])
+            end += sprintf(end, "%s%s", end == text ? "" : ", ", row->choices[i]);
+    return text;
+}
+
+static bool parse_choice(const option_row *row, const char *text, unsigned *value) {
+    for (*value = 0; *value < MAX_CHOICES; ++*value)
+        if (row->choices[*value] && strcmp(text, row->choices[*value]) == 0)
+            return true;
+    return false;
+}
+
+static bool parse_count(const char *text, uint64_t *count) {
+    number n;
+    return number_scan(span_of(text), &n) && number_store(&n, RANKD_U64, count);
+}
+
+static bool parse_time(const char *text, uint64_t *time_us) {
+    static const struct {
+        const char *name;
+        double us;
+    } units[] = {{"", 1e6}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"m", 6e7}, {"h", 3.6e9}};
+    span unit = span_of(text);
+    number n;
+    double amount;
+    if (!number_scan(span_take_while(&unit, SPAN_DIGITS "."), &n) ||
+        !number_store(&n, RANKD_F64, &amount) || amount <= 0)
+        return false;
+    for (size_t i = 0; i < RK_COUNT(units); i++)
+        if (span_is(unit, units[i].name)) {
+            *time_us = (uint64_t)fmin(ceil(amount * units[i].us), 0x1p53);
+            return true;
+        }
+    return false;
+}
+
+static rankd_status store(const option_row *row, const char *text, options *parsed,
+                          rankd_error *error) {
+    void *field = (char *)parsed + row->field;
+    char words[CHOICES_TEXT_BYTES];
+    const char *expected = NULL;
+    switch (row->kind) {
+    case VALUE_NONE:
+        break;
+    case VALUE_TEXT:
+        *(const char **)field = text;
+        expected = *text ? NULL : "a name";
+        break;
+    case VALUE_COUNT:
+        expected = parse_count(text, field) ? NULL : "a whole number, 0 or more";
+        break;
+    case VALUE_TIME:
+        expected = parse_time(text, field) ? NULL : "seconds above 0, or a time such as 50ms or 2m";
+        break;
+    case VALUE_CHOICE:
+        expected = parse_choice(row, text, field) ? NULL : list_choices(row, words);
+        break;
+    }
+    if (expected)
+        return rk_invalid(error, "%s%s is \"%s\"; give %s%s", dashes(row), row->name, text,
+                          row->choices ? "one of " : "", expected);
+    return RANKD_OK;
+}
+
+/* What getopt_long() returns for an option. */
+static int code_of(option_id id) {
+    return table[id].letter ? table[id].letter : 256 + (int)id;
+}
+
+static option_id id_of(int code) {
+    option_id id = 0;
+    while (id < OPTION_COUNT && code_of(id) != code)
+        id++;
+    return id;
+}
+
+static rankd_status refuse(const char *argument, rankd_error *error) {
+    option_id id = id_of(optopt);
+    if (id < OPTION_COUNT)
+        return rk_invalid(error, "%s%s %s", dashes(&table[id]), table[id].name,
+                          table[id].kind ? "needs a value" : "takes no value");
+    if (optopt)
+        return rk_invalid(error, "there is no option -%c", optopt);
+    return rk_invalid(error, "there is no option %s", argument);
+}
+
+rankd_status options_parse(int argc, char **argv, options *parsed, rankd_error *error) {
+    /* The contract's spelling works too. */
+    struct option names[OPTION_COUNT + 2] = {
+        [OPTION_COUNT] = {"tie_break", required_argument, NULL, code_of(OPTION_TIE_BREAK)}};
+    char letters[2 * OPTION_COUNT + 1] = "", *end = letters;
+    for (option_id id = 0; id < OPTION_COUNT; id++) {
+        const option_row *row = &table[id];
+        names[id] = (struct option){row->name, row->kind ? required_argument : no_argument, NULL,
+                                    code_of(id)};
+        if (row->letter)
+            end += sprintf(end, "%c%s", row->letter, row->kind ? ":" : "");
+    }
+
+    *parsed = (options){0};
+    opterr = 0;
+    for (int code; (code = getopt_long(argc, argv, letters, names, NULL)) != -1;) {
+        option_id id = id_of(code);
+        if (id == OPTION_COUNT)
+            return refuse(argv[optind - 1], error);
+        if (store(&table[id], optarg, parsed, error))
+            return RANKD_INVALID_ARGUMENT;
+        parsed->given |= (option_set)1 << id;
+    }
+    parsed->operands = argv + optind;
+    parsed->operand_count = argc - optind;
+    return RANKD_OK;
+}
+
+rankd_status options_restrict(const options *parsed, option_set allowed, const char *command,
+                              rankd_error *error) {
+    option_set stray = parsed->given & ~allowed;
+    if (!stray)
+        return RANKD_OK;
+    const option_row *row = &table[__builtin_ctzll(stray)];
+    return rk_invalid(error, "%s does not take %s%s", command, dashes(row), row->name);
+}
+
+void options_print_help(option_set shown) {
+    enum { HELP_COLUMN = 26 };
+    for (option_id id = 0; id < OPTION_COUNT; id++) {
+        const option_row *row = &table[id];
+        if (!(shown >> id & 1))
+            continue;
+        int column = printf("  ");
+        if (row->letter && row->name[1])
+            column += printf("-%c, ", row->letter);
+        column += printf("%s%s %s", dashes(row), row->name, row->kind ? row->placeholder : "");
+        printf("%*s%s\n", HELP_COLUMN - column, "", row->help);
+        char words[CHOICES_TEXT_BYTES];
+        if (row->choices)
+            printf("%*s(%s)\n", HELP_COLUMN, "", list_choices(row, words));
+    }
+}

@@ -1,0 +1,60 @@
+/* rankctl's options: one table from which they are parsed and described. */
+#ifndef RK_CLI_OPTIONS_H
+#define RK_CLI_OPTIONS_H
+
+#include "client/cli/formats/format.h"
+
+typedef enum option_id {
+    OPTION_K,
+    OPTION_SMALLEST,
+    OPTION_DESCENDING,
+    OPTION_OUTPUT,
+    OPTION_INDICES,
+    OPTION_DETERMINISM,
+    OPTION_TIE_BREAK,
+    OPTION_ORDERING,
+    OPTION_DTYPE,
+    OPTION_FORMAT,
+    OPTION_OUTPUT_FORMAT,
+    OPTION_KEYS,
+    OPTION_ENGINE,
+    OPTION_ADDRESS,
+    OPTION_TIMEOUT,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_COUNT
+} option_id;
+
+typedef uint64_t option_set;
+
+#define OPTION(name) ((option_set)1 << OPTION_##name)
+#define OPTIONS_GLOBAL (OPTION(ADDRESS) | OPTION(TIMEOUT) | OPTION(HELP) | OPTION(VERSION))
+
+/* A field is zero if its option was not given. The strings are those of argv. */
+typedef struct options {
+    option_set given;
+    char **operands; /* the command, then its files */
+    int operand_count;
+    const char *address, *output, *indices;
+    uint64_t k, keys, timeout_us;
+    rankd_dtype dtype;
+    file_format format, output_format;
+    rankd_engine engine;
+    rankd_determinism determinism;
+    rankd_tie_break tie_break;
+    rankd_ordering ordering;
+} options;
+
+/* Options may stand before or after the operands. Reorders argv. */
+rankd_status options_parse(int argc, char **argv, options *parsed, rankd_error *error);
+
+/* Refuses any option that `command` does not take. */
+rankd_status options_restrict(const options *parsed, option_set allowed, const char *command,
+                              rankd_error *error);
+
+void options_print_help(option_set shown);
+
+/* "cuda" or "cpu", as --engine spells it. */
+const char *options_engine_name(rankd_engine engine);
+
+#endif

@@ -1,0 +1,292 @@
+"""The real rankctl against a real daemon, compared with NumPy's files and answers.
+
+RANKD_BIN names the folder that holds the programs.
+"""
+
+import contextlib
+import io
+import os
+import pty
+import resource
+import signal
+import subprocess
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+BIN = Path(os.environ["RANKD_BIN"]).resolve()
+SEED = int(os.environ.get("RANKD_TEST_SEED", "1"), 0)
+CODES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
+
+
+def setUpModule():
+    print(f"RANKD_TEST_SEED={SEED}")
+    folder = tempfile.TemporaryDirectory(dir="/tmp")
+    unittest.addModuleCleanup(folder.cleanup)
+    address = os.environ["RANKD_ADDRESS"] = f"unix:{folder.name}/rankd.sock"
+    log = Path(folder.name, "log")
+    with log.open("w") as stderr:
+        daemon = subprocess.Popen([BIN / "rankd", "--listen", address], stderr=stderr)
+
+    def stop():
+        daemon.terminate()
+        assert daemon.wait() == 0, log.read_text()
+
+    unittest.addModuleCleanup(stop)
+    while "rankd: ready" not in log.read_text():
+        assert daemon.poll() is None, log.read_text()
+        time.sleep(0.01)
+
+
+def stable_order(x, descending=False):
+    if not descending:
+        return np.argsort(x, kind="stable")
+    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+
+
+def npy_bytes(x, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, x, version)
+    return file.getvalue()
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(folder.name)
+        self.random = np.random.default_rng(SEED)
+
+    def keys(self, code, shape):
+        """Random bits, so with NaNs among the floats, and few enough of them to tie."""
+        pool = np.frombuffer(self.random.bytes(200 * np.dtype(code).itemsize), code)
+        return self.random.choice(pool, shape)
+
+    def rankctl(self, line, stdin=b"", status=0, **popen):
+        command = [BIN / "rankctl", *line.split()]
+        done = subprocess.run(command, input=stdin, capture_output=True, timeout=120, **popen)
+        self.assertEqual(done.returncode, status, done.stderr)
+        self.assertNotRegex(done.stderr, rb"Sanitizer|runtime error")
+        return done
+
+    def refused(self, line, *parts, status=1, **options):
+        before = sorted(os.listdir())
+        done = self.rankctl(line, status=status, **options)
+        for part in parts:
+            self.assertIn(part, done.stderr.decode())
+        self.assertEqual(sorted(os.listdir()), before)
+
+    def assert_holds(self, path, expected):
+        found = np.load(path)
+        self.assertEqual((found.dtype, found.shape), (expected.dtype, expected.shape))
+        self.assertEqual(found.tobytes(), expected.tobytes())
+
+    def assert_ranked(self, line, x, order):
+        self.rankctl(f"{line} -o out.npy --indices order.npy")
+        self.assert_holds("order.npy", order)
+        self.assert_holds("out.npy", np.take_along_axis(x, order, -1))
+
+
+class Answers(Case):
+    def test_every_type_sorts_and_selects_like_numpy(self):
+        for code in CODES:
+            with self.subTest(code):
+                x = self.keys(code, (2, 3, 501))
+                np.save("x.npy", x)
+                up, down = stable_order(x), stable_order(x, descending=True)
+                self.assert_ranked("sort x.npy", x, up)
+                self.assert_ranked("sort x.npy --descending", x, down)
+                self.assert_ranked("topk x.npy -k 20", x, down[..., :20])
+                self.assert_ranked("topk x.npy -k 20 --smallest", x, up[..., :20])
+
+    def test_the_width_is_the_smaller_of_k_and_the_length(self):
+        x = self.keys("f4", (4, 7))
+        np.save("x.npy", x)
+        for k in (0, 7, 10**15):
+            self.assert_ranked(f"topk x.npy -k {k}", x, stable_order(x, descending=True)[:, :k])
+
+    def test_requirements_reach_the_daemon(self):
+        for flags, expected in [
+            ("", b"1\n0\n2\n"),
+            ("--determinism gpu_to_gpu --tie-break prefer_larger_index", b"1\n2\n3\n"),
+        ]:
+            done = self.rankctl(f"topk - -k 3 --indices - {flags}", b"4\n9\n4\n4\n1\n")
+            self.assertEqual(done.stdout, expected)
+
+    def test_without_an_output_the_result_is_printed(self):
+        np.save("x.npy", np.array([[1.5, -2, 7], [3, 3, 0]]))
+        self.assertEqual(self.rankctl("sort x.npy").stdout, b"-2.0 1.5 7.0\n0.0 3.0 3.0\n")
+        table = self.rankctl("topk x.npy -k 1").stdout
+        self.assertEqual(table, b"row  index  value\n  0      2  7.0\n  1      0  3.0\n")
+
+    def test_only_a_terminal_gets_an_abridged_result(self):
+        np.save("x.npy", np.arange(1000))
+        self.assertEqual(len(self.rankctl("sort x.npy").stdout.splitlines()), 1000)
+        ours, theirs = pty.openpty()
+        subprocess.run([BIN / "rankctl", "sort", "x.npy"], stdout=theirs, check=True, timeout=120)
+        os.close(theirs)
+        shown = b""
+        with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+            while chunk := terminal.read(4096):
+                shown += chunk
+        self.assertRegex(shown, rb"^0\r\n(\d\r\n){9}\.\.\. 980 more lines.*\n(99\d\r\n){10}$")
+
+
+class Formats(Case):
+    def test_every_npy_version_byte_order_and_axis_order_is_read(self):
+        x = self.keys("f8", (3, 4, 5))
+        for version in [(1, 0), (2, 0), (3, 0)]:
+            for stored in [x, x.astype(">f8"), np.asfortranarray(x), x.astype(">f8", order="F")]:
+                Path("x.npy").write_bytes(npy_bytes(stored, version))
+                self.assert_ranked("sort x.npy", x, stable_order(x))
+
+    def test_empty_arrays_and_scalars_keep_their_shape(self):
+        for shape in [(), (0,), (0, 5), (5, 0), (2**40, 0)]:
+            with self.subTest(shape):
+                x = np.full(shape, 7, "i4")
+                np.save("x.npy", x)
+                for command in ("sort", "topk -k 9"):
+                    self.rankctl(f"{command} x.npy -o out.npy --indices order.npy")
+                    self.assert_holds("out.npy", x)
+                    self.assert_holds("order.npy", np.zeros(shape, "i8"))
+
+    def test_files_without_plain_numbers_are_refused_by_name(self):
+        for x, cause in [
+            (np.array([1, "a"], object), "Python objects"),
+            (np.zeros(2, [("a", "f4"), ("b", "i4")]), "structured"),
+            (np.zeros(2, complex), "complex"),
+            (np.array(["a"]), "strings"),
+        ]:
+            np.save("x.npy", x)
+            self.refused("sort x.npy -o out.npy", "x.npy", cause)
+        np.savez("x.npz", np.arange(3))
+        self.refused("sort x.npz", "zip archive")
+        self.refused("sort -", "stdin", "truncated", stdin=npy_bytes(np.arange(9))[:-1])
+        self.refused("sort - --dtype f32", "holds i64", stdin=npy_bytes(np.arange(9)))
+        self.refused("sort absent.npy", "absent.npy: No such file")
+        self.refused("sort .", "Is a directory")
+
+    def test_raw_keys_need_a_type_that_divides_the_size(self):
+        x = self.keys("u4", 100_001)
+        x.tofile("x.bin")
+        self.rankctl("sort x.bin --dtype u32 -o out.bin")
+        self.assertEqual(Path("out.bin").read_bytes(), np.sort(x).tobytes())
+        self.refused("sort x.bin", "--dtype")
+        self.refused("sort x.bin --dtype u64", "400004 bytes")
+
+    def test_bf16_goes_between_text_and_npy(self):
+        self.rankctl("sort - --dtype bf16 -o x.npy", b"3.14\n-1\n")
+        self.assertEqual(np.load("x.npy").view("u2").tolist(), [0xBF80, 0x4049])
+        self.assertEqual(self.rankctl("sort x.npy --dtype bf16").stdout, b"-1.0\n3.14\n")
+
+    def test_a_pipe_keeps_its_format_unless_told_otherwise(self):
+        x = self.keys("i2", 100_000)
+        self.assertEqual(self.rankctl("sort - -o -", npy_bytes(x)).stdout, npy_bytes(np.sort(x)))
+        done = self.rankctl("sort - -o - --dtype u8 --format raw --output-format text", b"21")
+        self.assertEqual(done.stdout, b"49\n50\n")
+
+    def test_floats_are_written_with_the_digits_that_numpy_picks(self):
+        for code in ("f2", "f4", "f8"):
+            kind = np.finfo(code)
+            powers = np.ldexp(1.0, np.arange(kind.minexp - kind.nmant, kind.maxexp)).astype(code)
+            x = np.concatenate([np.frombuffer(self.random.bytes(40_000), code), powers])
+            x = np.unique(x[np.isfinite(x)])
+            lines = self.rankctl("sort -", npy_bytes(x)).stdout.split()
+            expected = [repr(float(np.format_float_scientific(key))).encode() for key in x]
+            self.assertEqual(lines, expected)
+
+    def test_text_from_numpy_and_spreadsheets_is_read_exactly(self):
+        x = self.random.normal(size=1000)
+        np.savetxt("x.txt", x, header="scores")
+        self.assert_ranked("sort x.txt", x, stable_order(x))
+        done = self.rankctl("sort -", b'\xef\xbb\xbfid\r\n"9007199254740993",\r\n\r\n-1')
+        self.assertEqual(done.stdout, b"-1\n9007199254740993\n")
+        self.assertIn(b"skipped line 1 as a header", done.stderr)
+        self.refused("sort - -o out.txt", 'line 2: "1,5"', stdin=b"1\n1,5\n")
+
+    def test_rows_are_written_as_csv(self):
+        self.rankctl("sort - -o out.csv", npy_bytes(np.array([[2, 1], [4, 3]])))
+        self.assertEqual(Path("out.csv").read_text(), "1,2\n3,4\n")
+
+
+class Outputs(Case):
+    def test_the_output_may_be_the_input_and_keeps_its_mode_and_links(self):
+        Path("x.txt").write_text("2\n1\n")
+        Path("x.txt").chmod(0o640)
+        Path("link").symlink_to("x.txt")
+        self.rankctl("sort link -o link")
+        self.assertEqual(Path("x.txt").read_text(), "1\n2\n")
+        self.assertEqual(Path("x.txt").stat().st_mode & 0o777, 0o640)
+        self.assertEqual(sorted(os.listdir()), ["link", "x.txt"])
+
+    def test_a_failed_write_changes_no_file(self):
+        def limit_files():  # the keys fit in their region, but not as text
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+        Path("out.npy").write_text("before")
+        np.save("x.npy", np.full(10_000, -1.2345678e-30, "f4"))
+        self.refused("sort x.npy -o out.txt", "out.txt: File too large", preexec_fn=limit_files)
+        self.refused("sort x.npy -o out.npy --indices /dev/full", "No space left")
+        self.refused("sort x.npy -o out.npy --indices absent/order.npy", "absent/order.npy")
+        self.refused("sort x.npy -o out.npy --indices ./out.npy", "both lead to")
+        self.assertEqual(Path("out.npy").read_text(), "before")
+
+    def test_a_signal_leaves_no_file(self):
+        np.save("x.npy", np.arange(100_000))
+        command = [BIN / "rankctl", "sort", "x.npy", "-o", "out.npy", "--indices", "-"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as rankctl:
+            rankctl.stdout.read(1)  # the keys are written, and the indices do not fit in the pipe
+            rankctl.terminate()
+            self.assertEqual(rankctl.wait(), -signal.SIGTERM)
+        self.assertEqual(os.listdir(), ["x.npy"])
+
+
+class Commands(Case):
+    def test_mistakes_of_usage_exit_with_2_and_are_named(self):
+        for line, cause in [
+            ("", "no command"),
+            ("shuffle", '"shuffle"'),
+            ("sort", "needs an input"),
+            ("sort a b", "-o"),
+            ("sort a --smallest", "sort does not take --smallest"),
+            ("sort a --fast", "no option --fast"),
+            ("sort a --dtype float", "u8, i8"),
+            ("sort a --timeout soon", '"soon"'),
+            ("topk a", "-k 10"),
+            ("topk a -k", "-k needs a value"),
+            ("topk a -k -1", '"-1"'),
+            ("topk a -k 1 --tie_break unspecified", "determinism is not given"),
+        ]:
+            self.refused(line, cause, status=2)
+
+    def test_help_and_version_need_no_daemon(self):
+        self.assertIn(b"bench", self.rankctl("--address unix:absent --help").stdout)
+        self.assertIn(b"prefer_larger_index", self.rankctl("topk --help").stdout)
+        self.assertRegex(self.rankctl("--version").stdout, rb"^rankctl \d+\.\d+\.\d+\n$")
+
+    def test_without_a_daemon_it_says_how_to_start_one(self):
+        self.refused("--address unix:absent sort - -o out.txt", "absent", "rankd --listen")
+
+    def test_info_shows_a_gpu_or_says_why_there_is_none(self):
+        shown = self.rankctl("info --timeout 60s").stdout.decode()
+        self.assertRegex(shown, r"\d  cpu ")
+        self.assertRegex(shown, r"\d  cuda |No GPU: \w")
+        if "No GPU" in shown:
+            self.refused("sort - --engine cuda", "GPU", stdin=b"1\n")
+
+    def test_bench_measures_both_operations(self):
+        shown = self.rankctl("bench --engine cpu --keys 1e5").stdout.decode()
+        self.assertRegex(shown, r"cpu +top 50 of 128256 f32: median \d")
+        self.assertRegex(shown, r"cpu +sort 100000 u32: median \d")
+
+    def test_the_c_example_prints_the_three_best(self):
+        shown = subprocess.check_output([BIN / "example_topk"], timeout=120)
+        self.assertEqual(shown, b"scores[3] = 9\nscores[1] = 2.25\nscores[4] = 2.25\n")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,124 @@
+/* Text files, as people save them. */
+#include "client/cli/formats/text.h"
+
+#include "proto/size.h"
+#include "tests/support/runner.h"
+
+typedef struct parsed {
+    text_summary summary;
+    int64_t keys[8];
+    rankd_error error;
+} parsed;
+
+static rankd_status parse(const char *text, rankd_dtype dtype, parsed *result) {
+    *result = (parsed){0};
+    rankd_status status = text_scan(span_of(text), dtype, &result->summary, &result->error);
+    if (status)
+        return status;
+    ck_assert_uint_le(array_count(&result->summary.shape), RK_COUNT(result->keys));
+    result->summary.shape.data = result->keys;
+    return text_parse(span_of(text), &result->summary.shape, &result->error);
+}
+
+static const struct {
+    const char *text;
+    uint64_t header_line;
+} same_keys[] = {
+    {"3\n-1\n20\n", 0},
+    {"3\r\n-1\r\n20\r\n", 0},
+    {"3\r-1\r20\r", 0},
+    {"3\n-1\n20", 0},
+    {"\xef\xbb\xbf+3\n-1\n\xef\xbb\xbf+20\n", 0},
+    {"\n\n  3  \n\t-1\t\n \n020\n\n\n", 0},
+    {"# scores\n3 # the first\n  # none here\n-1#\n20\n", 0},
+    {"\"3\"\n'-1'\n \" 20 \" ,\n", 0},
+    {"3,\n-1;;\n,,\n20, \n", 0},
+    {"score\n3\n-1\n20\n", 1},
+    {"# made today\r\n\r\n\"p99 (ms)\",\r\n3\r\n-1\r\n20\r\n", 3},
+    {"\xe5\x88\x86\n3\n-1\n20\n", 1},
+};
+
+START_TEST(the_way_a_file_was_saved_does_not_change_its_keys) {
+    parsed result;
+    ck_assert_msg(!parse(same_keys[_i].text, 0, &result), "%s", result.error.message);
+    ck_assert_int_eq(result.summary.shape.dtype, RANKD_I64);
+    ck_assert_uint_eq(array_count(&result.summary.shape), 3);
+    ck_assert_uint_eq(result.summary.header_line, same_keys[_i].header_line);
+    ck_assert_mem_eq(result.keys, ((int64_t[]){3, -1, 20}), 3 * sizeof(int64_t));
+}
+END_TEST
+
+static const struct {
+    const char *text;
+    rankd_dtype dtype;
+    uint64_t first_bits;
+} inferences[] = {
+    {"", RANKD_I64, 0},
+    {"9007199254740993\n-1\n", RANKD_I64, 9007199254740993},
+    {"18446744073709551615\n0\n", RANKD_U64, UINT64_MAX},
+    {"1\n2.5\n", RANKD_F64, 0x3ff0000000000000},
+    {"1\n1e3\n", RANKD_F64, 0x3ff0000000000000},
+    {"inf\n1\n", RANKD_F64, 0x7ff0000000000000},
+    {"9223372036854775808\n-1\n", RANKD_F64, 0x43e0000000000000},
+};
+
+START_TEST(the_type_is_the_first_that_keeps_integers_exact) {
+    parsed result;
+    ck_assert_int_eq(parse(inferences[_i].text, 0, &result), RANKD_OK);
+    ck_assert_int_eq(result.summary.shape.dtype, inferences[_i].dtype);
+    ck_assert_uint_eq((uint64_t)result.keys[0], inferences[_i].first_bits);
+}
+END_TEST
+
+START_TEST(dtype_f64_allows_integers_to_be_rounded) {
+    parsed result;
+    ck_assert_int_eq(parse("9007199254740993\n0.5\n", RANKD_F64, &result), RANKD_OK);
+    ck_assert_int_eq(result.keys[0], 0x4340000000000000);
+}
+END_TEST
+
+static const struct {
+    const char *text;
+    rankd_dtype dtype;
+    const char *place, *fix;
+} refusals[] = {
+    {"1\r\n\r\n1,234\r\n", 0, "line 3: \"1,234\"", "decimal comma"},
+    {"\"1\",\"2\"\n", 0, "line 1", "several columns"},
+    {",5\n", 0, "line 1: \",5\"", "decimal comma"},
+    {"1 234\n", 0, "line 1: \"1 234\"", "one number a line"},
+    {"$5\n6\n", 0, "line 1: \"$5\"", "write it like"},
+    {"0x10\n6\n", 0, "line 1: \"0x10\"", "write it like"},
+    {"1\nabc\n", 0, "line 2: \"abc\"", "#"},
+    {"title\nscore\n1\n", 0, "line 2: \"score\"", "#"},
+    {"hello\n", 0, "line 1: \"hello\"", "none follows"},
+    {"NA\n1\n", 0, "line 1: \"NA\"", "write nan"},
+    {"1\n#N/A\n2\n", 0, "line 2: \"#N/A\"", "write nan"},
+    {"1\n\"\"\n2\n", 0, "line 2: \"\"", "write nan"},
+    {"1\n\x01\x02\n", 0, "line 2 has", "--format raw"},
+    {"0.5\n9007199254740993\n", 0, "line 2: \"9007199254740993\"", "--dtype f64"},
+    {"-1\n18446744073709551615\n", 0, "line 2", "--dtype f64"},
+    {"18446744073709551617\n", 0, "line 1", "--dtype f64"},
+    {"1e999\n", 0, "line 1: \"1e999\"", "write inf"},
+    {"1\n300\n", RANKD_U8, "line 2: \"300\" does not fit in u8", "--dtype"},
+};
+
+START_TEST(a_doubtful_line_is_refused_with_its_number_value_and_fix) {
+    parsed result;
+    ck_assert_int_eq(parse(refusals[_i].text, refusals[_i].dtype, &result), RANKD_INVALID_ARGUMENT);
+    ck_assert_contains(result.error.message, refusals[_i].place);
+    ck_assert_contains(result.error.message, refusals[_i].fix);
+}
+END_TEST
+
+int main(void) {
+    Suite *suite = suite_create("text");
+    TCase *tests = test_case(suite, "text");
+    tcase_add_loop_test(tests, the_way_a_file_was_saved_does_not_change_its_keys, 0,
+                        RK_COUNT(same_keys));
+    tcase_add_loop_test(tests, the_type_is_the_first_that_keeps_integers_exact, 0,
+                        RK_COUNT(inferences));
+    tcase_add_test(tests, dtype_f64_allows_integers_to_be_rounded);
+    tcase_add_loop_test(tests, a_doubtful_line_is_refused_with_its_number_value_and_fix, 0,
+                        RK_COUNT(refusals));
+    return test_run(suite, CK_FORK_GETENV);
+}
