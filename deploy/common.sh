@@ -1,0 +1,77 @@
+# What the set-up scripts share: installing packages, finding CUDA and building.
+# Source it from the repository's root.
+# shellcheck shell=bash disable=SC2034
+
+build_dir=${RANKD_BUILD_DIR:-build}
+build_packages=(build-essential cmake ninja-build pkg-config libuv1-dev nanopb libnanopb-dev
+  protobuf-compiler python3-protobuf)
+test_packages=(check libsubunit-dev python3-numpy)
+
+# NVIDIA's installer does not put the toolkit on PATH.
+PATH=$PATH:/usr/local/cuda/bin
+
+step() {
+  printf '\n== %s\n' "$*"
+}
+
+die() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 1
+}
+
+have() {
+  command -v "$1" >/dev/null
+}
+
+# Installs those of the Debian or Ubuntu packages that are missing.
+install_packages() {
+  if ! have dpkg-query; then
+    echo "This is not Debian or Ubuntu, so it must already have the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Abbrev}' "$package" 2>/dev/null) == *[ih]i\ * ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  step "Installing ${missing[*]}"
+  if ((EUID != 0)); then
+    have sudo || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists that are here."
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
+}
+
+# install_python_tools FOLDER REQUIREMENT... makes a virtual environment that has them.
+install_python_tools() {
+  local folder=$1
+  shift
+  install_packages python3-venv
+  [[ -x $folder/bin/pip ]] || /usr/bin/python3 -m venv "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# configure FOLDER [CMAKE_OPTION]... uses CUDA wherever there is nvcc, unless an option says not to.
+configure() {
+  local folder=$1 cuda=OFF
+  shift
+  if have nvcc; then
+    cuda=ON
+  elif [[ -e /dev/nvidiactl ]]; then
+    echo "This machine has an NVIDIA GPU, but no nvcc on PATH or in /usr/local/cuda, so rankd will"
+    echo "serve from the CPU. To use the GPU, install the CUDA Toolkit and run this again."
+  fi
+  # As a variable, so that a folder made for another generator keeps it.
+  CMAKE_GENERATOR=Ninja cmake -S . -B "$folder" --log-level=NOTICE -DRANKD_CUDA=$cuda "$@"
+}
+
+# build FOLDER [CMAKE_OPTION]...
+build() {
+  step "Building in $1"
+  configure "$@"
+  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}
