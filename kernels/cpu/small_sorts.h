@@ -28,12 +28,25 @@ static void FOR_ITEM(sort_tiny)(ITEM *items, size_t count) {
 #define VECTOR FOR_ITEM(vector)
 typedef ITEM VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(ITEM)), may_alias));
 
+/* Loads fewer items than a vector holds. Going through memory would stall on store forwarding. */
+static VECTOR FOR_ITEM(load_few)(const ITEM *items, size_t count) {
+    static const ITEM lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    VECTOR loaded = {0};
+    for (size_t i = 0; i < count; i++)
+        loaded |= (VECTOR)(*(const VECTOR *)lane_numbers == (ITEM)i) & items[i];
+    return loaded;
+}
+
 /* An item's place is the number of lesser ones. */
 static void FOR_ITEM(sort_tiny)(ITEM *items, size_t count) {
     ITEM copy[TINY_ITEMS], places[TINY_ITEMS];
-    for (size_t first = 0; first < count; first += LANES) {
-        VECTOR these = {0}, lesser = {0};
-        memcpy(&these, items + first, rk_min(LANES, count - first) * sizeof(ITEM));
+    for (size_t done = 0; done < count; done += LANES) {
+        /* The last vector overlaps the one before it. */
+        size_t first = count < LANES ? 0 : rk_min(done, count - LANES);
+        VECTOR these =
+            count < LANES ? FOR_ITEM(load_few)(items, count) : *(VECTOR *)(items + first);
+        VECTOR lesser = {0};
+#pragma GCC unroll 4
         for (size_t other = 0; other < count; other++)
             lesser -= (VECTOR)(items[other] < these);
         *(VECTOR *)(copy + first) = these;

@@ -2,13 +2,20 @@
 
 For top-k, "numpy" is argpartition alone, which neither sorts the winners nor gathers their keys.
 The "floor" reads the keys once (max) for top-k, and copies them once for a sort.
+
+NumPy's AVX-512 sort and partition are several times slower than its AVX2 ones on some processors,
+so those two are timed both ways. The faster is recorded, with the route "no avx512" if need be.
 """
 
 import argparse
 import json
+import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +57,17 @@ def median_us(call: Callable[[], object]) -> float:
     return statistics.median(samples) * 1e6
 
 
-def record(table: str, shape: str, data: str, subject: str, call: Callable[[], object]) -> None:
-    fields = {"table": table, "shape": shape, "data": data, "subject": subject, "route": ""}
-    print(json.dumps({**fields, "us": round(median_us(call), 3)}), flush=True)
+def fastest_dispatch_us(call: Callable[[], object]) -> tuple[float, str]:
+    # NumPy reads this when it is imported, so it binds the new process and not this one.
+    os.environ["NPY_DISABLE_CPU_FEATURES"] = "X86_V4 AVX512_ICL AVX512_SPR"
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other:
+        without_avx512 = other.submit(median_us, call).result()
+    return min((median_us(call), ""), (without_avx512, "no avx512"))
+
+
+def record(table: str, shape: str, data: str, subject: str, us: float, route: str = "") -> None:
+    fields = {"table": table, "shape": shape, "data": data, "subject": subject, "route": route}
+    print(json.dumps({**fields, "us": round(us, 3)}), flush=True)
 
 
 def normal_keys(dtype: str, rows: int, length: int) -> Keys:
@@ -64,9 +79,11 @@ def normal_keys(dtype: str, rows: int, length: int) -> Keys:
 
 def time_topk(dtype: str, keys: Keys, k: int, data: str) -> None:
     shape = f"{dtype} {keys.shape[0]} x {keys.shape[1]}, k {k}"
-    record("cpu topk", shape, data, "numpy", lambda: np.argpartition(keys, -k))
+    record(
+        "cpu topk", shape, data, "numpy", *fastest_dispatch_us(partial(np.argpartition, keys, -k))
+    )
     if dtype != "f16":  # NumPy's max of halves is scalar code, so it is no floor
-        record("cpu topk", shape, data, "floor", keys.max)
+        record("cpu topk", shape, data, "floor", median_us(keys.max))
 
 
 def time_sort(dtype: str, keys: Keys, permutation: bool, data: str) -> None:
@@ -74,10 +91,10 @@ def time_sort(dtype: str, keys: Keys, permutation: bool, data: str) -> None:
     shape = f"{dtype} {keys.shape[0]} x {keys.shape[1]}, {detail}"
     copy = keys.copy()
     if permutation:
-        record("cpu sort", shape, data, "numpy", lambda: np.argsort(keys, kind="stable"))
+        record("cpu sort", shape, data, "numpy", median_us(lambda: np.argsort(keys, kind="stable")))
     else:
-        record("cpu sort", shape, data, "numpy", lambda: np.sort(keys))
-    record("cpu sort", shape, data, "floor", lambda: np.copyto(copy, keys))
+        record("cpu sort", shape, data, "numpy", *fastest_dispatch_us(partial(np.sort, keys)))
+    record("cpu sort", shape, data, "floor", median_us(lambda: np.copyto(copy, keys)))
 
 
 def time_logits(logits: Keys) -> None:
