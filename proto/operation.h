@@ -66,6 +66,9 @@ typedef struct rk_operation {
 
 extern const rk_operation rk_sort_operation, rk_topk_operation;
 
+/* A struct's size in the release whose last member was `member`. */
+#define RK_SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
 /* Copies a struct that begins with its size, from a caller of any release, into ours. */
 rankd_status rk_struct_load(void *ours, size_t our_bytes, size_t first_bytes, const void *theirs,
                             const char *name, rankd_error *error);

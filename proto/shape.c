@@ -5,6 +5,7 @@
 #include "proto/size.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static rankd_status normalise_rows(rankd_shape *shape, rankd_error *error) {
     if (shape->offsets)
@@ -81,14 +82,25 @@ rk_extent rk_shape_offsets_extent(const rankd_shape *shape) {
     return (rk_extent){rk_mul(rk_add(shape->rows, 1), sizeof(int64_t)), sizeof(int64_t), false};
 }
 
-rk_runs rk_shape_runs(const rankd_shape *shape) {
-    if (shape->offsets) {
-        uint64_t first = (uint64_t)shape->offsets[0];
-        uint64_t length = (uint64_t)shape->offsets[shape->rows] - first;
-        return (rk_runs){first, length, length, 1};
+rk_runs rk_shape_runs(const rankd_shape *shape, rk_extent extent) {
+    uint64_t item = extent.item_bytes;
+    if (extent.like_keys && shape->offsets) {
+        uint64_t end = rk_min((uint64_t)shape->offsets[shape->rows], shape->length);
+        uint64_t first = rk_min((uint64_t)shape->offsets[0], end);
+        return (rk_runs){first * item, (end - first) * item, extent.bytes, 1};
     }
-    uint64_t span = rk_shape_span(shape);
-    if (!span || shape->rows == 1 || shape->stride == shape->length)
-        return (rk_runs){0, span, span, 1};
-    return (rk_runs){0, shape->length, shape->stride, shape->rows};
+    if (extent.like_keys && extent.bytes && shape->rows > 1 && shape->stride > shape->length)
+        return (rk_runs){0, shape->length * item, shape->stride * item, shape->rows};
+    return (rk_runs){0, extent.bytes, extent.bytes, 1};
+}
+
+void rk_runs_copy(rk_runs runs, void *array, const void *part, uint64_t begin, uint64_t end) {
+    for (uint64_t run = runs.count > 1 ? begin / runs.stride : 0; run < runs.count; run++) {
+        uint64_t start = runs.first + run * runs.stride;
+        if (start >= end)
+            break;
+        uint64_t from = rk_max(start, begin), to = rk_min(start + runs.length, end);
+        if (from < to)
+            memcpy((char *)array + from, (const char *)part + (from - begin), to - from);
+    }
 }

@@ -21,14 +21,17 @@ uint64_t rk_shape_span(const rankd_shape *shape);
 rk_extent rk_shape_extent(const rankd_shape *shape, size_t item_bytes);
 rk_extent rk_shape_offsets_extent(const rankd_shape *shape);
 
-/* The parts of an array that lie inside rows: `count` runs of `length`, `stride` apart, starting at
- * `first`. Counted in elements or in bytes, as each function says. */
+/* The bytes of an array that lie inside rows: `count` runs of `length`, `stride` apart, starting at
+ * `first`. An output is written there and nowhere else. */
 typedef struct rk_runs {
     uint64_t first, length, stride, count;
 } rk_runs;
 
-/* In elements. Adjacent rows make one run. Reads the offsets, which must have been inspected. */
-rk_runs rk_shape_runs(const rankd_shape *shape);
+/* Adjacent rows make one run. Reads the first and the last offset, and clamps them. */
+rk_runs rk_shape_runs(const rankd_shape *shape, rk_extent extent);
+
+/* `part` holds bytes [begin, end) of an array. Copies those that lie in the runs to `array`. */
+void rk_runs_copy(rk_runs runs, void *array, const void *part, uint64_t begin, uint64_t end);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,153 @@
+/* The operations: arguments into a request, and the reply into the caller's arrays. */
+#include "client/client.h"
+#include "proto/error.h"
+#include "proto/size.h"
+
+static rankd_status load_options(const rankd_options *given, rankd_options *options,
+                                 rankd_error *error) {
+    *options = (rankd_options){0};
+    if (!given)
+        return RANKD_OK;
+    return rk_struct_load(options, sizeof *options, RK_SIZE_THROUGH(rankd_options, context), given,
+                          "options", error);
+}
+
+/* Puts each array into the message, and notes the outputs that the reply will carry. */
+static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, const rk_args *args,
+                                 rk_request_message *message, rk_inline_output *outputs,
+                                 rankd_error *error) {
+    const rk_operation *operation = codec->operation;
+    rk_extent extents[RK_MAX_ARRAYS];
+    operation->measure(args, extents);
+    for (size_t i = 0; i < operation->array_count; i++) {
+        void *array = rk_args_get(operation, args, i);
+        uint64_t bytes = extents[i].bytes;
+        if (!array)
+            continue;
+        rk_pb_Array location;
+        rankd_status status =
+            rk_region_locate(client, operation->arrays[i].name, array, bytes, &location, error);
+        if (status)
+            return status;
+        if (!location.region && operation->arrays[i].role == RK_OUTPUT)
+            outputs[i] =
+                (rk_inline_output){array, bytes, rk_shape_runs(&args->any.shape, extents[i])};
+        else if (!location.region)
+            location.data = (rk_bytes){array, bytes};
+        rk_codec_set_array(codec, message, i, location);
+    }
+    return RANKD_OK;
+}
+
+static rankd_status submit(rankd_client *client, rk_opcode code, const void *given_args,
+                           const rankd_options *given_options, rk_request_kind kind,
+                           rankd_request **request, rankd_error *error) {
+    *request = NULL;
+    const rk_codec *codec = &rk_codecs[code];
+    rankd_options options;
+    rk_args args;
+    rankd_status status = load_options(given_options, &options, error);
+    if (!status)
+        status = rk_args_load(codec->operation, given_args, &args, error);
+    if (!status)
+        status = rk_args_check_memory(codec->operation, &args, NULL, error);
+    if (status)
+        return status;
+
+    rk_request_message message;
+    memset(&message, 0, sizeof message);
+    codec->to_message(&args, &message);
+    message.any.has_options = options.engine || options.timeout_us;
+    message.any.options.engine = (rk_pb_Engine)options.engine;
+    message.any.options.timeout_us = options.timeout_us;
+    rk_inline_output outputs[RK_MAX_ARRAYS] = {0};
+    rankd_request *made = NULL;
+    status = place_arrays(client, codec, &args, &message, outputs, error);
+    if (!status)
+        status = rk_request_create(client, codec->method, codec->request_type, &message, -1, &made,
+                                   error);
+    if (status)
+        return status;
+
+    made->codec = codec;
+    made->context = options.context;
+    memcpy(made->outputs, outputs, sizeof outputs);
+    status = rk_request_send(made, kind, error);
+    if (!status)
+        *request = made;
+    return status;
+}
+
+static void write_report(const rk_pb_Report *from, rankd_report *to) {
+    rankd_report report = {.size = to->size,
+                           .engine = (rankd_engine)from->engine,
+                           .device = from->device,
+                           .queue_ns = from->queue_ns,
+                           .run_ns = from->run_ns};
+    memcpy(report.route, from->route, sizeof report.route);
+    memcpy(to, &report, rk_min(to->size, sizeof report));
+}
+
+static rankd_status read_reply(const rankd_request *request, rankd_report *report,
+                               rankd_error *error) {
+    const rk_codec *codec = request->codec;
+    const rk_operation *operation = codec->operation;
+    if (request->error.status)
+        return rk_fail(error, request->error.status, "%s", request->error.message);
+    rk_response_message message;
+    memset(&message, 0, sizeof message);
+    rankd_status status =
+        rk_message_decode(request->reply, codec->response_type, &message, operation->name, error);
+    if (status)
+        return status;
+
+    for (size_t i = 0; i < operation->array_count; i++) {
+        const rk_inline_output *output = &request->outputs[i];
+        if (!output->bytes)
+            continue;
+        rk_bytes result = *rk_codec_result(codec, &message, i);
+        if (result.size != output->bytes || !rk_bytes_within(result, request->reply))
+            return rk_fail(error, RANKD_MALFORMED, "the reply's %s has the wrong size",
+                           operation->arrays[i].name);
+        rk_runs_copy(output->runs, output->array, result.data, 0, result.size);
+    }
+    if (report)
+        write_report(&message.any.report, report);
+    return RANKD_OK;
+}
+
+rankd_status rankd_wait(rankd_request *request, rankd_report *report, rankd_error *error) {
+    rk_request_await(request, RK_FOREVER);
+    rankd_status status = read_reply(request, report, error);
+    rk_request_destroy(request);
+    return status;
+}
+
+static rankd_status run(rankd_client *client, rk_opcode code, const void *args,
+                        const rankd_options *options, rankd_report *report, rankd_error *error) {
+    rankd_request *request;
+    rankd_status status = submit(client, code, args, options, RK_REQUEST_BLOCKING, &request, error);
+    return status ? status : rankd_wait(request, report, error);
+}
+
+rankd_status rankd_sort(rankd_client *client, const rankd_sort_args *args,
+                        const rankd_options *options, rankd_report *report, rankd_error *error) {
+    return run(client, RK_OP_SORT, args, options, report, error);
+}
+
+rankd_status rankd_sort_submit(rankd_client *client, const rankd_sort_args *args,
+                               const rankd_options *options, rankd_request **request,
+                               rankd_error *error) {
+    return submit(client, RK_OP_SORT, args, options, RK_REQUEST_SUBMITTED, request, error);
+}
+
+rankd_status rankd_topk(rankd_client *client, const rankd_topk_args *args,
+                        const rankd_options *options, rankd_report *report, rankd_error *error) {
+    return run(client, RK_OP_TOPK, args, options, report, error);
+}
+
+rankd_status rankd_topk_submit(rankd_client *client, const rankd_topk_args *args,
+                               const rankd_options *options, rankd_request **request,
+                               rankd_error *error) {
+    return submit(client, RK_OP_TOPK, args, options, RK_REQUEST_SUBMITTED, request, error);
+}
