@@ -34,6 +34,7 @@ static const struct {
     {"\"3\"\n'-1'\n \" 20 \" ,\n", 0},
     {"3,\n-1;;\n,,\n20, \n", 0},
     {"score\n3\n-1\n20\n", 1},
+    {"sep=;\nscore\n3\n-1\n20\n", 2},
     {"# made today\r\n\r\n\"p99 (ms)\",\r\n3\r\n-1\r\n20\r\n", 3},
     {"\xe5\x88\x86\n3\n-1\n20\n", 1},
 };
@@ -44,7 +45,9 @@ START_TEST(the_way_a_file_was_saved_does_not_change_its_keys) {
     ck_assert_int_eq(result.summary.shape.dtype, RANKD_I64);
     ck_assert_uint_eq(array_count(&result.summary.shape), 3);
     ck_assert_uint_eq(result.summary.header_line, same_keys[_i].header_line);
-    ck_assert_mem_eq(result.keys, ((int64_t[]){3, -1, 20}), 3 * sizeof(int64_t));
+    ck_assert_int_eq(result.keys[0], 3);
+    ck_assert_int_eq(result.keys[1], -1);
+    ck_assert_int_eq(result.keys[2], 20);
 }
 END_TEST
 
@@ -88,6 +91,8 @@ static const struct {
     {"1 234\n", 0, "line 1: \"1 234\"", "one number a line"},
     {"$5\n6\n", 0, "line 1: \"$5\"", "write it like"},
     {"0x10\n6\n", 0, "line 1: \"0x10\"", "write it like"},
+    {"\xef\xbc\x93\n6\n", 0, "line 1", "ASCII"},
+    {"1\n2\xc2\xa0\n", 0, "line 2", "ASCII"},
     {"1\nabc\n", 0, "line 2: \"abc\"", "#"},
     {"title\nscore\n1\n", 0, "line 2: \"score\"", "#"},
     {"hello\n", 0, "line 1: \"hello\"", "none follows"},

@@ -11,6 +11,7 @@
 #define BLANKS " \t\f\v"
 #define SEPARATORS ",;|"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define FULL_WIDTH "\xef\xbc" /* how the digits and signs of East Asian keyboards begin */
 
 enum { QUOTED_BYTES = 48 }; /* of a bad line, in its message */
 
@@ -83,6 +84,8 @@ static bool next_line(reader *r) {
         span_accept(&whole, BYTE_ORDER_MARK); /* on any line, since files get concatenated */
         whole = trim(whole);
         span rest = whole, value = trim(span_take_until(&rest, "#"));
+        if (r->line.number == 1 && span_is(value, "sep=")) /* a hint for Excel, such as "sep=;" */
+            continue;
         if (rest.size && marks_missing_value(whole))
             value = whole;
         if (value.size) {
@@ -93,9 +96,16 @@ static bool next_line(reader *r) {
     return false;
 }
 
-/* A name, rather than a damaged number such as "$5" or "1O". */
+static bool is_ascii(span value) {
+    for (size_t i = 0; i < value.size; i++)
+        if (!isascii(value.at[i]))
+            return false;
+    return true;
+}
+
+/* A name, rather than a number in a form that is not read, such as "$5". */
 static bool could_be_header(span value) {
-    if (marks_missing_value(value) || !text_plausible(value))
+    if (marks_missing_value(value) || !text_plausible(value) || span_accept(&value, FULL_WIDTH))
         return false;
     return isalpha((unsigned char)value.at[0]) || !span_has_any(value, SPAN_DIGITS);
 }
@@ -105,6 +115,9 @@ static const char *diagnose(span value) {
         return "marks a missing value; write nan, or remove the line";
     if (could_be_header(value))
         return "is not a number; apart from one header, a line of words must begin with #";
+    if (!is_ascii(value))
+        return "has a special character, such as a typographic minus or a no-break space; write "
+               "the number in ASCII";
     if (span_has_any(value, ","))
         return "could be several columns, a decimal comma or grouped digits; write one number a "
                "line, such as 1234.5";
