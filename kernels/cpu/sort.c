@@ -15,7 +15,8 @@ enum {
     MAX_SHORT_ROW = 1 << 18,   /* a longer row's items spill from one core's cache */
 };
 
-/* Private copies of a row's inputs, where its outputs overwrite them before they are gathered. */
+/* Private copies of the inputs that results are gathered from, which a sort in place overwrites.
+ * They are always made: two mappings of one region can be in place at different addresses. */
 typedef struct backup {
     void *keys, *values;
 } backup;
@@ -75,7 +76,6 @@ static void job_init(sort_job *job, const rk_cpu_plan *plan, const rankd_sort_ar
                                       floats || !job->keys_only ? shape->longest : 0);
     job->format.index_bytes = (unsigned)rankd_dtype_bytes(sort->index_type);
     job->format.value_bytes = sort->value_bytes;
-    /* A plan may be made before the arrays have their addresses, so any may turn out in place. */
     job->backs_up_keys = floats && sort->out_keys;
     job->backs_up_values = sort->out_values;
 
@@ -92,13 +92,6 @@ static void job_init(sort_job *job, const rk_cpu_plan *plan, const rankd_sort_ar
     }
 }
 
-/* One row on its way: read through `given`, and written through `safe`. */
-typedef struct row_pass {
-    const rk_item_format *format;
-    rk_row_arrays given, safe;
-    backup backup;
-} row_pass;
-
 typedef struct float_check {
     const rk_item_format *format;
     const void *keys;
@@ -109,8 +102,8 @@ typedef struct float_check {
 static void check_piece(void *context, size_t index, unsigned seat) {
     (void)seat;
     float_check *check = context;
-    size_t first = index * RK_MAX_STEP_ITEMS,
-           count = rk_min(RK_MAX_STEP_ITEMS, check->length - first);
+    size_t first = index * RK_MAX_STEP_ITEMS;
+    size_t count = rk_min(RK_MAX_STEP_ITEMS, check->length - first);
     if (!check->needs_positions &&
         check->format->steps->needs_positions(check->format, check->keys, first, count))
         check->needs_positions = true;
@@ -125,15 +118,22 @@ static bool sorts_bare(const sort_job *job, const void *keys, size_t length) {
     return !check.needs_positions;
 }
 
+/* One row on its way: `fill` reads `given`, and `drain` gathers from `safe`. */
+typedef struct row_pass {
+    const rk_item_format *format;
+    rk_row_arrays given, safe;
+    backup backup;
+} row_pass;
+
 static row_pass begin_row(const sort_job *job, rk_row row, backup room) {
-    row_pass pass = {.format = &job->format};
+    row_pass pass = {.format = &job->format, .backup = room};
     pass.given = pass.safe = rk_row_arrays_at(&job->arrays, &job->format, row.start, row.start);
-    if (sorts_bare(job, pass.given.keys, row.length))
+    if (sorts_bare(job, pass.given.keys, row.length)) {
         pass.format = &job->bare_format;
-    else if (room.keys && pass.given.out_keys == pass.given.keys)
-        pass.safe.keys = pass.backup.keys = room.keys;
-    if (room.values && pass.given.out_values == pass.given.values)
-        pass.safe.values = pass.backup.values = room.values;
+        pass.backup.keys = NULL;
+    }
+    pass.safe.keys = pass.backup.keys;
+    pass.safe.values = pass.backup.values;
     return pass;
 }
 
@@ -147,7 +147,7 @@ static void fill(void *context, void *items, size_t first, size_t count) {
     const rk_item_format *format = pass->format;
     back_up(pass->backup.keys, pass->given.keys, first, count, format->key_bytes);
     back_up(pass->backup.values, pass->given.values, first, count, format->value_bytes);
-    format->steps->pack(format, pass->safe.keys, first, count, items);
+    format->steps->pack(format, pass->given.keys, first, count, items);
 }
 
 static void drain(void *context, void *items, size_t first, size_t count) {

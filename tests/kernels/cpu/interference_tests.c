@@ -10,16 +10,16 @@
 enum { THREADS = 2, ROUNDS = 12 };
 
 static const job_spec specs[] = {
-    {RK_OP_SORT, "rows", RANKD_F32, .rows = 50, .length = 2000},
-    {RK_OP_SORT, "rows", RANKD_F16, 5000, 20, .in_place = true},
-    {RK_OP_SORT, "split", RANKD_F32, .rows = 1, .length = 300000},
-    {RK_OP_SORT, "split", RANKD_F64, 1, 100000, .in_place = true},
-    {RK_OP_SORT, "split", RANKD_F32, 1, 100000, .keys_only = true, .in_place = true},
-    {RK_OP_SORT, "split", RANKD_U32, 1, 100000, .keys_only = true},
-    {RK_OP_TOPK, "rows", RANKD_F32, 4, 50000, .k = 50},
-    {RK_OP_TOPK, "rows", RANKD_I64, 100, 2000, 100, .prefer_larger_index = true},
-    {RK_OP_TOPK, "parts", RANKD_BF16, 2, 100000, 1000, .unsorted = true},
-    {RK_OP_TOPK, "split", RANKD_F32, 1, 100000, 60000, .prefer_larger_index = true},
+    {RK_OP_SORT, RANKD_F32, "rows", .rows = 50, .length = 2000},
+    {RK_OP_SORT, RANKD_F16, "rows", 5000, 20, .in_place = true},
+    {RK_OP_SORT, RANKD_F32, "split", .rows = 1, .length = 300000},
+    {RK_OP_SORT, RANKD_F64, "split", 1, 100000, .in_place = true},
+    {RK_OP_SORT, RANKD_F32, "split", 1, 100000, .keys_only = true, .in_place = true},
+    {RK_OP_SORT, RANKD_U32, "split", 1, 100000, .keys_only = true},
+    {RK_OP_TOPK, RANKD_F32, "rows", 4, 50000, .k = 50},
+    {RK_OP_TOPK, RANKD_I64, "rows", 100, 2000, 100, .prefer_larger_index = true},
+    {RK_OP_TOPK, RANKD_BF16, "parts", 2, 100000, 1000, .unsorted = true},
+    {RK_OP_TOPK, RANKD_F32, "split", 1, 100000, 60000, .prefer_larger_index = true},
 };
 
 typedef struct meddler {
@@ -42,7 +42,8 @@ START_TEST(a_job_stopped_beforehand_writes_nothing) {
     spec.keys_only = false;
     job_init(&tested, &spec, KEYGEN_NORMAL, THREADS);
     memset(tested.out_indices, 0x77, tested.result_count * sizeof(int64_t));
-    ck_assert(!job_run(&tested, team, &(atomic_bool){true}));
+    atomic_bool stop = true;
+    ck_assert(!job_run(&tested, team, &stop));
     size_t written = 0;
     for (size_t i = 0; i < tested.result_count; i++)
         written += tested.out_indices[i] != 0x7777777777777777;

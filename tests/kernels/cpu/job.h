@@ -9,8 +9,8 @@ enum { JOB_VALUE_BYTES = 8, JOB_SCRATCH_POISON = 0xa5 };
 
 typedef struct job_spec {
     rk_opcode code;
-    const char *route; /* NULL for the best */
     rankd_dtype dtype;
+    const char *route;
     uint64_t rows, length;
     uint64_t k; /* top-k */
     bool prefer_larger_index, unsorted;

@@ -9,12 +9,12 @@
 enum { THREADS = 3 };
 
 static const job_spec specs[] = {
-    {RK_OP_SORT, "split", RANKD_F32, .rows = 1, .length = 600001},
-    {RK_OP_SORT, "split", RANKD_F64, 1, 600001, .keys_only = true},
-    {RK_OP_TOPK, "rows", RANKD_F32, 1, 1100001, .k = 40},
-    {RK_OP_TOPK, "rows", RANKD_BF16, 1, 1100001, 5000, .prefer_larger_index = true},
-    {RK_OP_TOPK, "split", RANKD_F32, 1, 700001, 600000, .unsorted = true},
-    {RK_OP_TOPK, "split", RANKD_I16, 1, 700001, 400000, .prefer_larger_index = true},
+    {RK_OP_SORT, RANKD_F32, "split", .rows = 1, .length = 600001},
+    {RK_OP_SORT, RANKD_F64, "split", 1, 600001, .keys_only = true},
+    {RK_OP_TOPK, RANKD_F32, "rows", 1, 1100001, .k = 40},
+    {RK_OP_TOPK, RANKD_BF16, "rows", 1, 1100001, 5000, .prefer_larger_index = true},
+    {RK_OP_TOPK, RANKD_F32, "split", 1, 700001, 600000, .unsorted = true},
+    {RK_OP_TOPK, RANKD_I16, "split", 1, 700001, 400000, .prefer_larger_index = true},
 };
 static const keygen_kind kinds[] = {KEYGEN_NORMAL, KEYGEN_ASCENDING, KEYGEN_MOSTLY_LOWEST};
 

@@ -95,11 +95,11 @@ static void *run_repeatedly(void *shared_job) {
 
 START_TEST(jobs_that_share_the_team_get_their_own_answers) {
     static const job_spec specs[] = {
-        {RK_OP_SORT, "split", RANKD_F32, .rows = 1, .length = 150000},
-        {RK_OP_SORT, "rows", RANKD_I64, .rows = 300, .length = 500},
-        {RK_OP_TOPK, "rows", RANKD_F16, .rows = 300, .length = 500, .k = 100},
-        {RK_OP_TOPK, "parts", RANKD_F32, .rows = 3, .length = 100000, .k = 20},
-        {RK_OP_TOPK, "split", RANKD_U32, 1, 150000, 70000, .prefer_larger_index = true},
+        {RK_OP_SORT, RANKD_F32, "split", .rows = 1, .length = 150000},
+        {RK_OP_SORT, RANKD_I64, "rows", .rows = 300, .length = 500},
+        {RK_OP_TOPK, RANKD_F16, "rows", .rows = 300, .length = 500, .k = 100},
+        {RK_OP_TOPK, RANKD_F32, "parts", .rows = 3, .length = 100000, .k = 20},
+        {RK_OP_TOPK, RANKD_U32, "split", 1, 150000, 70000, .prefer_larger_index = true},
     };
     job jobs[RK_COUNT(specs)];
     pthread_t threads[RK_COUNT(specs)];
