@@ -5,9 +5,9 @@
 
 #ifndef RK_CPU_ITEM_STEPS_ONCE
 #define RK_CPU_ITEM_STEPS_ONCE
-/* Chosen on "u32 1 x 16777216" and the "f32 ... x 256" and "x 16" sorts. */
+/* Chosen on sorts of 2^24 u32, and of f32 rows of 48 to 2^20 with the permutation. */
 enum {
-    TINY_ITEMS = 32,     /* up to here, comparing all pairs beats a split */
+    TINY_ITEMS = 48,     /* up to here, comparing all pairs beats a split */
     SMALL_BUCKET = 16,   /* up to here, a bucket is settled and not split again */
     SETTLE_CHUNK = 256,  /* items settled at a time */
     MAX_DIGIT_BITS = 13, /* the tallies must leave room in the first-level cache */
@@ -87,8 +87,8 @@ static void FOR_ITEM(sort)(void *memory, void *spare_memory, size_t count) {
     rk_survey survey = FOR_ITEM(survey)(items, count);
     if (survey.sorted)
         return;
-    unsigned bits = rk_bit_length(count);
-    bits = bits > MAX_DIGIT_BITS + 2 ? COARSE_DIGIT_BITS : (unsigned)rk_min(bits, MAX_DIGIT_BITS);
+    unsigned bits = rk_bit_length(count) - 1;
+    bits = bits > MAX_DIGIT_BITS + 1 ? COARSE_DIGIT_BITS : (unsigned)rk_min(bits, MAX_DIGIT_BITS);
     rk_digit digit = rk_digit_over(&survey, bits);
     uint32_t ends[1 << MAX_DIGIT_BITS];
     size_t largest = FOR_ITEM(distribute)(items, count, &digit, ends, spare);

@@ -6,13 +6,13 @@
 
 #include <string.h>
 
-/* Chosen on the f32 shapes "1 x 128256" with k 50 and 1024, and "16384 x 256, k 8". */
+/* Chosen on f32 rows of 128,256 with k from 50 to 1024, and rows of 256 with k 8. */
 enum {
     TILE_KEYS = 1 << 20,  /* bounded at a time, so that the second look finds them in cache */
     TILE_KEYS_PER_K = 32, /* but enough that a tile's bound drops most of it */
     PIECE_KEYS = 1024,    /* filtered at a time; also the longest block */
     MIN_BLOCK_KEYS = 128, /* shorter blocks cost more to reduce than to read again */
-    MIN_BLOCKS_PER_K = 4, /* with fewer, too much of the tile is read again */
+    MIN_BLOCKS_PER_K = 2, /* with fewer, too much of the tile is read again */
     BLOCK_COST_KEYS = 32, /* ranking one more block costs as much as filtering this many keys */
     SURPLUS_CANDIDATES = 32,
 };

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Chosen on the sorts of "1 x 16777216". */
+/* Chosen on sorts of 2^20 and 2^24 keys, u32 alone and f32 with the permutation. */
 enum {
     MAX_DIGIT_BITS = 11,
     MAX_BUCKETS = 1 << MAX_DIGIT_BITS,
