@@ -1,0 +1,17 @@
+add_library(rk_conformance STATIC
+  job.c known_cases.c ledger.c random_cases.c recipe.c rules.c suite.c trial.c)
+target_link_libraries(rk_conformance PUBLIC rk_oracle rk_test_runner)
+
+rankd_test(conformance_cpu SOURCES cpu.c LIBRARIES rk_conformance rk_cpu_kernels)
+
+if(RANKD_HAVE_CUDA)
+  rankd_test(conformance_cuda SOURCES cuda.c
+             LIBRARIES rk_conformance rk_cuda_kernels CUDA::cudart_static)
+endif()
+
+add_executable(test_conformance_service service.c)
+target_link_libraries(test_conformance_service PRIVATE rk_conformance rk_test_daemon rankd_static)
+foreach(engine cpu cuda)
+  add_test(NAME conformance_service_${engine} COMMAND test_conformance_service ${engine})
+  set_tests_properties(conformance_service_${engine} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endforeach()
