@@ -6,6 +6,11 @@
 using namespace rk;
 
 template <class Key>
+static auto cluster_kernel(bool deep) {
+    return deep ? topk_cluster<Key, RK_SELECT_DEEP_VECTORS> : topk_cluster<Key, RK_SELECT_VECTORS>;
+}
+
+template <class Key>
 static void queue_selection(Queue &queue, const rk_cuda_topk_plan &plan, const rk_topk_job &job) {
     const rk_selection &how = plan.selection;
     unsigned rows = blocks_for(job.io.rows.count, 1);
@@ -17,7 +22,7 @@ static void queue_selection(Queue &queue, const rk_cuda_topk_plan &plan, const r
         return queue.launch(topk_stream<Key>, grid, job, how);
     case RK_CUDA_TOPK_CLUSTER:
         grid.clustered = true;
-        return queue.launch(topk_cluster<Key>, grid, job, how);
+        return queue.launch(cluster_kernel<Key>(plan.deep), grid, job, how);
     default:
         EntryOf<Key> *shortlists = queue.at<EntryOf<Key>>(0);
         queue.launch(topk_split<Key>, grid, job, how, shortlists);
@@ -57,15 +62,15 @@ static void load(Queue &queue, rankd_gpu *gpu) {
         gpu->wide_clusters = false;
         return;
     }
-    queue.run([] {
-        return cudaFuncSetAttribute(topk_cluster<Key>,
-                                    cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-    });
-    int blocks = 0;
-    cudaLaunchConfig_t config = {RK_CUDA_WIDE_CLUSTER, RK_SELECT_THREADS};
-    queue.run(
-        [&] { return cudaOccupancyMaxPotentialClusterSize(&blocks, topk_cluster<Key>, &config); });
-    gpu->wide_clusters &= blocks >= RK_CUDA_WIDE_CLUSTER;
+    for (auto kernel : {cluster_kernel<Key>(false), cluster_kernel<Key>(true)}) {
+        int blocks = 0;
+        cudaLaunchConfig_t config = {RK_CUDA_WIDE_CLUSTER, RK_SELECT_THREADS};
+        queue.run([&] {
+            return cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+        });
+        queue.run([&] { return cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config); });
+        gpu->wide_clusters &= blocks >= RK_CUDA_WIDE_CLUSTER;
+    }
 }
 
 cudaError_t rk_cuda_load(rankd_gpu *gpu) {

@@ -11,18 +11,13 @@
 extern "C" {
 #endif
 
+/* tuning.c says what each means. */
 typedef struct rk_cuda_tuning {
-    uint32_t warp_longest;       /* rows this short get a warp each, however few */
-    uint32_t warp_batch_longest; /* and rows this short do, */
-    uint32_t warp_batch_rows;    /* given this many for each multiprocessor */
-    uint32_t select_blocks;      /* that a multiprocessor runs at once */
-    uint32_t slice_bytes;        /* the least of a row that is worth another block */
-    uint32_t split_slice_bytes;  /* a cluster's slices are this long before a second launch pays */
-    uint32_t groups_percent;     /* of k, before rounding up to a power of two */
-    uint32_t crowded_quotas;     /* that a shortlist holds before it is trimmed */
-    uint32_t chunk_blocks;       /* for each multiprocessor, in kernels that work by chunks */
-    uint32_t chunk_block_keys;   /* the fewest that are worth another such block */
-    uint32_t direct_sort_keys;   /* from here on, a histogram costs less than a copy */
+    uint32_t warp_longest, warp_batch_longest, warp_batch_rows;
+    uint32_t slice_bytes, split_slice_bytes, cluster_fill_percent;
+    uint32_t groups_percent, quota_percent, crowded_percent;
+    uint32_t chunk_blocks, chunk_block_keys;
+    uint32_t block_sort_keys, direct_sort_keys;
 } rk_cuda_tuning;
 
 extern const rk_cuda_tuning rk_cuda_tuned;
@@ -60,6 +55,7 @@ typedef struct rk_cuda_topk_plan {
     uint32_t blocks;          /* that share a row */
     uint64_t most;            /* results in any row */
     rk_selection selection;
+    bool deep; /* cluster: whether to load RK_SELECT_DEEP_VECTORS at a time */
     /* Radix. The rows' states come first, and all before `tallies_at` starts zeroed. */
     uint64_t ranks_at, ordinals_at, tallies_at;
     rk_cuda_sort_plan sort; /* of the winners, unless its count is 0 */

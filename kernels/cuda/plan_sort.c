@@ -33,6 +33,14 @@ static bool serves(int route, const rankd_sort_args *args) {
     }
 }
 
+static int best_route(const rankd_sort_args *args) {
+    if (serves(RK_CUDA_SORT_KEYS, args) && args->shape.length > rk_cuda_tuned.block_sort_keys)
+        return RK_CUDA_SORT_KEYS;
+    if (serves(RK_CUDA_SORT_BLOCK, args))
+        return RK_CUDA_SORT_BLOCK;
+    return serves(RK_CUDA_SORT_PAIRS, args) ? RK_CUDA_SORT_PAIRS : RK_CUDA_SORT_WIDE_PAIRS;
+}
+
 /* CUB tells its needs only on a GPU, so this bounds them; CUB checks the bound at launch. Onesweep
  * takes 1 KiB for each tile (of well over 1024 keys) in a portion of 2^28 keys, and at most 16 KiB
  * of histograms for each portion. */
@@ -66,11 +74,8 @@ static void plan_pairs(const rankd_sort_args *args, rk_cuda_sort_plan *plan, ran
 
 bool rk_cuda_plan_sort(const rankd_gpu *gpu, const rankd_sort_args *args, int route,
                        rk_cuda_sort_plan *plan, rankd_plan *summary) {
-    if (route == RK_CUDA_BEST_ROUTE) {
-        route = 0; /* they are listed from the fastest to the most general */
-        while (!serves(route, args))
-            route++;
-    }
+    if (route == RK_CUDA_BEST_ROUTE)
+        route = best_route(args);
     if (!serves(route, args))
         return false;
     *plan = (rk_cuda_sort_plan){.route = route, .count = key_count(&args->shape)};

@@ -33,29 +33,39 @@ static uint32_t shortlist_capacity(const rankd_topk_args *args) {
 
 static uint32_t group_count(const rankd_topk_args *args) {
     uint64_t k = most_results(args);
-    uint32_t groups = RK_WARP;
+    uint32_t groups = RK_SELECT_MIN_GROUPS;
     while (groups * 100 < k * tuned->groups_percent)
         groups *= 2;
     return groups;
 }
 
 static uint32_t quota(const rankd_topk_args *args) {
-    return (uint32_t)rk_min(2 * (uint64_t)group_count(args), RK_SELECT_THREADS);
+    uint64_t wanted = rk_round_up(most_results(args) * tuned->quota_percent / 100, RK_WARP);
+    return (uint32_t)rk_min(rk_max(wanted, group_count(args)), RK_SELECT_THREADS);
 }
 
-/* As many blocks for each row as fill the GPU once, if the rows are long enough to share. */
-static uint32_t useful_blocks(const rankd_gpu *gpu, const rankd_topk_args *args) {
-    uint64_t resident = (uint64_t)gpu->multiprocessors * tuned->select_blocks;
-    return (uint32_t)rk_min(resident / rk_max(args->shape.rows, 1),
+/* The blocks that each row can have at one a multiprocessor, if it is long enough to share. */
+static uint32_t useful_blocks(uint64_t multiprocessors, const rankd_topk_args *args) {
+    return (uint32_t)rk_min(multiprocessors / rk_max(args->shape.rows, 1),
                             row_bytes(args) / tuned->slice_bytes);
 }
 
 static uint32_t cluster_blocks(const rankd_gpu *gpu, const rankd_topk_args *args) {
-    uint64_t limit = gpu->wide_clusters ? RK_CUDA_WIDE_CLUSTER : RK_CUDA_PORTABLE_CLUSTER;
-    limit = rk_min(limit, rk_min(useful_blocks(gpu, args), shortlist_capacity(args) / quota(args)));
+    uint64_t usable = (uint64_t)gpu->multiprocessors * tuned->cluster_fill_percent / 100;
+    uint64_t limit = rk_min(gpu->wide_clusters ? RK_CUDA_WIDE_CLUSTER : RK_CUDA_PORTABLE_CLUSTER,
+                            shortlist_capacity(args) / quota(args));
     uint32_t blocks = 2;
-    while (2 * blocks <= limit)
+    while (2 * (uint64_t)blocks <= rk_min(limit, useful_blocks(usable, args)))
         blocks *= 2;
+    return blocks;
+}
+
+/* One block merges all the shortlists, so they should be no longer than a slice. */
+static uint32_t split_blocks(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    uint64_t list_bytes = (uint64_t)quota(args) * RK_VECTOR_BYTES; /* an entry is one load */
+    uint32_t useful = useful_blocks((uint64_t)gpu->multiprocessors, args), blocks = 2;
+    while (blocks < useful && blocks * list_bytes < row_bytes(args) / blocks)
+        blocks++;
     return blocks;
 }
 
@@ -84,13 +94,13 @@ static int best_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
         return RK_CUDA_TOPK_WARP;
     if (!serves(RK_CUDA_TOPK_STREAM, gpu, args))
         return RK_CUDA_TOPK_RADIX;
-    uint32_t useful = useful_blocks(gpu, args);
-    if (useful < 2)
+    if (useful_blocks((uint64_t)gpu->multiprocessors, args) < 2)
         return RK_CUDA_TOPK_STREAM;
     /* Splitting takes a second launch, so it must offer long slices many more blocks. */
     bool clusters = serves(RK_CUDA_TOPK_CLUSTER, gpu, args);
     uint32_t blocks = clusters ? cluster_blocks(gpu, args) : 1;
-    if (useful >= 2 * blocks && row_bytes(args) / blocks > tuned->split_slice_bytes)
+    if (split_blocks(gpu, args) >= 2 * blocks &&
+        row_bytes(args) / blocks > tuned->split_slice_bytes)
         return RK_CUDA_TOPK_SPLIT;
     return clusters ? RK_CUDA_TOPK_CLUSTER : RK_CUDA_TOPK_STREAM;
 }
@@ -99,20 +109,24 @@ static void plan_selection(const rankd_gpu *gpu, const rankd_topk_args *args,
                            rk_cuda_topk_plan *plan, rankd_plan *summary) {
     rk_selection *how = &plan->selection;
     how->groups = group_count(args);
-    how->quota = quota(args);
-    how->crowded =
-        (uint32_t)rk_min((uint64_t)how->quota * tuned->crowded_quotas, shortlist_capacity(args));
+    how->quota = how->share = quota(args);
+    how->crowded = shortlist_capacity(args) * tuned->crowded_percent / 100;
     plan->blocks = 1;
-    if (plan->route == RK_CUDA_TOPK_CLUSTER)
+    if (plan->route == RK_CUDA_TOPK_CLUSTER) {
         plan->blocks = cluster_blocks(gpu, args);
+        /* Filling the first block's inbox spares the others a trim. */
+        how->share = (uint32_t)rk_min(shortlist_capacity(args) / plan->blocks, RK_SELECT_THREADS);
+    }
     if (plan->route == RK_CUDA_TOPK_SPLIT) {
-        plan->blocks = (uint32_t)rk_max(useful_blocks(gpu, args), 2);
-        rk_cuda_reserve(summary, args->shape.rows * plan->blocks * how->quota,
+        plan->blocks = split_blocks(gpu, args);
+        rk_cuda_reserve(summary, args->shape.rows * plan->blocks * how->share,
                         rk_cuda_entry_bytes(args->dtype));
     }
     /* A row may begin up to a vector after its first position. */
     uint64_t positions = args->shape.longest + RK_VECTOR_BYTES;
     how->slice = (uint32_t)rk_round_up(rk_ceil_div(positions, plan->blocks), SLICE_ALIGNMENT);
+    plan->deep = how->slice * rankd_dtype_bytes(args->dtype) >
+                 (size_t)RK_SELECT_VECTORS * RK_SELECT_THREADS * RK_VECTOR_BYTES;
 }
 
 rankd_sort_args rk_cuda_winners_sort(const rankd_topk_args *args, uint64_t most, const void *ranks,

@@ -9,7 +9,9 @@ enum {
     RK_WARP = 32,
     RK_VECTOR_BYTES = 16,
     RK_SELECT_THREADS = 512,
-    RK_SELECT_VECTORS = 4, /* that a thread loads of each tile */
+    RK_SELECT_VECTORS = 4,      /* that a thread loads of each tile */
+    RK_SELECT_DEEP_VECTORS = 8, /* in a block that has a multiprocessor to itself */
+    RK_SELECT_MIN_GROUPS = 64,
     RK_SELECT_MAX_K = RK_SELECT_THREADS / 2,
     RK_SHORTLIST_BYTES = 16384,
     RK_BLOCK_SORT_BYTES = 32768,
@@ -44,10 +46,12 @@ typedef struct rk_topk_job {
     rk_u32 prefer_larger;
 } rk_topk_job;
 
-/* How a block selects. Requires k < groups <= quota <= crowded <= the shortlist's capacity. */
+/* How a block selects. Requires k < groups <= quota <= share <= RK_SELECT_THREADS, and
+ * quota <= crowded <= the shortlist's capacity. */
 typedef struct rk_selection {
-    rk_u32 groups;      /* whose maxima give a bound: a power of two, at least a warp */
-    rk_u32 quota;       /* entries that a trimmed shortlist may hold: at most one a thread */
+    rk_u32 groups;      /* whose maxima give a bound: a power of two */
+    rk_u32 quota;       /* entries that a trimmed shortlist may hold */
+    rk_u32 share;       /* entries that a block hands over to be merged */
     rk_u32 crowded;     /* entries past which the shortlist is trimmed */
     rk_u32 slice;       /* positions of a row that one block reads: whole vectors */
     rk_u32 bound_tiles; /* 0 forces the fallback: a tile's keys go in with no bound of their own */

@@ -24,6 +24,10 @@ RK_DEVICE rk_u32 lane() {
     return threadIdx.x % RK_WARP;
 }
 
+RK_DEVICE rk_u32 shared_address(const void *pointer) {
+    return (rk_u32)__cvta_generic_to_shared(pointer);
+}
+
 /* For loops that stride over the grid. */
 RK_DEVICE rk_u64 grid_thread() {
     return (rk_u64)blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,17 +1,23 @@
-/* One block selects the k greatest entries of a stream into shared memory: bound, filter, rank.
+/* One block selects the k greatest keys of a row into shared memory: bound, filter, rank.
  *
  * Deal any entries into more than k groups. The k-th greatest of the groups' maxima has k entries
  * at or above it, so nothing below it can win, and on ordinary data few more than k pass it. That
- * one step bounds a tile of keys before it is filtered, and trims the shortlist of those that
- * passed. As entries are distinct, a trim always drops whole groups, so repeating it is also the
- * exact fallback for any data.
+ * one step bounds a tile of the row before it is filtered, and trims the shortlist of what passed.
+ * As entries are distinct, a trim always drops whole groups, so repeating it is also the exact
+ * fallback for any data.
  *
- * The entries come from a Source, which has:
+ * The k greatest keys lie in the k vectors with the greatest maxima. So the row is scanned at one
+ * entry for each vector, and only the few vectors left at the end are opened for their keys.
  *
- *     Entry, Vector, KEYS       a Vector holds KEYS keys, a power of two
- *     load(position)            the vector that starts there; each is asked for once
- *     entry(vector, position, i)    of its i-th key, or 0 if there is none
- *     ceiling(vector, position)     its greatest entry with the low log2(KEYS) bits set, or 0
+ * The keys come from a Source, which has:
+ *
+ *     Vector, KEYS                  a Vector holds KEYS keys, a power of two
+ *     end()                         the position after the last key
+ *     is_whole(begin, end)          whether no vector between those positions lacks a key
+ *     load(position, whole)         the vector that starts there
+ *     summary(vector, position)     its greatest entry, with the low log2(KEYS) bits cleared
+ *     position_of(summary)
+ *     entry(vector, position, i)    that of its i-th key, or 0 if it lacks that key
  */
 #ifndef RK_CUDA_SELECT_CUH
 #define RK_CUDA_SELECT_CUH
@@ -22,9 +28,9 @@ namespace rk {
 
 /* A Selector's shared memory. */
 template <class Entry>
-struct Shortlist {
+struct alignas(16) Shortlist {
     static constexpr rk_u32 CAPACITY = RK_SHORTLIST_BYTES / sizeof(Entry);
-    Entry entries[CAPACITY];
+    Entry entries[CAPACITY];       /* unused ones among the first RK_SELECT_THREADS are 0 */
     Entry best[RK_SELECT_THREADS]; /* maxima while bounding; in the end, the winners */
     Entry bound;
     rk_u32 claimed; /* slots ever claimed: never reset, which saves a trim one barrier */
@@ -36,67 +42,46 @@ struct Winners {
     rk_u32 count;
 };
 
-/* Every thread of a block of RK_SELECT_THREADS makes the same calls with the same arguments. */
+/* Every thread of a block of RK_SELECT_THREADS makes the same calls with the same arguments:
+ * scan(), then hand_over(), or trim() of what blocks handed over, and finish(). */
 template <class Entry>
 class Selector {
   public:
-    static constexpr rk_u32 CAPACITY = Shortlist<Entry>::CAPACITY;
-
     RK_DEVICE Selector(Shortlist<Entry> &list, const rk_selection &how, rk_u32 k)
-        : list(list), how(how), k(greater(k, 1u)) {
-        if (threadIdx.x == 0) {
-            list.bound = bound;
-            list.claimed = 0;
-        }
-        __syncthreads(); /* the list is empty before anything is added */
-    }
+        : list(in_register(list)), how(how), k(greater(k, 1u)) {}
 
-    /* Considers the positions from `begin`, where a vector starts, to `end`. */
-    template <class Source>
+    /* Lists the vectors that may hold winners, from `begin`, where one starts, to `end`. A thread
+     * keeps VECTORS loads in flight. */
+    template <rk_u32 VECTORS, class Source>
     RK_DEVICE void scan(const Source &source, rk_u32 begin, rk_u32 end) {
-        constexpr rk_u32 TILE = VECTORS * THREADS * Source::KEYS;
-        Tile<Source> tile, next;
+        Tile<VECTORS, Source> tile = {};
         tile.load(source, begin, end);
+        start_empty();
         bool rising = how.bound_tiles;
-        for (rk_u32 start = begin; start < end; start += TILE) {
-            next.load(source, start + TILE, end);
-
-            Entry ceilings[VECTORS], top = 0;
+        for (rk_u32 start = begin; start < end; start += tile.KEYS) {
+            Entry summaries[VECTORS];
 #pragma unroll
             for (rk_u32 v = 0; v < VECTORS; v++) {
-                rk_u32 position = tile.position(start, v);
-                ceilings[v] = position < end ? source.ceiling(tile.vectors[v], position) : 0;
-                top = greater(top, ceilings[v]);
+                Entry summary = source.summary(tile.vectors[v], tile.position(start, v));
+                summaries[v] = tile.position(start, v) < end ? summary : 0;
             }
+            tile.load(source, start + tile.KEYS, end);
             /* Past the first tile, a tile's own bound pays only while the keys keep rising. */
             if (rising)
-                rising = raise_bound(top & ~(Entry)(Source::KEYS - 1)) && start != begin;
-
-            rk_u32 pending = 0;
-#pragma unroll
-            for (rk_u32 v = 0; v < VECTORS; v++)
-                pending |= (rk_u32)(ceilings[v] >= bound) << v;
-            while (__syncthreads_or(admit(source, tile, start, pending) > how.crowded)) {
-                bool overflowed = size() > CAPACITY;
-                trim(list.entries, lesser(size(), CAPACITY));
-                if (!overflowed)
-                    break;
+                rising = raise_bound(greatest<VECTORS>(summaries)) && start != begin;
+            if (admit(summaries, how.crowded))
                 rising = how.bound_tiles;
-            }
-            tile = next;
         }
-        if (size() > how.quota)
-            trim(list.entries, size());
     }
 
-    /* Writes `how.quota` entries, padded with 0, among which are the k greatest. */
-    RK_DEVICE void hand_over(Entry *to) const {
-        if (threadIdx.x < how.quota)
-            to[threadIdx.x] = threadIdx.x < size() ? list.entries[threadIdx.x] : 0;
+    /* Returns an entry, or 0, in each thread. The first `how.share` have the k greatest. */
+    RK_DEVICE Entry hand_over() {
+        trim_to(how.share);
+        return list.entries[threadIdx.x];
     }
 
-    /* Replaces the shortlist with at most `how.quota` of `count` <= CAPACITY entries, among which
-     * are their k greatest. */
+    /* Replaces the shortlist with at most `how.quota` entries, among which are the k greatest of
+     * the `count` given, which must be within its capacity. */
     RK_DEVICE void trim(const Entry *from, rk_u32 count) {
         while (trim_once(from, count)) {
             from = list.entries;
@@ -104,7 +89,23 @@ class Selector {
         }
     }
 
-    RK_DEVICE Winners<Entry> finish() {
+    /* Opens the listed vectors and ranks their keys. If those have changed since the scan, there
+     * may be too few winners. */
+    template <class Source>
+    RK_DEVICE Winners<Entry> finish(const Source &source) {
+        trim_to(how.quota);
+        Entry summary = list.entries[threadIdx.x], entries[Source::KEYS] = {};
+        rk_u32 position = source.position_of(summary);
+        if (summary && position < source.end()) {
+            typename Source::Vector vector = source.load(position, false);
+#pragma unroll
+            for (rk_u32 i = 0; i < Source::KEYS; i++)
+                entries[i] = source.entry(vector, position, i);
+        }
+        recycle();
+        __syncthreads(); /* the list is empty before the keys go in */
+        admit(entries, how.quota);
+
         rk_u32 count = size();
         Placed placed = place(list.entries, count);
         if (placed.place < k)
@@ -114,7 +115,9 @@ class Selector {
     }
 
   private:
-    static constexpr rk_u32 THREADS = RK_SELECT_THREADS, VECTORS = RK_SELECT_VECTORS;
+    static constexpr rk_u32 THREADS = RK_SELECT_THREADS;
+    static constexpr rk_u32 CAPACITY = Shortlist<Entry>::CAPACITY;
+    static constexpr rk_u32 LARGEST_GROUP = THREADS / RK_SELECT_MIN_GROUPS; /* in threads */
 
     Shortlist<Entry> &list;
     const rk_selection &how;
@@ -123,8 +126,9 @@ class Selector {
     rk_u32 recycled = 0; /* list.claimed when the list was last emptied */
 
     /* One thread's share of the keys that the block holds in registers. */
-    template <class Source>
+    template <rk_u32 VECTORS, class Source>
     struct Tile {
+        static constexpr rk_u32 KEYS = VECTORS * THREADS * Source::KEYS;
         typename Source::Vector vectors[VECTORS];
 
         static RK_DEVICE rk_u32 position(rk_u32 start, rk_u32 v) {
@@ -132,20 +136,19 @@ class Selector {
         }
 
         RK_DEVICE void load(const Source &source, rk_u32 start, rk_u32 end) {
-#pragma unroll
-            for (rk_u32 v = 0; v < VECTORS; v++)
-                if (position(start, v) < end)
-                    vectors[v] = source.load(position(start, v));
+            if (start >= end)
+                return;
+            if (__builtin_expect(source.is_whole(start, lesser(start + KEYS, end)), true))
+                load(source, start, end, true);
+            else
+                load(source, start, end, false);
         }
 
-        /* Indexing by a variable would move the vectors to local memory. */
-        RK_DEVICE typename Source::Vector pick(rk_u32 wanted) const {
-            typename Source::Vector picked = vectors[0];
+        RK_DEVICE void load(const Source &source, rk_u32 start, rk_u32 end, bool whole) {
+            rk_u32 last = (end - 1) & ~(Source::KEYS - 1); /* repeating it is cheaper than a test */
 #pragma unroll
-            for (rk_u32 v = 1; v < VECTORS; v++)
-                if (v == wanted)
-                    picked = vectors[v];
-            return picked;
+            for (rk_u32 v = 0; v < VECTORS; v++)
+                vectors[v] = source.load(lesser(position(start, v), last), whole);
         }
     };
 
@@ -154,38 +157,78 @@ class Selector {
         rk_u32 place; /* how many are greater; ~0 in a thread that has no entry */
     };
 
+    /* Left alone, the compiler works the address out again, from a slow special register, in each
+     * step that uses it. It cannot see through a shuffle. */
+    static RK_DEVICE Shortlist<Entry> &in_register(Shortlist<Entry> &list) {
+        rk_u32 address = shared_address(&list);
+        asm volatile("" : "+r"(address));
+        return *(Shortlist<Entry> *)__cvta_shared_to_generic(__shfl_sync(ALL_LANES, address, 0));
+    }
+
+    template <rk_u32 COUNT>
+    static RK_DEVICE Entry greatest(const Entry *entries) {
+        if constexpr (COUNT == 1)
+            return entries[0];
+        else
+            return greater(greatest<COUNT / 2>(entries), greatest<COUNT / 2>(entries + COUNT / 2));
+    }
+
+    /* Ranks `count` <= THREADS entries, padded with 0, by counting, with a team for each. */
+    static RK_DEVICE Placed place(const Entry *entries, rk_u32 count) {
+        struct alignas(16) Pair {
+            Entry first, second;
+        };
+        rk_u32 teams_log2 = 32 - __clz(greater<rk_u32>(count, RK_SELECT_MIN_GROUPS) - 1);
+        rk_u32 team_size = THREADS >> teams_log2, team = (threadIdx.x << teams_log2) / THREADS;
+        rk_u32 member = threadIdx.x & (team_size - 1), ahead = 0;
+        Entry entry = entries[team];
+        if (team < count) {
+#pragma unroll 1 /* unrolling a variable step costs a division */
+            for (rk_u32 i = 2 * member; i < count; i += 4 * team_size) {
+                Pair a = *(const Pair *)&entries[i], b = *(const Pair *)&entries[i + 2 * team_size];
+                ahead +=
+                    (a.first > entry) + (a.second > entry) + (b.first > entry) + (b.second > entry);
+            }
+        }
+#pragma unroll
+        for (rk_u32 step = 1; step < LARGEST_GROUP; step *= 2) {
+            rk_u32 theirs = __shfl_xor_sync(ALL_LANES, ahead, step);
+            ahead += step < team_size ? theirs : 0;
+        }
+        return {entry, team < count && member == 0 ? ahead : ~0u};
+    }
+
+    RK_DEVICE void start_empty() {
+        list.entries[threadIdx.x] = 0;
+        if (threadIdx.x == 0) {
+            list.bound = bound;
+            list.claimed = 0;
+        }
+        __syncthreads(); /* the list is empty before anything is added */
+    }
+
+    /* Empties the list, once this thread has read its own slot. A barrier must follow. */
+    RK_DEVICE void recycle() {
+        list.entries[threadIdx.x] = 0;
+        recycled = list.claimed;
+    }
+
     /* Valid from the barrier after the last claim to the next claim. */
     RK_DEVICE rk_u32 size() const {
         return list.claimed - recycled;
     }
 
-    /* Ranks `count` <= THREADS entries by counting, with a team of lanes for each. */
-    static RK_DEVICE Placed place(const Entry *entries, rk_u32 count) {
-        rk_u32 teams_log2 = 32 - __clz(greater<rk_u32>(count, RK_WARP) - 1);
-        rk_u32 team_size = THREADS >> teams_log2, team = (threadIdx.x << teams_log2) / THREADS;
-        rk_u32 member = threadIdx.x & (team_size - 1), ahead = 0;
-        Entry entry = 0;
-        if (team < count) {
-            entry = entries[team];
-#pragma unroll 8
-            for (rk_u32 i = member; i < count; i += team_size)
-                ahead += entries[i] > entry;
-        }
-        for (rk_u32 step = 1; step < team_size; step *= 2)
-            ahead += __shfl_xor_sync(ALL_LANES, ahead, step);
-        return {entry, team < count && member == 0 ? ahead : ~0u};
-    }
-
-    /* Each thread names a different key by its entry, or by a little less. Neighbours go to
-     * different groups, since large keys tend to lie together. Returns whether the bound rose. */
+    /* Each thread gives a different entry, or 0. Neighbours go to different groups, since large
+     * keys tend to lie together. Returns whether the bound rose. */
     RK_DEVICE bool raise_bound(Entry mine) {
         list.best[threadIdx.x] = mine;
         __syncthreads(); /* every thread's maximum, before the groups' */
         if (threadIdx.x < how.groups) {
-#pragma unroll 8
-            for (rk_u32 i = threadIdx.x + how.groups; i < THREADS; i += how.groups)
-                mine = greater(mine, list.best[i]);
-            list.best[threadIdx.x] = mine;
+            Entry members[LARGEST_GROUP]; /* a smaller group repeats its own */
+#pragma unroll
+            for (rk_u32 i = 0; i < LARGEST_GROUP; i++)
+                members[i] = list.best[(threadIdx.x + i * how.groups) % THREADS];
+            list.best[threadIdx.x] = greatest<LARGEST_GROUP>(members);
         }
         __syncthreads(); /* the groups' maxima, before they are ranked */
         Placed placed = place(list.best, how.groups);
@@ -203,16 +246,16 @@ class Selector {
     RK_DEVICE rk_u32 append(const Entry (&entries)[COUNT]) {
         rk_u32 passed = 0;
 #pragma unroll
-        for (Entry entry : entries)
-            passed += entry >= bound;
+        for (rk_u32 i = 0; i < COUNT; i++)
+            passed += entries[i] >= bound;
         if (!passed)
             return 0;
         rk_u32 slot = atomicAdd(&list.claimed, passed) - recycled, end = slot + passed;
         if (end <= CAPACITY) {
 #pragma unroll
-            for (Entry entry : entries)
-                if (entry >= bound)
-                    list.entries[slot++] = entry;
+            for (rk_u32 i = 0; i < COUNT; i++)
+                if (entries[i] >= bound)
+                    list.entries[slot++] = entries[i];
         } else {
 #pragma unroll 1
             while (slot < CAPACITY)
@@ -221,37 +264,36 @@ class Selector {
         return end;
     }
 
-    /* Appends from the vectors whose bits are set in `pending`, and clears the bits of those that
-     * fitted. Returns where the last entries end. */
-    template <class Source>
-    RK_DEVICE rk_u32 admit(const Source &source, const Tile<Source> &tile, rk_u32 start,
-                           rk_u32 &pending) {
-        rk_u32 end = 0;
-        for (; pending; pending &= pending - 1) {
-            rk_u32 v = __ffs(pending) - 1;
-            typename Source::Vector vector = tile.pick(v);
-            Entry entries[Source::KEYS];
-#pragma unroll
-            for (rk_u32 i = 0; i < Source::KEYS; i++)
-                entries[i] = source.entry(vector, tile.position(start, v), i);
-            end = greater(end, append(entries));
-            if (end > CAPACITY)
-                break;
+    /* Appends every thread's entries, with a trim whenever the list passes `limit`. Returns whether
+     * it overflowed, so that some threads had to try again. */
+    template <rk_u32 COUNT>
+    RK_DEVICE bool admit(const Entry (&entries)[COUNT], rk_u32 limit) {
+        bool waiting = true;
+        for (bool retrying = false;; retrying = true) {
+            rk_u32 end = waiting ? append(entries) : 0;
+            waiting = end > CAPACITY;
+            if (__builtin_expect(!__syncthreads_or(end > limit), true))
+                return retrying;
+            rk_u32 wanted = size();
+            trim(list.entries, lesser(wanted, CAPACITY));
+            if (wanted <= CAPACITY)
+                return retrying;
         }
-        return end;
+    }
+
+    RK_DEVICE void trim_to(rk_u32 limit) {
+        if (__builtin_expect(size() > limit, false))
+            trim(list.entries, size());
     }
 
     /* Returns whether more than the quota are left. */
     RK_DEVICE bool trim_once(const Entry *from, rk_u32 count) {
-        Entry held[CAPACITY / THREADS], top = 0;
+        Entry held[CAPACITY / THREADS];
 #pragma unroll
-        for (rk_u32 i = 0; i < CAPACITY / THREADS; i++) {
-            rk_u32 slot = i * THREADS + threadIdx.x;
-            held[i] = slot < count ? from[slot] : 0;
-            top = greater(top, held[i]);
-        }
-        recycled = list.claimed;
-        raise_bound(top); /* whose barriers also put those reads before the writes below */
+        for (rk_u32 i = 0; i < CAPACITY / THREADS; i++)
+            held[i] = i * THREADS + threadIdx.x < count ? from[i * THREADS + threadIdx.x] : 0;
+        recycle();
+        raise_bound(greatest<CAPACITY / THREADS>(held));
         return __syncthreads_or(append(held) > how.quota);
     }
 };

@@ -1,4 +1,4 @@
-/* The Sources that top-k gives a Selector: a row of keys, and entries that other blocks chose. */
+/* The Sources that top-k gives a Selector: a row of keys, and what other blocks listed of it. */
 #ifndef RK_CUDA_SOURCES_CUH
 #define RK_CUDA_SOURCES_CUH
 
@@ -31,14 +31,19 @@ struct KeySource {
         : skew((rk_u32)((rk_u64)row % RK_VECTOR_BYTES / sizeof(Key))), length(length),
           flip(tag_flip(prefer_larger)), order(order) {
         origin = row - skew;
+        asm("" : "+l"(origin)); /* or it is worked out afresh for every load */
     }
 
     RK_DEVICE rk_u32 end() const {
         return length ? skew + length : 0;
     }
 
-    RK_DEVICE Vector load(rk_u32 position) const {
-        if (position >= skew && position + KEYS <= skew + length) {
+    RK_DEVICE bool is_whole(rk_u32 begin, rk_u32 end) const {
+        return begin >= skew && end <= (skew + length) / KEYS * KEYS;
+    }
+
+    RK_DEVICE Vector load(rk_u32 position, bool whole) const {
+        if (whole || is_whole(position, position + KEYS)) {
             uint4 words = __ldcs((const uint4 *)(origin + position));
             return {{words.x, words.y, words.z, words.w}};
         }
@@ -60,8 +65,12 @@ struct KeySource {
         return position + i - skew < length ? made : 0;
     }
 
-    RK_DEVICE Entry ceiling(const Vector &vector, rk_u32 position) const {
-        return make_entry(best_rank(vector), (position ^ flip) | (KEYS - 1));
+    RK_DEVICE Entry summary(const Vector &vector, rk_u32 position) const {
+        return make_entry(best_rank(vector), position ^ (flip & ~(KEYS - 1)));
+    }
+
+    RK_DEVICE rk_u32 position_of(Entry summary) const {
+        return ((rk_u32)summary ^ flip) & ~(KEYS - 1);
     }
 
   private:
@@ -91,23 +100,23 @@ struct KeySource {
     }
 };
 
-template <class Stored>
-struct EntrySource {
-    using Entry = Stored;
-    using Vector = Stored;
+/* As much of a Source as a scan needs. */
+template <class Entry>
+struct SummarySource {
+    using Vector = Entry;
     static constexpr rk_u32 KEYS = 1;
 
-    const Entry *entries;
+    const Entry *summaries;
 
-    RK_DEVICE Entry load(rk_u32 position) const {
-        return entries[position];
+    RK_DEVICE bool is_whole(rk_u32, rk_u32) const {
+        return true;
     }
 
-    RK_DEVICE Entry entry(Entry stored, rk_u32, rk_u32) const {
-        return stored;
+    RK_DEVICE Entry load(rk_u32 position, bool) const {
+        return summaries[position];
     }
 
-    RK_DEVICE Entry ceiling(Entry stored, rk_u32) const {
+    RK_DEVICE Entry summary(Entry stored, rk_u32) const {
         return stored;
     }
 };

@@ -3,11 +3,9 @@
 #ifndef RK_CUDA_TOPK_BLOCK_CUH
 #define RK_CUDA_TOPK_BLOCK_CUH
 
+#include "kernels/cuda/device/inbox.cuh"
 #include "kernels/cuda/device/sources.cuh"
 #include "kernels/cuda/device/topk_row.cuh"
-
-/* Two blocks share a multiprocessor, so that one's loads cover the other's barriers. */
-#define RK_SELECT_KERNEL __global__ __launch_bounds__(RK_SELECT_THREADS, 2)
 
 namespace rk {
 
@@ -25,42 +23,47 @@ struct BlockTopk {
           keys(row.keys(), (rk_u32)row.span.length, job.io.order, job.prefer_larger),
           selector(list, how, (rk_u32)row.k) {}
 
+    template <rk_u32 VECTORS>
     RK_DEVICE void scan_slice() {
         rk_u32 begin = blockIdx.y * how.slice;
-        selector.scan(keys, begin, lesser(begin + how.slice, keys.end()));
+        selector.template scan<VECTORS>(keys, begin, lesser(begin + how.slice, keys.end()));
     }
 
     RK_DEVICE void write_row() {
-        row.write(selector.finish(), keys.skew, threadIdx.x, RK_SELECT_THREADS);
+        row.write(selector.finish(keys), keys.skew, threadIdx.x, RK_SELECT_THREADS);
     }
 };
 
-/* One slice: the block has the row to itself. */
+/* One slice: the block has the row to itself. Two share a multiprocessor, so that one's loads
+ * cover the other's ranking. */
 template <class Key>
-RK_SELECT_KERNEL void topk_stream(rk_topk_job job, rk_selection how) {
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 2)
+    topk_stream(rk_topk_job job, rk_selection how) {
     __shared__ Shortlist<EntryOf<Key>> list;
     BlockTopk<Key> block(job, how, list);
-    block.scan_slice();
+    block.template scan_slice<RK_SELECT_VECTORS>();
     block.write_row();
 }
 
-/* A row's blocks are a cluster, and write their shortlists into the first one's shared memory. */
-template <class Key>
-RK_SELECT_KERNEL void topk_cluster(rk_topk_job job, rk_selection how) {
+/* A row's blocks are a cluster, and send their shortlists to the first. */
+template <class Key, rk_u32 VECTORS>
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
+    topk_cluster(rk_topk_job job, rk_selection how) {
 #if __CUDA_ARCH__ >= 900
     using Entry = EntryOf<Key>;
     __shared__ Shortlist<Entry> list;
-    __shared__ Entry inbox[Shortlist<Entry>::CAPACITY];
-    __cluster_barrier_arrive_relaxed();
+    __shared__ Inbox<Entry, Shortlist<Entry>::CAPACITY> inbox;
+    inbox.open(gridDim.y * how.share);
     BlockTopk<Key> block(job, how, list);
-    block.scan_slice();
+    block.template scan_slice<VECTORS>();
 
-    __cluster_barrier_wait(); /* the first block has started, so its inbox exists */
-    block.selector.hand_over((Entry *)__cluster_map_shared_rank(inbox, 0) + blockIdx.y * how.quota);
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait(); /* the inbox is full before it is read */
+    Entry entry = block.selector.hand_over();
+    inbox.await_opening();
+    if (threadIdx.x < how.share)
+        inbox.send(blockIdx.y * how.share + threadIdx.x, entry);
     if (blockIdx.y == 0) {
-        block.selector.trim(inbox, gridDim.y * how.quota);
+        inbox.await_entries();
+        block.selector.trim(inbox.entries, gridDim.y * how.share);
         block.write_row();
     }
 #endif
@@ -68,22 +71,24 @@ RK_SELECT_KERNEL void topk_cluster(rk_topk_job job, rk_selection how) {
 
 /* The shortlists go to the scratch, and topk_merge() follows. */
 template <class Key>
-RK_SELECT_KERNEL void topk_split(rk_topk_job job, rk_selection how, EntryOf<Key> *shortlists) {
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
+    topk_split(rk_topk_job job, rk_selection how, EntryOf<Key> *shortlists) {
     __shared__ Shortlist<EntryOf<Key>> list;
     BlockTopk<Key> block(job, how, list);
-    block.scan_slice();
-    block.selector.hand_over(shortlists +
-                             ((rk_u64)blockIdx.x * gridDim.y + blockIdx.y) * how.quota);
+    block.template scan_slice<RK_SELECT_DEEP_VECTORS>();
+    EntryOf<Key> entry = block.selector.hand_over();
+    if (threadIdx.x < how.share)
+        shortlists[((rk_u64)blockIdx.x * gridDim.y + blockIdx.y) * how.share + threadIdx.x] = entry;
 }
 
 template <class Key>
-RK_SELECT_KERNEL void topk_merge(rk_topk_job job, rk_selection how, const EntryOf<Key> *shortlists,
-                                 rk_u32 slices) {
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
+    topk_merge(rk_topk_job job, rk_selection how, const EntryOf<Key> *shortlists, rk_u32 slices) {
     __shared__ Shortlist<EntryOf<Key>> list;
     BlockTopk<Key> block(job, how, list);
-    rk_u32 count = slices * how.quota;
-    EntrySource<EntryOf<Key>> source = {shortlists + (rk_u64)blockIdx.x * count};
-    block.selector.scan(source, 0, count);
+    rk_u32 count = slices * how.share;
+    SummarySource<EntryOf<Key>> source = {shortlists + (rk_u64)blockIdx.x * count};
+    block.selector.template scan<RK_SELECT_DEEP_VECTORS>(source, 0, count);
     block.write_row();
 }
 

@@ -1,0 +1,126 @@
+/* bench_cuda_kernels: which shapes and data the GPU kernels are timed on. */
+#include "proto/size.h"
+#include "tests/bench/cuda/measure.h"
+#include "tests/bench/cuda/timing.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static const char usage[] =
+    "usage: bench_cuda_kernels [--logits FILE --vocabulary N] [--quick]\n"
+    "  --logits FILE  raw f32 rows of N logits, timed beside normal data of that shape\n"
+    "  --quick        only the top-k of LLM batches, and no hard distributions\n";
+
+enum { LLM_VOCABULARY = 128256, LLM_K = 50, EXIT_USAGE = 2 };
+
+/* peers.py lists the same top-k shapes. */
+static const uint64_t llm_batches[] = {1, 8, 64, 256, 1024};
+
+static const bench_shape other_topks[] = {
+    {RANKD_BF16, 1, 128256, .k = 50},    {RANKD_BF16, 64, 128256, .k = 50},
+    {RANKD_BF16, 1024, 128256, .k = 50}, {RANKD_F32, 1, 262144, .k = 50},
+    {RANKD_F32, 64, 262144, .k = 50},    {RANKD_F32, 4096, 4096, .k = 32},
+    {RANKD_F32, 16384, 256, .k = 8},     {RANKD_F32, 1, 1 << 20, .k = 100},
+    {RANKD_F32, 1, 1 << 24, .k = 100},   {RANKD_F32, 1, 128256, .k = 1024},
+    {RANKD_F32, 64, 128256, .k = 1024},  {RANKD_F32, 64, 131072, .k = 2048},
+    {RANKD_F32, 4096, 8192, .k = 2048},
+};
+
+static const bench_shape sorts[] = {
+    {RANKD_U32, 1, 1 << 12, .indices = false}, {RANKD_U32, 1, 1 << 16, .indices = false},
+    {RANKD_U32, 1, 1 << 20, .indices = false}, {RANKD_U32, 1, 1 << 24, .indices = false},
+    {RANKD_I32, 1, 1 << 24, .indices = false}, {RANKD_F32, 1, 1 << 24, .indices = false},
+    {RANKD_U64, 1, 1 << 24, .indices = false}, {RANKD_F32, 1, 1 << 24, .indices = true},
+    {RANKD_F32, 64, 128256, .indices = true},  {RANKD_F32, 4096, 4096, .indices = true},
+    {RANKD_F32, 65536, 256, .indices = true},
+};
+
+static const bench_shape hard_sort = {RANKD_F32, 1, 1 << 20, .indices = false};
+
+typedef void measurement(const rankd_gpu *gpu, const bench_shape *shape, const row_pool *pool);
+
+static void on_generated(measurement *measure, const rankd_gpu *gpu, const bench_shape *shape,
+                         keygen_kind kind) {
+    row_pool pool = generate_rows(shape, kind);
+    measure(gpu, shape, &pool);
+    free(pool.keys);
+}
+
+/* Measures each batch size on the pool, and frees it. */
+static void on_llm_batches(const rankd_gpu *gpu, bench_shape shape, row_pool pool) {
+    for (size_t i = 0; i < RK_COUNT(llm_batches); i++) {
+        shape.rows = llm_batches[i];
+        measure_topk(gpu, &shape, &pool);
+    }
+    free(pool.keys);
+}
+
+static row_pool read_logits(const char *path, uint64_t vocabulary) {
+    FILE *file = fopen(path, "rb");
+    struct stat status;
+    if (!file || fstat(fileno(file), &status)) {
+        perror(path);
+        exit(EXIT_FAILURE);
+    }
+    size_t bytes = (size_t)status.st_size, row_bytes = rk_mul(vocabulary, sizeof(float));
+    if (!bytes || bytes % row_bytes) {
+        (void)fprintf(stderr, "%s: %zu bytes are not rows of %zu\n", path, bytes, row_bytes);
+        exit(EXIT_FAILURE);
+    }
+    row_pool pool = {"real logits", host_alloc(bytes), bytes / row_bytes};
+    require(fread(pool.keys, 1, bytes, file) == bytes, path, NULL);
+    (void)fclose(file);
+    return pool;
+}
+
+static void run_the_rest(const rankd_gpu *gpu, const bench_shape *llm) {
+    for (keygen_kind kind = KEYGEN_NORMAL + 1; kind < KEYGEN_KIND_COUNT; kind++)
+        on_llm_batches(gpu, *llm, generate_rows(llm, kind));
+    for (size_t i = 0; i < RK_COUNT(other_topks); i++)
+        on_generated(measure_topk, gpu, &other_topks[i], KEYGEN_NORMAL);
+    for (size_t i = 0; i < RK_COUNT(sorts); i++)
+        on_generated(measure_sort, gpu, &sorts[i], KEYGEN_NORMAL);
+    for (keygen_kind kind = KEYGEN_NORMAL; kind < KEYGEN_KIND_COUNT; kind++)
+        on_generated(measure_sort, gpu, &hard_sort, kind);
+}
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {{"logits", required_argument, NULL, 'l'},
+                                            {"vocabulary", required_argument, NULL, 'v'},
+                                            {"quick", no_argument, NULL, 'q'},
+                                            {0}};
+    const char *logits = NULL;
+    uint64_t vocabulary = 0;
+    bool quick = false, understood = true;
+    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (option == 'l')
+            logits = optarg;
+        else if (option == 'v')
+            vocabulary = strtoull(optarg, NULL, 10);
+        else if (option == 'q')
+            quick = true;
+        else
+            understood = false;
+    }
+    if (!understood || optind < argc || (logits ? vocabulary < LLM_K : vocabulary > 0)) {
+        (void)fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+
+    rankd_gpu *gpu;
+    rankd_error error;
+    require(!rankd_gpu_open(0, &gpu, &error), "bench_cuda_kernels", &error);
+    bench_shape llm = {RANKD_F32, 1, LLM_VOCABULARY, .k = LLM_K};
+    on_llm_batches(gpu, llm, generate_rows(&llm, KEYGEN_NORMAL));
+    if (logits) {
+        bench_shape model = {RANKD_F32, 1, vocabulary, .k = LLM_K};
+        on_llm_batches(gpu, model, read_logits(logits, vocabulary));
+        on_llm_batches(gpu, model, generate_rows(&model, KEYGEN_NORMAL));
+    }
+    if (!quick)
+        run_the_rest(gpu, &llm);
+    rankd_gpu_close(gpu);
+    return EXIT_SUCCESS;
+}

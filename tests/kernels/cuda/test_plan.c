@@ -1,0 +1,153 @@
+/* Planning the GPU kernels, for GPUs that are only described. */
+#include "kernels/cuda/cuda_kernels.h"
+#include "proto/size.h"
+#include "tests/support/runner.h"
+
+#include <string.h>
+
+static const rankd_gpu h100 = {90, 132, 227 << 10, true}, a100 = {80, 108, 163 << 10, false};
+
+static int64_t somewhere; /* planning reads no array */
+
+static rankd_topk_args topk(uint64_t rows, uint64_t length, uint64_t k) {
+    return (rankd_topk_args){.size = sizeof(rankd_topk_args),
+                             .shape = rankd_rows(rows, length, 0),
+                             .dtype = RANKD_F32,
+                             .k = k,
+                             .keys = &somewhere,
+                             .out_indices = &somewhere};
+}
+
+static rankd_sort_args sort(uint64_t rows, uint64_t length) {
+    return (rankd_sort_args){.size = sizeof(rankd_sort_args),
+                             .shape = rankd_rows(rows, length, 0),
+                             .dtype = RANKD_U32,
+                             .keys = &somewhere,
+                             .out_keys = &somewhere};
+}
+
+static rankd_plan plan_topk(const rankd_gpu *gpu, rankd_topk_args args) {
+    rankd_plan plan;
+    rankd_error error;
+    ck_assert_msg(!rankd_topk_plan(gpu, &args, &plan, &error), "%s", error.message);
+    return plan;
+}
+
+static rankd_plan plan_sort(rankd_sort_args args) {
+    rankd_plan plan;
+    rankd_error error;
+    ck_assert_msg(!rankd_sort_plan(&h100, &args, &plan, &error), "%s", error.message);
+    return plan;
+}
+
+static rankd_status force(const rankd_gpu *gpu, rankd_topk_args given, const char *route,
+                          rankd_plan *plan, rankd_error *error) {
+    rk_args args;
+    ck_assert(!rk_args_load(&rk_topk_operation, &given, &args, NULL));
+    ck_assert(!rk_args_trust(&rk_topk_operation, &args, NULL));
+    return rk_cuda_plan(gpu, RK_OP_TOPK, &args, route, plan, error);
+}
+
+static const struct {
+    uint64_t rows, length, k;
+    const char *on_h100, *on_a100;
+} topk_routes[] = {
+    {1, 128256, 50, "cluster", "split"},     {64, 128256, 50, "cluster", "stream"},
+    {256, 128256, 50, "stream", "stream"},   {1, 5000, 50, "stream", "stream"},
+    {1, 1 << 28, 100, "split", "split"},     {16384, 256, 8, "warp", "warp"},
+    {3, 20, 1000, "warp", "warp"},           {1, 1ULL << 33, 0, "warp", "warp"},
+    {1024, 128256, 256, "stream", "stream"}, {1024, 128256, 257, "radix", "radix"},
+    {1, 1ULL << 31, 1, "radix", "radix"},
+};
+
+START_TEST(each_shape_of_topk_gets_the_route_made_for_it) {
+    rankd_topk_args args = topk(topk_routes[_i].rows, topk_routes[_i].length, topk_routes[_i].k);
+    ck_assert_str_eq(plan_topk(&h100, args).route, topk_routes[_i].on_h100);
+    ck_assert_str_eq(plan_topk(&a100, args).route, topk_routes[_i].on_a100);
+}
+END_TEST
+
+START_TEST(a_batch_of_logits_is_read_once_and_needs_no_scratch) {
+    for (uint64_t rows = 1; rows <= 1024; rows++) {
+        rankd_plan plan = plan_topk(&h100, topk(rows, 128256, 50));
+        ck_assert(plan.reads_once);
+        ck_assert_uint_eq(plan.scratch_bytes, 0);
+    }
+}
+END_TEST
+
+START_TEST(every_route_can_be_forced_and_takes_little_scratch_for_a_small_k) {
+    for (const char *const *route = rk_cuda_routes(RK_OP_TOPK); *route; route++) {
+        rankd_plan plan;
+        ck_assert(!force(&h100, topk(64, 1 << 20, 8), *route, &plan, NULL));
+        ck_assert_str_eq(plan.route, *route);
+        ck_assert_uint_lt(plan.scratch_bytes, RK_MIB(1));
+    }
+}
+END_TEST
+
+START_TEST(a_route_that_cannot_serve_is_refused_by_name) {
+    rankd_plan plan;
+    rankd_error error;
+    ck_assert_int_eq(force(&a100, topk(1, 128256, 50), "cluster", &plan, &error),
+                     RANKD_UNSUPPORTED);
+    ck_assert_contains(error.message, "sm_80");
+    ck_assert_int_eq(force(&h100, topk(1, 128256, 33), "warp", &plan, &error), RANKD_UNSUPPORTED);
+    ck_assert_int_eq(force(&h100, topk(1, 9, 1), "scenic", &plan, &error), RANKD_UNSUPPORTED);
+    ck_assert_contains(error.message, "scenic");
+}
+END_TEST
+
+START_TEST(a_large_unsorted_k_needs_no_room_for_a_sort) {
+    rankd_topk_args sorted = topk(1, 1 << 24, 1 << 20), unsorted = sorted;
+    unsorted.ordering = RANKD_ORDERING_UNSORTED;
+    ck_assert_uint_lt(2 * plan_topk(&h100, unsorted).scratch_bytes,
+                      plan_topk(&h100, sorted).scratch_bytes);
+}
+END_TEST
+
+START_TEST(each_shape_of_sort_gets_the_route_made_for_it) {
+    ck_assert_str_eq(plan_sort(sort(1000, 4096)).route, "block");
+    ck_assert_str_eq(plan_sort(sort(1, 1024)).route, "block");
+    ck_assert_str_eq(plan_sort(sort(1, 1025)).route, "radix-keys");
+    ck_assert_str_eq(plan_sort(sort(1, 1ULL << 33)).route, "radix-keys");
+    ck_assert_str_eq(plan_sort(sort(2, 4097)).route, "radix-pairs");
+    ck_assert_str_eq(plan_sort(sort(2, 1ULL << 31)).route, "radix-wide-pairs");
+}
+END_TEST
+
+START_TEST(scratch_that_cannot_be_counted_is_refused) {
+    rankd_sort_args args = sort(2, 1ULL << 59);
+    rankd_plan plan;
+    ck_assert_int_eq(rankd_sort_plan(&h100, &args, &plan, NULL), RANKD_TOO_LARGE);
+}
+END_TEST
+
+START_TEST(a_launch_refuses_missing_scratch_and_the_plan_of_another_operation) {
+    static uint32_t keys[5000];
+    rankd_sort_args args = sort(1, RK_COUNT(keys));
+    args.keys = args.out_keys = keys;
+    rankd_error error;
+    rankd_plan plan = plan_sort(args);
+    ck_assert_int_eq(rankd_sort_launch(&plan, &args, NULL, NULL, &error), RANKD_INVALID_ARGUMENT);
+    ck_assert_contains(error.message, "scratch");
+    plan = plan_topk(&h100, topk(1, 9, 1));
+    ck_assert_int_eq(rankd_sort_launch(&plan, &args, NULL, NULL, &error), RANKD_INVALID_ARGUMENT);
+    ck_assert_contains(error.message, "not made for");
+}
+END_TEST
+
+int main(void) {
+    Suite *suite = suite_create("cuda plan");
+    TCase *tests = test_case(suite, "plan");
+    tcase_add_loop_test(tests, each_shape_of_topk_gets_the_route_made_for_it, 0,
+                        RK_COUNT(topk_routes));
+    tcase_add_test(tests, a_batch_of_logits_is_read_once_and_needs_no_scratch);
+    tcase_add_test(tests, every_route_can_be_forced_and_takes_little_scratch_for_a_small_k);
+    tcase_add_test(tests, a_route_that_cannot_serve_is_refused_by_name);
+    tcase_add_test(tests, a_large_unsorted_k_needs_no_room_for_a_sort);
+    tcase_add_test(tests, each_shape_of_sort_gets_the_route_made_for_it);
+    tcase_add_test(tests, scratch_that_cannot_be_counted_is_refused);
+    tcase_add_test(tests, a_launch_refuses_missing_scratch_and_the_plan_of_another_operation);
+    return test_run(suite, CK_FORK_GETENV);
+}

@@ -1,0 +1,156 @@
+/* The GPU kernels on inputs that the host cannot check: keys that change while they run, and
+ * offsets, per-row k and promises that are wrong. The answers may be spoilt, but nothing else. */
+#include "kernels/cuda/cuda_kernels.h"
+#include "proto/size.h"
+#include "tests/oracle/keygen.h"
+#include "tests/support/runner.h"
+
+#include <cuda_runtime_api.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum { LENGTH = 60000, ROWS = 6, K = 20, GUARD = 1024, ROUNDS = 8 };
+enum { UNWRITTEN = 0x5a, STALE = 0x77 }; /* the bytes that fill the outputs and the scratch */
+
+/* In pinned host memory, so that the CPU can write it while a kernel reads. */
+static struct {
+    uint32_t keys[LENGTH];
+    int64_t offsets[ROWS + 1], row_k[ROWS];
+    struct {
+        uint32_t before[GUARD], keys[LENGTH], between[GUARD];
+        int32_t indices[LENGTH];
+        uint32_t after[GUARD];
+    } out;
+} * shared;
+
+static rankd_gpu *gpu;
+static atomic_bool rewriting;
+
+static uint32_t word_of(uint32_t byte) {
+    return byte * 0x01010101;
+}
+
+/* Alternates between zeros, NaNs and ordinary floats, so that no two counts agree. */
+static void *rewrite_keys(void *unused) {
+    static const uint32_t bases[] = {0x80000000, 0x7fc00000, 0x3f800000, 0xc0000000};
+    volatile uint32_t *keys = shared->keys;
+    for (uint32_t round = 0; rewriting; round++)
+        for (uint32_t i = 0; i < LENGTH; i++)
+            keys[i] = bases[round % RK_COUNT(bases)] + (round % 3 ? i : 0);
+    return unused;
+}
+
+static void check_outputs(const char *route) {
+    for (size_t i = 0; i < GUARD; i++)
+        if (shared->out.before[i] != word_of(UNWRITTEN) ||
+            shared->out.between[i] != word_of(UNWRITTEN) ||
+            shared->out.after[i] != word_of(UNWRITTEN))
+            ck_abort_msg("%s wrote outside its outputs", route);
+    for (size_t i = 0; i < LENGTH; i++) {
+        int32_t index = shared->out.indices[i];
+        if ((shared->out.keys[i] & ~0x80000000U) == word_of(STALE))
+            ck_abort_msg("%s let stale scratch reach key %zu", route, i);
+        if ((uint32_t)index != word_of(UNWRITTEN) && (index < -1 || index >= LENGTH))
+            ck_abort_msg("%s gave index %d", route, index);
+    }
+}
+
+static void run_every_route(const rk_operation *operation, const void *given) {
+    rk_args args;
+    rankd_error error;
+    ck_assert_msg(!rk_args_load(operation, given, &args, &error), "%s", error.message);
+    ck_assert_msg(!rk_args_trust(operation, &args, &error), "%s", error.message);
+    int served = 0;
+    for (const char *const *route = rk_cuda_routes(operation->code); *route; route++) {
+        rankd_plan plan;
+        if (rk_cuda_plan(gpu, operation->code, &args, *route, &plan, NULL))
+            continue;
+        served++;
+        void *scratch = NULL;
+        ck_assert(!cudaMalloc(&scratch, plan.scratch_bytes));
+        for (int round = 0; round < ROUNDS; round++) {
+            memset(&shared->out, UNWRITTEN, sizeof shared->out);
+            ck_assert(!cudaMemset(scratch, STALE, plan.scratch_bytes));
+            ck_assert_msg(!rk_cuda_launch(&plan, operation->code, &args, scratch, NULL, &error),
+                          "%s", error.message);
+            ck_assert_msg(!cudaDeviceSynchronize(), "%s faulted", *route);
+            check_outputs(*route);
+        }
+        ck_assert(!cudaFree(scratch));
+    }
+    ck_assert_int_gt(served, 0);
+}
+
+static rankd_topk_args topk(rankd_shape shape, uint64_t k) {
+    return (rankd_topk_args){.size = sizeof(rankd_topk_args),
+                             .shape = shape,
+                             .dtype = RANKD_F32,
+                             .index_type = RANKD_I32,
+                             .k = k,
+                             .keys = shared->keys,
+                             .out_keys = shared->out.keys,
+                             .out_indices = shared->out.indices};
+}
+
+static rankd_sort_args sort(rankd_shape shape, bool indices) {
+    return (rankd_sort_args){.size = sizeof(rankd_sort_args),
+                             .shape = shape,
+                             .dtype = RANKD_F32,
+                             .index_type = RANKD_I32,
+                             .keys = shared->keys,
+                             .out_keys = shared->out.keys,
+                             .out_indices = indices ? shared->out.indices : NULL};
+}
+
+START_TEST(keys_that_keep_changing_spoil_only_the_answer) {
+    pthread_t writer;
+    rewriting = true;
+    ck_assert(!pthread_create(&writer, NULL, rewrite_keys, NULL));
+    const rankd_topk_args topks[] = {topk(rankd_array(LENGTH), K),
+                                     topk(rankd_rows(2, LENGTH / 2, 0), LENGTH / 4)};
+    const rankd_sort_args sorts[] = {sort(rankd_array(LENGTH), false),
+                                     sort(rankd_rows(LENGTH / 1000, 1000, 0), true)};
+    for (size_t i = 0; i < RK_COUNT(topks); i++)
+        run_every_route(&rk_topk_operation, &topks[i]);
+    for (size_t i = 0; i < RK_COUNT(sorts); i++)
+        run_every_route(&rk_sort_operation, &sorts[i]);
+    rewriting = false;
+    ck_assert(!pthread_join(writer, NULL));
+}
+END_TEST
+
+START_TEST(wrong_offsets_row_k_and_promises_are_clamped) {
+    static const int64_t offsets[ROWS + 1] = {-7,        40000, 9,         INT64_MAX,
+                                              INT64_MIN, 59990, LENGTH + 1};
+    static const int64_t row_k[ROWS] = {INT64_MAX, 3, K + 1, 5, -1, K};
+    memcpy(shared->offsets, offsets, sizeof offsets);
+    memcpy(shared->row_k, row_k, sizeof row_k);
+    keygen_fill(shared->keys, RANKD_F32, LENGTH, KEYGEN_NORMAL, test_seed());
+    rankd_shape shape = rankd_segments(shared->offsets, ROWS, LENGTH);
+    shape.longest = _i ? 100 : 0;
+
+    rankd_topk_args selection = topk(shape, 0);
+    selection.row_k = shared->row_k;
+    selection.width = K;
+    selection.out_indices = shared->out.indices + LENGTH - ROWS * K; /* ends at a guard */
+    run_every_route(&rk_topk_operation, &selection);
+    rankd_sort_args sorting = sort(shape, false);
+    run_every_route(&rk_sort_operation, &sorting);
+}
+END_TEST
+
+int main(void) {
+    int devices = 0;
+    if (cudaGetDeviceCount(&devices) || !devices)
+        return test_skip("there is no GPU");
+    if (rankd_gpu_open(0, &gpu, NULL) || cudaMallocHost((void **)&shared, sizeof *shared))
+        return 1;
+    Suite *suite = suite_create("cuda unchecked inputs");
+    TCase *tests = test_case(suite, "unchecked");
+    tcase_add_loop_test(tests, wrong_offsets_row_k_and_promises_are_clamped, 0, 2);
+    tcase_add_test(tests, keys_that_keep_changing_spoil_only_the_answer);
+    int status = test_run(suite, CK_NOFORK);
+    rankd_gpu_close(gpu);
+    return status;
+}
