@@ -11,6 +11,7 @@ endif()
 
 add_executable(test_conformance_service service.c)
 target_link_libraries(test_conformance_service PRIVATE rk_conformance rk_test_daemon rankd_static)
+add_dependencies(test_conformance_service rankd)
 foreach(engine cpu cuda)
   add_test(NAME conformance_service_${engine} COMMAND test_conformance_service ${engine})
   set_tests_properties(conformance_service_${engine} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
