@@ -53,10 +53,10 @@ check_shell() {
   sources '*.sh' .ci/run | xargs -0 shellcheck
 }
 
-# Every version formats and warns a little differently, so each is pinned.
+# Every version formats and warns a little differently, so each is pinned. NumPy is for its types.
 install_packages "${build_packages[@]}" "${test_packages[@]}" git clang-format-14 clang-tidy-14 \
   shellcheck
-install_python_tools "$lint_dir/venv" ruff==0.17.8 mypy==2.5.0
+install_python_tools "$lint_dir/venv" ruff==0.17.8 mypy==2.5.0 numpy==2.4.6
 
 # clang-tidy needs each file's flags, and the headers that nanopb generates.
 configure "$lint_dir" -DRANKD_TESTS=ON "$@"
