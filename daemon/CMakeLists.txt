@@ -1,0 +1,21 @@
+add_library(rk_core STATIC core/admit.c core/core.c core/cost.c core/regions.c core/request.c
+                           core/schedule.c core/session.c)
+target_link_libraries(rk_core PUBLIC rk_wire)
+
+add_library(rk_engine STATIC engine/cpu.c engine/crew.c engine/job.c engine/pool.c log.c)
+target_link_libraries(rk_engine PUBLIC rk_cpu_kernels)
+if(RANKD_HAVE_CUDA)
+  target_sources(rk_engine PRIVATE engine/cuda.c engine/cuda_bulk.c engine/cuda_express.c)
+  target_link_libraries(rk_engine PRIVATE rk_cuda_kernels)
+else()
+  target_sources(rk_engine PRIVATE engine/cuda_absent.c)
+endif()
+
+# Static, like the CUDA runtime, so that the daemon is one file to copy.
+find_library(UV_LIBRARY NAMES libuv_a.a libuv.a REQUIRED)
+add_library(rk_io STATIC io/connection.c io/engines.c io/listener.c io/memory.c io/server.c
+                         options.c)
+target_link_libraries(rk_io PUBLIC rk_core rk_engine ${UV_LIBRARY})
+
+add_executable(rankd main.c)
+target_link_libraries(rankd PRIVATE rk_io)

@@ -16,8 +16,6 @@
 extern "C" {
 #endif
 
-#define RANKD_DEFAULT_ADDRESS "unix:/run/rankd/rankd.sock"
-
 typedef struct rankd_client rankd_client;
 typedef struct rankd_region rankd_region;
 typedef struct rankd_request rankd_request;

@@ -14,6 +14,8 @@
 extern "C" {
 #endif
 
+#define RANKD_DEFAULT_ADDRESS "unix:/run/rankd/rankd.sock"
+
 /* X(name, code, whether the same request may succeed later, text) */
 #define RANKD_STATUS_TABLE(X)                            \
     X(OK, 0, false, "success")                           \
@@ -179,6 +181,9 @@ bool rankd_status_retryable(rankd_status status);
 /* "f32" and 4; NULL and 0 for what is no key type. */
 const char *rankd_dtype_name(rankd_dtype dtype);
 size_t rankd_dtype_bytes(rankd_dtype dtype);
+
+/* "auto", "cuda" or "cpu"; NULL for anything else. */
+const char *rankd_engine_name(rankd_engine engine);
 
 #ifdef __cplusplus
 }

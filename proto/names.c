@@ -1,4 +1,4 @@
-/* The key types' names and sizes. */
+/* The names of key types and engines, and the key types' sizes. */
 #include "proto/size.h"
 
 #include <rankd_types.h>
@@ -18,4 +18,9 @@ const char *rankd_dtype_name(rankd_dtype dtype) {
 
 size_t rankd_dtype_bytes(rankd_dtype dtype) {
     return (size_t)dtype < RK_COUNT(dtypes) ? dtypes[dtype].bytes : 0;
+}
+
+const char *rankd_engine_name(rankd_engine engine) {
+    static const char *const names[] = {"auto", "cuda", "cpu"};
+    return (size_t)engine < RK_COUNT(names) ? names[engine] : NULL;
 }

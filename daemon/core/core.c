@@ -1,0 +1,88 @@
+/* The core as a whole: making it, draining it, and describing it to a client. */
+#include "daemon/core/state.h"
+
+#include "proto/error.h"
+
+#include <assert.h>
+#include <pb_encode.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+rk_core *rk_core_create(const rk_core_config *config) {
+    rk_core *core = calloc(1, sizeof *core);
+    if (!core)
+        return NULL;
+    core->config = *config;
+    rk_list_init(&core->sessions);
+    rk_list_init(&core->changed);
+    rk_list_init(&core->deadlines);
+    for (unsigned engine = 0; engine < config->engine_count; engine++)
+        for (unsigned size = 0; size < RK_CLASS_COUNT; size++)
+            rk_list_init(&core->queues[engine][size].flows);
+    return core;
+}
+
+void rk_core_destroy(rk_core *core) {
+    assert(rk_core_idle(core) && !core->host_bytes && !core->pinned_bytes);
+    free(core);
+}
+
+bool rk_core_idle(const rk_core *core) {
+    return rk_list_empty(&core->sessions);
+}
+
+void *rk_core_next_changed(rk_core *core) {
+    rk_link *first = rk_list_pop(&core->changed);
+    return first ? RK_CONTAINER(first, rk_session, changed_link)->owner : NULL;
+}
+
+void rk_core_drain(rk_core *core) {
+    core->draining = true;
+    RK_LIST_FOR_EACH (at, &core->sessions) {
+        rk_session *session = RK_CONTAINER(at, rk_session, link);
+        if (session->owner && rk_list_empty(&session->changed_link))
+            rk_list_append(&core->changed, &session->changed_link);
+    }
+}
+
+#define SET_TEXT(field, text) snprintf(field, sizeof(field), "%s", text)
+
+static void describe(const rk_core *core, rk_pb_InfoResponse *info) {
+    const rk_core_config *config = &core->config;
+    SET_TEXT(info->version, RK_VERSION);
+    SET_TEXT(info->note, config->no_gpu_reason ? config->no_gpu_reason : "");
+    for (size_t i = 0; i < RK_OP_COUNT; i++)
+        SET_TEXT(info->features[info->features_count++], rk_codecs[i].operation->name);
+    SET_TEXT(info->features[info->features_count++], "memfd");
+
+    for (unsigned i = 0; i < config->engine_count; i++) {
+        rk_pb_Device *device = &info->devices[info->devices_count++];
+        device->engine = (rk_pb_Engine)config->engines[i].kind;
+        SET_TEXT(device->name, config->engines[i].name);
+        SET_TEXT(device->uuid, config->engines[i].uuid);
+        device->jobs = core->jobs_done[i];
+        config->host.describe(config->host.context, i, device);
+    }
+#define X(field, option, ...) \
+    info->limits[info->limits_count++] = (rk_pb_Limit){option, config->limits.field};
+    RK_LIMIT_TABLE(X)
+#undef X
+}
+
+rankd_status rk_info_handle(rk_request *request, rankd_error *error) {
+    rankd_status status = rk_message_decode(rk_request_body(request), rk_pb_InfoRequest_fields,
+                                            &(rk_pb_InfoRequest){0}, "info", error);
+    if (status)
+        return status;
+    rk_pb_InfoResponse info = {0};
+    describe(request->session->core, &info);
+    size_t size = 0;
+    pb_get_encoded_size(&size, rk_pb_InfoResponse_fields, &info);
+    status = rk_request_allocate(request, &request->results, size, error);
+    if (status)
+        return status;
+    pb_ostream_t stream = pb_ostream_from_buffer((pb_byte_t *)request->results.data, size);
+    pb_encode(&stream, rk_pb_InfoResponse_fields, &info);
+    rk_request_answer_encoded(request, (rk_bytes){request->results.data, size});
+    return RANKD_OK;
+}

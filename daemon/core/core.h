@@ -1,0 +1,98 @@
+/* The daemon's logic: bytes in, jobs out; finished jobs in, bytes out.
+ *
+ * The core has no socket, thread or clock. It runs on one thread, is told the time, and asks its
+ * host for everything that could block. It never calls back into itself through the host. */
+#ifndef RK_CORE_H
+#define RK_CORE_H
+
+#include "daemon/core/limits.h"
+#include "daemon/job.h"
+
+#include <rankd.pb.h>
+#include <sys/uio.h>
+
+#define RK_NEVER UINT64_MAX
+
+typedef struct rk_core rk_core;
+typedef struct rk_session rk_session; /* one connection */
+
+/* A region, as the host sees it. */
+typedef struct rk_mapping {
+    int descriptor;
+    uint64_t identity; /* equal for two mappings of the same memory; never 0 */
+    uint64_t size_bytes;
+    char *address;
+    bool pinned; /* before mapping: whether to try */
+    rankd_error error;
+    void *task; /* the host's own */
+} rk_mapping;
+
+typedef struct rk_host {
+    void *context;
+    /* Answered by rk_core_job_done(). */
+    void (*start_job)(void *context, unsigned engine, rk_job *job);
+    /* Sets the size and identity from the descriptor, or else the error. `map` follows if
+     * there is none. */
+    void (*measure)(void *context, rk_mapping *mapping);
+    /* Sets the address or the error. Answered by rk_core_mapped(). */
+    void (*map)(void *context, rk_mapping *mapping);
+    /* Answered by rk_core_unmapped(). */
+    void (*unmap)(void *context, rk_mapping *mapping);
+    /* close() and free(), for a client's descriptor and a large block, which can both be slow. */
+    void (*discard_descriptor)(void *context, int descriptor);
+    void (*discard_block)(void *context, void *block);
+    /* Fills in an engine's memory figures. */
+    void (*describe)(void *context, unsigned engine, rk_pb_Device *device);
+} rk_host;
+
+typedef struct rk_core_config {
+    rk_limits limits;
+    rk_host host;
+    rk_engine_profile engines[RK_MAX_ENGINES];
+    unsigned engine_count;
+    const char *no_gpu_reason; /* or NULL */
+} rk_core_config;
+
+/* NULL without memory. Destroy it once it is idle. */
+rk_core *rk_core_create(const rk_core_config *config);
+void rk_core_destroy(rk_core *core);
+
+/* Starts the jobs that there are slots for, and fails those whose deadline has passed. Call it
+ * after every batch of events. Returns the time of the next deadline, or RK_NEVER. */
+uint64_t rk_core_advance(rk_core *core, uint64_t now_ns);
+
+void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns);
+void rk_core_mapped(rk_core *core, rk_mapping *mapping);
+void rk_core_unmapped(rk_core *core, rk_mapping *mapping);
+
+/* The owner of a session that has something new to send or is over, or NULL. Each is named once. */
+void *rk_core_next_changed(rk_core *core);
+
+/* From now on, refuses new work and ends each session once it is answered. */
+void rk_core_drain(rk_core *core);
+
+/* Whether nothing is left: no session, no job and no mapping. */
+bool rk_core_idle(const rk_core *core);
+
+/* NULL without memory. */
+rk_session *rk_session_create(rk_core *core, void *owner);
+
+/* Ends the session for its owner, and cancels its requests. Running jobs keep their memory. */
+void rk_session_close(rk_session *session);
+
+/* False while the client leaves too many replies unread, and once the stream is lost. */
+bool rk_session_wants_input(const rk_session *session);
+
+/* While it wants input: where to receive, and then what arrived. It takes the descriptors over. */
+struct iovec rk_session_space(rk_session *session);
+void rk_session_received(rk_session *session, size_t size, const int *descriptors,
+                         size_t descriptor_count, uint64_t now_ns);
+
+/* Gathers what there is to send into at most `capacity` parts, and is told how much of it went. */
+size_t rk_session_output(const rk_session *session, struct iovec *parts, size_t capacity);
+void rk_session_sent(rk_session *session, size_t size, uint64_t now_ns);
+
+/* Whether it has said all it ever will, so that its owner should close it. */
+bool rk_session_over(const rk_session *session);
+
+#endif

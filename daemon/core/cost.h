@@ -1,0 +1,30 @@
+/* How long a job will take on an engine: a model's guess, corrected by the jobs before it.
+ *
+ * The correction is what notices a GPU that is time-sliced with a model, or a CPU that is busy.
+ * An estimate can change which engine answers, and never the answer. */
+#ifndef RK_COST_H
+#define RK_COST_H
+
+#include "daemon/job.h"
+
+enum { RK_COST_BUCKETS = 16 };
+
+/* For each operation and size, by what fraction jobs have lately outlasted the model. Zero at
+ * first. */
+typedef struct rk_cost_history {
+    float excess[RK_OP_COUNT][RK_COST_BUCKETS];
+} rk_cost_history;
+
+rk_class rk_cost_class(const rk_cost_model *model, const rk_job *job);
+
+uint64_t rk_cost_estimate_ns(const rk_cost_model *model, const rk_cost_history *history,
+                             const rk_job *job);
+
+void rk_cost_learn(const rk_cost_model *model, rk_cost_history *history, const rk_job *job,
+                   uint64_t took_ns);
+
+/* For an engine that was passed over: it learns nothing, so its bad record fades until it is tried
+ * again. */
+void rk_cost_forgive(rk_cost_history *history, const rk_job *job);
+
+#endif

@@ -1,0 +1,137 @@
+/* The core's data, and the calls between its files. */
+#ifndef RK_CORE_STATE_H
+#define RK_CORE_STATE_H
+
+#include "daemon/core/core.h"
+#include "daemon/core/cost.h"
+#include "proto/codec.h"
+#include "proto/packet.h"
+
+/* One engine's queue for one class of job. Sessions take turns, so none can starve another. */
+typedef struct rk_queue {
+    rk_link flows;
+    unsigned running;
+    uint64_t backlog_ns; /* the estimates of its waiting and running jobs */
+} rk_queue;
+
+/* One session's part of a queue. */
+typedef struct rk_flow {
+    rk_link turn; /* in the queue, while it has requests */
+    rk_link requests;
+} rk_flow;
+
+struct rk_core {
+    rk_core_config config;
+    rk_link sessions; /* closed ones too, while they have requests or regions */
+    rk_link changed;
+    rk_link deadlines; /* requests, the soonest first */
+    rk_queue queues[RK_MAX_ENGINES][RK_CLASS_COUNT];
+    rk_cost_history history[RK_MAX_ENGINES];
+    uint64_t jobs_done[RK_MAX_ENGINES];
+    uint64_t host_bytes, pinned_bytes;
+    bool draining;
+};
+
+typedef struct rk_region {
+    rk_link link; /* in its session, while it is registered */
+    rk_mapping mapping;
+    rk_session *session;
+    uint64_t id;
+    unsigned references; /* the registration's, and one for each array of a job */
+    uint64_t pinned_bytes;
+    struct rk_request *registration; /* while it is being mapped */
+} rk_region;
+
+typedef enum rk_request_state {
+    RK_REQUEST_READING,  /* its body is arriving, or it is being examined */
+    RK_REQUEST_QUEUED,   /* for an engine */
+    RK_REQUEST_RUNNING,  /* an engine or the host has it, and will give it back */
+    RK_REQUEST_ANSWERED, /* its reply is in the outbox */
+} rk_request_state;
+
+/* Heap memory that counts against the host-memory limit. */
+typedef struct rk_block {
+    char *data;
+    uint64_t bytes;
+} rk_block;
+
+typedef struct rk_request {
+    rk_session *session;
+    rk_link link; /* in its session, until it is answered */
+    rk_request_state state;
+    rk_header header;
+    rk_block body;
+    rk_block results; /* inline outputs and control copies, or an encoded reply */
+    int descriptor;   /* that came with it, or -1 */
+    rk_packet reply;
+
+    /* For an operation: */
+    const rk_codec *codec;
+    rk_region *regions[RK_MAX_ARRAYS];
+    rk_link flow_link, deadline_link;
+    unsigned engine;
+    uint64_t received_ns, started_ns, deadline_ns;
+    bool expired;
+    rk_job job;
+} rk_request;
+
+enum { RK_MAX_WAITING_DESCRIPTORS = 4 };
+
+struct rk_session {
+    rk_core *core;
+    void *owner;         /* NULL once it is closed */
+    unsigned references; /* the owner's, and one for each request and region */
+    rk_link link, changed_link;
+    bool lost; /* its stream makes no sense any more */
+
+    rk_request *reading; /* NULL between frames, and while a refused one is skipped */
+    int descriptors[RK_MAX_WAITING_DESCRIPTORS]; /* that wait for their frames */
+    size_t descriptor_count;
+
+    rk_link requests; /* not yet answered */
+    uint64_t request_count;
+    rk_link outbox;
+    size_t outbox_count;
+    /* A refusal that needs no memory. Input pauses while it is in the outbox. */
+    rk_packet last_resort;
+
+    rk_link regions;
+    uint64_t region_count, last_region_id;
+    rk_flow flows[RK_MAX_ENGINES][RK_CLASS_COUNT];
+    rk_reader reader;
+};
+
+/* session.c */
+void rk_session_release(rk_session *session);
+/* Queues a packet, and tells the owner. */
+void rk_session_post(rk_session *session, rk_packet *packet);
+
+/* request.c. Each request is answered exactly once, after which it belongs to the outbox. */
+rk_request *rk_request_open(rk_session *session, const rk_header *header);
+void rk_request_free(rk_request *request);
+rankd_status rk_request_allocate(rk_request *request, rk_block *block, uint64_t bytes,
+                                 rankd_error *error);
+rk_bytes rk_request_body(const rk_request *request);
+void rk_request_answer(rk_request *request, const pb_msgdesc_t *type, const void *message);
+void rk_request_answer_encoded(rk_request *request, rk_bytes body);
+void rk_request_refuse(rk_request *request, const rankd_error *error);
+
+/* A method's handler. It fails, or it takes the request over and sees to its answer. */
+typedef rankd_status rk_handler(rk_request *request, rankd_error *error);
+rk_handler rk_info_handle, rk_register_handle, rk_unregister_handle, rk_cancel_handle,
+    rk_operation_handle;
+
+/* regions.c */
+rk_region *rk_region_find(const rk_session *session, uint64_t id);
+void rk_region_release(rk_region *region);
+void rk_regions_unregister_all(rk_session *session);
+
+/* admit.c */
+void rk_operation_answer(rk_request *request, uint64_t now_ns);
+
+/* schedule.c */
+rankd_status rk_schedule(rk_request *request, rankd_engine wanted, rankd_error *error);
+/* Answers a queued request at once, and asks a running one to stop. */
+void rk_schedule_cancel(rk_request *request);
+
+#endif

@@ -1,0 +1,204 @@
+/* The CPU engine. A small job runs on one thread, in that thread's own arena; a large one takes
+ * memory from the pool and shares the team. */
+#include "daemon/engine/crew.h"
+#include "daemon/engine/pool.h"
+#include "kernels/cpu/cpu_kernels.h"
+#include "proto/error.h"
+#include "proto/size.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Two, so that one client's long sort does not hold up everyone else's. */
+enum { LARGE_SLOTS = 2, MOST_SMALL_THREADS = 16, SCRATCH_ALIGNMENT = 64 };
+/* Address space only: a thread touches as much of its arena as its jobs have needed. */
+#define ARENA_BYTES RK_MIB(4)
+
+typedef struct cpu_engine {
+    rk_engine base;
+    rk_cpu cpu;
+    rk_link waiting; /* small jobs, for `assist` */
+    rk_crew *small, *large;
+    unsigned small_threads;
+    char *arenas; /* one for each small thread, then the loop's */
+    rk_team *team;
+    rk_pool pool;
+} cpu_engine;
+
+static void *map_memory(uint64_t bytes) {
+    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+static void *map_huge_pages(uint64_t bytes) {
+    void *data = map_memory(bytes);
+    if (data)
+        madvise(data, bytes, MADV_HUGEPAGE); /* a radix scatter lives on the TLB */
+    return data;
+}
+
+static void unmap_memory(void *data, uint64_t bytes) {
+    munmap(data, bytes);
+}
+
+/* The room to copy an input to if it lies misaligned in its frame. */
+static uint64_t realignment_bytes(const rk_job *job, size_t index) {
+    rk_extent extent = job->extents[index];
+    uintptr_t address = (uintptr_t)rk_args_get(job->operation, &job->args, index);
+    bool aligned = !extent.bytes || address % rk_min(extent.item_bytes, 8) == 0;
+    return aligned ? 0 : rk_round_up(extent.bytes, SCRATCH_ALIGNMENT);
+}
+
+/* Returns false if the job has failed. */
+static bool make_plan(rk_cpu cpu, rk_job *job, rk_cpu_plan *plan, uint64_t *memory_bytes) {
+    if (!rk_job_prepare(job) ||
+        rk_cpu_plan_make(cpu, job->operation->code, &job->args, NULL, plan, &job->error))
+        return false;
+    *memory_bytes = plan->scratch_bytes;
+    for (size_t i = 0; i < job->operation->array_count; i++)
+        *memory_bytes = rk_add(*memory_bytes, realignment_bytes(job, i));
+    return true;
+}
+
+static void execute(const cpu_engine *engine, rk_job *job, const rk_cpu_plan *plan, char *memory) {
+    const rk_operation *operation = job->operation;
+    rk_args args = job->args;
+    for (size_t i = 0; i < operation->array_count; i++) {
+        uint64_t room = realignment_bytes(job, i);
+        if (!room)
+            continue;
+        memcpy(memory, rk_args_get(operation, &args, i), job->extents[i].bytes);
+        rk_args_set(operation, &args, i, memory);
+        memory += room;
+    }
+    job->route = plan->route;
+    if (!rk_cpu_run(plan, operation->code, &args, memory, engine->team, &job->stop))
+        rk_job_stopped(job);
+}
+
+static void run_small(void *context, unsigned thread, rk_job *job) {
+    cpu_engine *engine = context;
+    rk_cpu_plan plan;
+    uint64_t bytes;
+    if (make_plan((rk_cpu){engine->cpu.isa, 1}, job, &plan, &bytes)) {
+        if (bytes > ARENA_BYTES) {
+            rk_crew_submit(engine->large, job);
+            return;
+        }
+        execute(engine, job, &plan, engine->arenas + thread * ARENA_BYTES);
+    }
+    rk_engine_finish(&engine->base, job);
+}
+
+static void run_large(void *context, unsigned thread, rk_job *job) {
+    (void)thread;
+    cpu_engine *engine = context;
+    rk_cpu_plan plan;
+    uint64_t bytes;
+    rk_pool_block *block;
+    if (make_plan(engine->cpu, job, &plan, &bytes) &&
+        (block = rk_pool_take(&engine->pool, bytes, &job->error))) {
+        execute(engine, job, &plan, block->data);
+        rk_pool_return(&engine->pool, block);
+    }
+    rk_engine_finish(&engine->base, job);
+}
+
+static void rest(void *context) {
+    rk_pool_trim(&((cpu_engine *)context)->pool);
+}
+
+static void submit(rk_engine *base, rk_job *job) {
+    cpu_engine *engine = (cpu_engine *)base;
+    if (job->size_class == RK_SMALL)
+        rk_list_append(&engine->waiting, &job->link);
+    else
+        rk_crew_submit(engine->large, job);
+}
+
+static bool assist(rk_engine *base, bool will_return) {
+    (void)will_return;
+    cpu_engine *engine = (cpu_engine *)base;
+    bool alone = engine->waiting.next == engine->waiting.previous;
+    for (rk_link *first; (first = rk_list_pop(&engine->waiting));) {
+        rk_job *job = RK_CONTAINER(first, rk_job, link);
+        if (alone && job->estimate_ns <= RK_ASSISTED_JOB_NS)
+            run_small(engine, engine->small_threads, job);
+        else
+            rk_crew_submit(engine->small, job);
+    }
+    return false; /* polling would take a core from the jobs */
+}
+
+static rk_memory_figures memory(rk_engine *base) {
+    return rk_pool_figures(&((cpu_engine *)base)->pool);
+}
+
+static void destroy(rk_engine *base) {
+    cpu_engine *engine = (cpu_engine *)base;
+    rk_crew_destroy(engine->small);
+    rk_crew_destroy(engine->large);
+    if (engine->team)
+        rk_team_destroy(engine->team);
+    if (engine->arenas)
+        unmap_memory(engine->arenas, (engine->small_threads + 1) * ARENA_BYTES);
+    rk_pool_fini(&engine->pool);
+    free(engine);
+}
+
+static unsigned usable_cpus(void) {
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : (unsigned)CPU_COUNT(&cpus);
+}
+
+static void describe(cpu_engine *engine) {
+    unsigned threads = engine->cpu.threads;
+    rk_engine_profile *profile = &engine->base.profile;
+    *profile = (rk_engine_profile){
+        .kind = RANKD_ENGINE_CPU,
+        .slots = {[RK_SMALL] = 2 * engine->small_threads, [RK_LARGE] = LARGE_SLOTS},
+        /* From top-k of one row of 128,256 and a sort of 2^24 keys. Memory feeds about 8 threads.
+         */
+        .cost = {.fixed_ns = 1000,
+                 .byte_ns = {0.05, 0.03, 0.03},
+                 .result_ns = 10,
+                 .large_speedup = (double)rk_min(threads, 8)}};
+    snprintf(profile->name, sizeof profile->name, "%u %s, %s", threads,
+             threads == 1 ? "thread" : "threads", rk_isa_name(engine->cpu.isa));
+}
+
+rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **made,
+                                  rankd_error *error) {
+    static const rk_engine_calls calls = {submit, assist, memory, destroy};
+    cpu_engine *engine = calloc(1, sizeof *engine);
+    if (!engine)
+        return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the cpu engine");
+    unsigned threads = config->cpu_threads ? config->cpu_threads : usable_cpus();
+    uint64_t half_of_ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
+    engine->base = (rk_engine){.calls = &calls, .config = *config};
+    engine->cpu = (rk_cpu){rk_isa_detect(), threads};
+    engine->small_threads = (unsigned)rk_min(threads, MOST_SMALL_THREADS);
+    describe(engine);
+    rk_list_init(&engine->waiting);
+    rk_pool_init(&engine->pool,
+                 config->memory_limit_bytes ? config->memory_limit_bytes : half_of_ram,
+                 map_huge_pages, unmap_memory);
+
+    engine->arenas = map_memory((engine->small_threads + 1) * ARENA_BYTES);
+    engine->team = rk_team_create(threads);
+    engine->small = rk_crew_create(
+        &(rk_crew_config){"rankd-cpu-small", engine->small_threads, engine, run_small, NULL});
+    engine->large =
+        rk_crew_create(&(rk_crew_config){"rankd-cpu-large", LARGE_SLOTS, engine, run_large, rest});
+    if (!engine->arenas || !engine->team || !engine->small || !engine->large) {
+        destroy(&engine->base);
+        return rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot start the cpu engine's %u threads",
+                       threads);
+    }
+    *made = &engine->base;
+    return RANKD_OK;
+}

@@ -1,0 +1,60 @@
+/* The CUDA engine's insides. Each GPU has an express worker, which polls several high-priority
+ * streams of small jobs, and hands whatever could block it to the bulk streams. */
+#ifndef RK_CUDA_ENGINE_H
+#define RK_CUDA_ENGINE_H
+
+#include "daemon/engine/engine.h"
+#include "kernels/cuda/cuda_kernels.h"
+
+#include <cuda_runtime_api.h>
+
+typedef struct rk_express rk_express;
+typedef struct rk_bulk rk_bulk;
+
+typedef struct rk_cuda_engine {
+    rk_engine base;
+    int ordinal;
+    rankd_gpu *gpu;
+    rk_express *express;
+    rk_bulk *bulk;
+} rk_cuda_engine;
+
+/* A planned job, and where its arrays and scratch lie in one block of memory. */
+typedef struct rk_cuda_layout {
+    rankd_plan plan;
+    uint64_t array_at[RK_MAX_ARRAYS];
+    uint64_t arrays_bytes;
+} rk_cuda_layout;
+
+/* cuda.c */
+
+/* Prepares and plans a job. False if it has failed. */
+bool rk_cuda_lay_out(const rk_cuda_engine *engine, rk_job *job, rk_cuda_layout *layout);
+
+/* Whether `result` is success. If not, it becomes the error unless there is one already. */
+bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error);
+
+/* Pinning, allocating and freeing hold a lock in the driver for milliseconds, and other CUDA calls
+ * then wait. So they go between slow_begin and slow_end, and the loop's thread calls CUDA only if
+ * quick_begin says that none is under way, and until quick_end. */
+void rk_cuda_slow_begin(void);
+void rk_cuda_slow_end(void);
+bool rk_cuda_quick_begin(void);
+void rk_cuda_quick_end(void);
+
+/* cuda_express.c and cuda_bulk.c. A create stores its object in the engine even if it then fails,
+ * and a destroy accepts NULL. */
+
+enum { RK_EXPRESS_SLOTS = 64, RK_BULK_STREAMS = 2 };
+
+bool rk_express_create(rk_cuda_engine *engine, int priority, rankd_error *error);
+void rk_express_destroy(rk_express *express);
+void rk_express_submit(rk_express *express, rk_job *job);
+bool rk_express_assist(rk_express *express, bool will_return);
+
+bool rk_bulk_create(rk_cuda_engine *engine, int priority, rankd_error *error);
+void rk_bulk_destroy(rk_bulk *bulk);
+void rk_bulk_submit(rk_bulk *bulk, rk_job *job);
+rk_memory_figures rk_bulk_memory(const rk_bulk *bulk);
+
+#endif

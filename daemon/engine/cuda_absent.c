@@ -1,0 +1,20 @@
+/* What stands in for the CUDA engine in a build without the toolkit. */
+#include "daemon/engine/engine.h"
+
+#include "proto/error.h"
+
+rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **engines,
+                                    unsigned *count, rankd_error *error) {
+    (void)config, (void)engines;
+    *count = 0;
+    return rk_fail(error, RANKD_UNSUPPORTED, "this rankd was built without the CUDA Toolkit");
+}
+
+bool rk_cuda_pin(void *address, uint64_t size_bytes) {
+    (void)address, (void)size_bytes;
+    return false;
+}
+
+void rk_cuda_unpin(void *address) {
+    (void)address;
+}

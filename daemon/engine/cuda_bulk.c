@@ -1,0 +1,203 @@
+/* Large jobs on a GPU. Each bulk stream has a thread that may block, so one job's copies overlap
+ * another's kernels. Copies go in slices: a job can be stopped between two, and memory that is not
+ * pinned is staged while the slices before it cross PCIe. */
+#include "daemon/engine/cuda.h"
+
+#include "daemon/engine/crew.h"
+#include "daemon/engine/pool.h"
+#include "proto/error.h"
+#include "proto/shape.h"
+#include "proto/size.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Enough slices in flight to keep PCIe busy while the thread wakes up from waiting for the oldest.
+ */
+enum { SLICES = 4 };
+#define STAGED_SLICE_BYTES RK_MIB(2)
+#define PINNED_SLICE_BYTES RK_MIB(16)
+
+typedef struct slice {
+    cudaEvent_t copied;
+    char *staging; /* pinned */
+    /* If `array` is set, the staging is receiving its bytes [begin, end). */
+    char *array;
+    rk_runs runs;
+    uint64_t begin, end;
+} slice;
+
+typedef struct lane {
+    cudaStream_t stream;
+    slice slices[SLICES];
+    unsigned next;
+} lane;
+
+struct rk_bulk {
+    rk_cuda_engine *engine;
+    rk_crew *crew;
+    rk_pool pool;
+    lane lanes[RK_BULK_STREAMS];
+};
+
+/* Waits for the oldest slice, delivers what it brought, and returns it for another use. */
+static slice *recycle_slice(lane *self, rk_job *job) {
+    slice *oldest = &self->slices[self->next++ % SLICES];
+    rk_cuda_check(cudaEventSynchronize(oldest->copied), "running the job", &job->error);
+    if (oldest->array && !job->error.status)
+        rk_runs_copy(oldest->runs, oldest->array, oldest->staging, oldest->begin, oldest->end);
+    oldest->array = NULL;
+    return oldest;
+}
+
+static bool may_go_on(rk_job *job) {
+    return !job->error.status && !rk_job_stopped(job);
+}
+
+static void copy_slice(lane *self, rk_job *job, const slice *part, void *to, const void *from,
+                       uint64_t bytes, enum cudaMemcpyKind kind) {
+    if (rk_cuda_check(cudaMemcpyAsync(to, from, bytes, kind, self->stream), "copying over PCIe",
+                      &job->error))
+        rk_cuda_check(cudaEventRecord(part->copied, self->stream), "copying over PCIe",
+                      &job->error);
+}
+
+static void upload(lane *self, rk_job *job, size_t index, char *device) {
+    const char *array = rk_args_get(job->operation, &job->args, index);
+    uint64_t total = job->extents[index].bytes;
+    bool staged = job->places[index] != RK_PLACE_PINNED;
+    uint64_t step = staged ? STAGED_SLICE_BYTES : PINNED_SLICE_BYTES;
+    for (uint64_t at = 0; at < total && may_go_on(job); at += step) {
+        uint64_t bytes = rk_min(step, total - at);
+        const slice *part = recycle_slice(self, job);
+        const void *from = staged ? memcpy(part->staging, array + at, bytes) : array + at;
+        copy_slice(self, job, part, device + at, from, bytes, cudaMemcpyHostToDevice);
+    }
+}
+
+static void download(lane *self, rk_job *job, size_t index, const char *device) {
+    char *array = rk_args_get(job->operation, &job->args, index);
+    rk_runs runs = rk_shape_runs(&job->args.any.shape, job->extents[index]);
+    uint64_t end = runs.first + (runs.count - 1) * runs.stride + runs.length;
+    bool staged = job->places[index] != RK_PLACE_PINNED || runs.count > 1;
+    uint64_t step = staged ? STAGED_SLICE_BYTES : PINNED_SLICE_BYTES;
+    for (uint64_t at = runs.first; at < end && may_go_on(job); at += step) {
+        uint64_t bytes = rk_min(step, end - at);
+        slice *part = recycle_slice(self, job);
+        if (staged)
+            *part = (slice){part->copied, part->staging, array, runs, at, at + bytes};
+        copy_slice(self, job, part, staged ? part->staging : array + at, device + at, bytes,
+                   cudaMemcpyDeviceToHost);
+    }
+}
+
+/* Returns once the stream has let go of the job's arrays, whatever happened. */
+static void execute(lane *self, rk_job *job, const rk_cuda_layout *layout, char *memory) {
+    const rk_operation *operation = job->operation;
+    rk_args args = job->args;
+    for (size_t i = 0; i < operation->array_count; i++) {
+        if (job->extents[i].bytes)
+            rk_args_set(operation, &args, i, memory + layout->array_at[i]);
+        if (operation->arrays[i].role != RK_OUTPUT)
+            upload(self, job, i, memory + layout->array_at[i]);
+    }
+    if (may_go_on(job))
+        rk_cuda_launch(&layout->plan, operation->code, &args, memory + layout->arrays_bytes,
+                       self->stream, &job->error);
+    for (size_t i = 0; i < operation->array_count; i++)
+        if (operation->arrays[i].role == RK_OUTPUT)
+            download(self, job, i, memory + layout->array_at[i]);
+
+    for (size_t i = 0; i < SLICES; i++)
+        recycle_slice(self, job);
+    rk_cuda_check(cudaStreamSynchronize(self->stream), "running the job", &job->error);
+}
+
+static void run(void *context, unsigned stream, rk_job *job) {
+    rk_bulk *bulk = context;
+    rk_cuda_layout layout;
+    rk_pool_block *block;
+    if (rk_cuda_check(cudaSetDevice(bulk->engine->ordinal), "choosing the GPU", &job->error) &&
+        rk_cuda_lay_out(bulk->engine, job, &layout) &&
+        (block = rk_pool_take(&bulk->pool, rk_add(layout.arrays_bytes, layout.plan.scratch_bytes),
+                              &job->error))) {
+        execute(&bulk->lanes[stream], job, &layout, block->data);
+        rk_pool_return(&bulk->pool, block);
+    }
+    rk_engine_finish(&bulk->engine->base, job);
+}
+
+static void rest(void *context) {
+    rk_pool_trim(&((rk_bulk *)context)->pool);
+}
+
+static void *device_allocate(uint64_t bytes) {
+    void *data = NULL;
+    rk_cuda_slow_begin();
+    bool allocated = rk_cuda_check(cudaMalloc(&data, bytes), "allocating", &(rankd_error){0});
+    rk_cuda_slow_end();
+    return allocated ? data : NULL;
+}
+
+static void device_release(void *data, uint64_t bytes) {
+    (void)bytes;
+    rk_cuda_slow_begin();
+    cudaFree(data);
+    rk_cuda_slow_end();
+}
+
+static cudaError_t lane_init(lane *self, int priority) {
+    cudaError_t result =
+        cudaStreamCreateWithPriority(&self->stream, cudaStreamNonBlocking, priority);
+    for (slice *part = self->slices; part < self->slices + SLICES && !result; part++) {
+        result =
+            cudaEventCreateWithFlags(&part->copied, cudaEventBlockingSync | cudaEventDisableTiming);
+        if (!result)
+            result = cudaMallocHost((void **)&part->staging, STAGED_SLICE_BYTES);
+    }
+    return result;
+}
+
+static void lane_fini(lane *self) {
+    for (slice *part = self->slices; part < self->slices + SLICES && part->copied; part++) {
+        cudaFreeHost(part->staging);
+        cudaEventDestroy(part->copied);
+    }
+    if (self->stream)
+        cudaStreamDestroy(self->stream);
+}
+
+bool rk_bulk_create(rk_cuda_engine *engine, int priority, rankd_error *error) {
+    rk_bulk *bulk = engine->bulk = calloc(1, sizeof *bulk);
+    if (!bulk)
+        return rk_cuda_check(cudaErrorMemoryAllocation, "making the bulk streams", error);
+    bulk->engine = engine;
+    rk_pool_init(&bulk->pool, engine->base.config.memory_limit_bytes, device_allocate,
+                 device_release);
+    for (size_t i = 0; i < RK_BULK_STREAMS; i++)
+        if (!rk_cuda_check(lane_init(&bulk->lanes[i], priority), "making the bulk streams", error))
+            return false;
+    bulk->crew =
+        rk_crew_create(&(rk_crew_config){"rankd-gpu-large", RK_BULK_STREAMS, bulk, run, rest});
+    if (!bulk->crew)
+        rk_error_set(error, RANKD_OUT_OF_MEMORY, "cannot start the bulk streams' threads");
+    return bulk->crew != NULL;
+}
+
+void rk_bulk_destroy(rk_bulk *bulk) {
+    if (!bulk)
+        return;
+    rk_crew_destroy(bulk->crew);
+    rk_pool_fini(&bulk->pool);
+    for (size_t i = 0; i < RK_BULK_STREAMS; i++)
+        lane_fini(&bulk->lanes[i]);
+    free(bulk);
+}
+
+void rk_bulk_submit(rk_bulk *bulk, rk_job *job) {
+    rk_crew_submit(bulk->crew, job);
+}
+
+rk_memory_figures rk_bulk_memory(const rk_bulk *bulk) {
+    return rk_pool_figures(&bulk->pool);
+}

@@ -1,0 +1,68 @@
+/* An engine runs jobs on one device, with threads of its own. */
+#ifndef RK_ENGINE_H
+#define RK_ENGINE_H
+
+#include "daemon/job.h"
+
+typedef struct rk_engine_config {
+    uint64_t memory_limit_bytes; /* 0: half of what the device has free */
+    unsigned cpu_threads;        /* 0: one for each CPU that the daemon may use */
+    /* Called once for every job, on any thread, when nothing uses its arrays any more. */
+    void (*done)(void *context, rk_job *job);
+    void *context;
+} rk_engine_config;
+
+typedef struct rk_memory_figures {
+    uint64_t limit_bytes, held_bytes, allocations;
+} rk_memory_figures;
+
+typedef struct rk_engine rk_engine;
+
+/* The loop's thread calls these. Only `destroy` blocks. */
+typedef struct rk_engine_calls {
+    /* A small job then waits for `assist`. */
+    void (*submit)(rk_engine *engine, rk_job *job);
+    /* Lends the engine the caller's thread for some microseconds. Waking a thread takes longer than
+     * a small job does, so one that is alone runs, or is launched and polled, right here; anything
+     * more goes to the engine's threads. Without `will_return`, they get all that is left.
+     * Returns whether a job should be done so soon that the caller had better not sleep. */
+    bool (*assist)(rk_engine *engine, bool will_return);
+    rk_memory_figures (*memory)(rk_engine *engine);
+    /* Once every job is done. */
+    void (*destroy)(rk_engine *engine);
+} rk_engine_calls;
+
+struct rk_engine {
+    const rk_engine_calls *calls;
+    rk_engine_profile profile;
+    rk_engine_config config;
+};
+
+rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **engine,
+                                  rankd_error *error);
+
+/* Makes a warm engine for each GPU, up to RK_MAX_GPUS, or fails and says why there is none. */
+rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **engines,
+                                    unsigned *count, rankd_error *error);
+
+/* Lets every GPU address host memory, and says whether that worked. Slow; any thread. */
+bool rk_cuda_pin(void *address, uint64_t size_bytes);
+void rk_cuda_unpin(void *address);
+
+/* For the engines themselves. */
+
+/* The longest job, by its estimate, that `assist` takes on. */
+enum { RK_ASSISTED_JOB_NS = 80000 };
+
+/* Copies the control arrays to private memory, checks them there and bounds the arguments. False,
+ * with the job's error set, if that fails or the job was told to stop. */
+bool rk_job_prepare(rk_job *job);
+
+/* Whether the job was told to stop; if so, sets its error. */
+bool rk_job_stopped(rk_job *job);
+
+static inline void rk_engine_finish(rk_engine *engine, rk_job *job) {
+    engine->config.done(engine->config.context, job);
+}
+
+#endif

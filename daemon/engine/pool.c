@@ -1,0 +1,105 @@
+/* An engine's working memory: blocks that are kept for the next job, within a limit. */
+#include "daemon/engine/pool.h"
+
+#include "proto/error.h"
+#include "proto/size.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, void *(*allocate)(uint64_t),
+                  void (*release)(void *, uint64_t)) {
+    *pool = (rk_pool){.allocate = allocate, .release = release, .limit_bytes = limit_bytes};
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->returned, NULL);
+}
+
+void rk_pool_fini(rk_pool *pool) {
+    rk_pool_trim(pool);
+    assert(!pool->held_bytes);
+    pthread_cond_destroy(&pool->returned);
+    pthread_mutex_destroy(&pool->lock);
+}
+
+static void release_idle_blocks(rk_pool *pool) {
+    for (rk_pool_block *block = pool->blocks; block < pool->blocks + RK_POOL_BLOCKS; block++) {
+        if (!block->data || block->taken)
+            continue;
+        pool->release(block->data, block->bytes);
+        pool->held_bytes -= block->bytes;
+        *block = (rk_pool_block){0};
+    }
+}
+
+static rk_pool_block *best_idle_block(rk_pool *pool, uint64_t bytes) {
+    rk_pool_block *best = NULL;
+    for (rk_pool_block *block = pool->blocks; block < pool->blocks + RK_POOL_BLOCKS; block++)
+        if (block->data && !block->taken && block->bytes >= bytes &&
+            (!best || block->bytes < best->bytes))
+            best = block;
+    return best;
+}
+
+/* Rounds up by at most an eighth, so that jobs of slowly rising size do not each allocate. */
+static uint64_t generous(uint64_t bytes) {
+    uint64_t step = ((uint64_t)1 << (63 - __builtin_clzll(bytes | 1))) / 8;
+    return rk_round_up(rk_max(bytes, 1), rk_max(step, RK_MIB(2)));
+}
+
+/* Replaces the idle blocks, which are all too small, by a new one. */
+static rk_pool_block *grow(rk_pool *pool, uint64_t bytes) {
+    release_idle_blocks(pool);
+    uint64_t room = pool->limit_bytes - pool->held_bytes;
+    for (rk_pool_block *block = pool->blocks; block < pool->blocks + RK_POOL_BLOCKS; block++) {
+        if (block->data || bytes > room)
+            continue;
+        bytes = rk_min(generous(bytes), room);
+        block->data = pool->allocate(bytes);
+        if (!block->data)
+            return NULL;
+        block->bytes = bytes;
+        pool->held_bytes += bytes;
+        pool->allocations++;
+        return block;
+    }
+    return NULL;
+}
+
+rk_pool_block *rk_pool_take(rk_pool *pool, uint64_t bytes, rankd_error *error) {
+    if (bytes > pool->limit_bytes) {
+        rk_error_set(error, RANKD_TOO_LARGE,
+                     "the job needs %" PRIu64
+                     " bytes of working memory, past the memory-limit of %" PRIu64,
+                     bytes, pool->limit_bytes);
+        return NULL;
+    }
+    rk_pool_block *block;
+    pthread_mutex_lock(&pool->lock);
+    while (!(block = best_idle_block(pool, bytes)) && !(block = grow(pool, bytes)) &&
+           pool->held_bytes)
+        pthread_cond_wait(&pool->returned, &pool->lock);
+    if (block)
+        block->taken = true;
+    else
+        rk_error_set(error, RANKD_OUT_OF_MEMORY,
+                     "cannot allocate %" PRIu64 " bytes of working memory", bytes);
+    pthread_mutex_unlock(&pool->lock);
+    return block;
+}
+
+void rk_pool_return(rk_pool *pool, rk_pool_block *block) {
+    pthread_mutex_lock(&pool->lock);
+    block->taken = false;
+    pthread_cond_broadcast(&pool->returned);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void rk_pool_trim(rk_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    release_idle_blocks(pool);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+rk_memory_figures rk_pool_figures(const rk_pool *pool) {
+    return (rk_memory_figures){pool->limit_bytes, pool->held_bytes, pool->allocations};
+}

@@ -1,0 +1,120 @@
+/* The engines as the loop sees them: starting them, giving them jobs and getting those back. */
+#include "daemon/io/server.h"
+
+#include "daemon/log.h"
+#include "proto/error.h"
+
+/* How long the loop polls for a small job before it leaves that to the engine and sleeps. */
+enum { POLL_NS = 200000 };
+
+static void job_done(void *context, rk_job *job) {
+    rk_mailbox *mailbox = context;
+    pthread_mutex_lock(&mailbox->lock);
+    rk_list_append(&mailbox->jobs, &job->link);
+    bool ring = mailbox->loop_sleeps;
+    mailbox->loop_sleeps = false;
+    pthread_mutex_unlock(&mailbox->lock);
+    if (ring)
+        uv_async_send(&mailbox->doorbell);
+}
+
+bool rk_engines_let_loop_sleep(rk_server *server) {
+    rk_mailbox *mailbox = &server->mailbox;
+    pthread_mutex_lock(&mailbox->lock);
+    bool sleeps = mailbox->loop_sleeps = rk_list_empty(&mailbox->jobs);
+    pthread_mutex_unlock(&mailbox->lock);
+    return sleeps;
+}
+
+static void note_loop_awake(rk_mailbox *mailbox) {
+    pthread_mutex_lock(&mailbox->lock);
+    mailbox->loop_sleeps = false;
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+bool rk_engines_collect(rk_server *server) {
+    rk_mailbox *mailbox = &server->mailbox;
+    rk_link jobs;
+    rk_list_init(&jobs);
+    pthread_mutex_lock(&mailbox->lock);
+    rk_list_splice(&jobs, &mailbox->jobs);
+    pthread_mutex_unlock(&mailbox->lock);
+    if (rk_list_empty(&jobs))
+        return false;
+    uint64_t now_ns = uv_hrtime();
+    for (rk_link *first; (first = rk_list_pop(&jobs));)
+        rk_core_job_done(server->core, RK_CONTAINER(first, rk_job, link), now_ns);
+    return true;
+}
+
+bool rk_engines_assist(rk_server *server) {
+    note_loop_awake(&server->mailbox);
+    bool will_return = uv_hrtime() < server->poll_until_ns, soon = false;
+    for (unsigned i = 0; i < server->engine_count; i++)
+        soon |= server->engines[i]->calls->assist(server->engines[i], will_return);
+    return soon && will_return;
+}
+
+static void start_job(void *context, unsigned index, rk_job *job) {
+    rk_server *server = context;
+    if (job->size_class == RK_SMALL)
+        server->poll_until_ns = uv_hrtime() + POLL_NS;
+    server->engines[index]->calls->submit(server->engines[index], job);
+}
+
+static void describe(void *context, unsigned index, rk_pb_Device *device) {
+    rk_engine *engine = ((rk_server *)context)->engines[index];
+    rk_memory_figures figures = engine->calls->memory(engine);
+    device->memory_limit_bytes = figures.limit_bytes;
+    device->memory_held_bytes = figures.held_bytes;
+    device->allocations = figures.allocations;
+}
+
+static rankd_status create_engines(rk_server *server, rankd_error *error) {
+    const rk_options *options = server->options;
+    rk_engine_config config = {options->memory_limit_bytes, (unsigned)options->cpu_threads,
+                               job_done, &server->mailbox};
+    if (options->engine == RANKD_ENGINE_CPU)
+        rk_error_set(&server->no_gpu, RANKD_UNSUPPORTED, "the daemon runs with --engine cpu");
+    else
+        rk_cuda_engines_create(&config, server->engines, &server->engine_count, &server->no_gpu);
+    server->has_gpu = server->engine_count > 0;
+
+    if (options->engine == RANKD_ENGINE_CUDA)
+        return server->has_gpu ? RANKD_OK
+                               : rk_fail(error, RANKD_UNSUPPORTED, "--engine cuda is given, but %s",
+                                         server->no_gpu.message);
+    if (!server->has_gpu)
+        rk_log(RK_LOG_INFO, "serving from the CPU, since %s", server->no_gpu.message);
+    rankd_status status =
+        rk_cpu_engine_create(&config, &server->engines[server->engine_count], error);
+    server->engine_count += !status;
+    return status;
+}
+
+rankd_status rk_engines_start(rk_server *server, rk_core_config *config, rankd_error *error) {
+    pthread_mutex_init(&server->mailbox.lock, NULL);
+    rk_list_init(&server->mailbox.jobs);
+    uv_async_init(&server->loop, &server->mailbox.doorbell, NULL);
+    rankd_status status = create_engines(server, error);
+    if (status)
+        return status;
+
+    config->host.start_job = start_job;
+    config->host.describe = describe;
+    config->no_gpu_reason = server->has_gpu ? NULL : server->no_gpu.message;
+    config->engine_count = server->engine_count;
+    for (unsigned i = 0; i < server->engine_count; i++) {
+        rk_engine *engine = server->engines[i];
+        config->engines[i] = engine->profile;
+        rk_log(RK_LOG_INFO, "device %u: %s, %s, up to %.1f GiB of working memory", i,
+               rankd_engine_name(engine->profile.kind), engine->profile.name,
+               (double)engine->calls->memory(engine).limit_bytes / (double)RK_GIB(1));
+    }
+    return RANKD_OK;
+}
+
+void rk_engines_stop(rk_server *server) {
+    for (unsigned i = 0; i < server->engine_count; i++)
+        server->engines[i]->calls->destroy(server->engines[i]);
+}

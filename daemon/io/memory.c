@@ -1,0 +1,135 @@
+/* What the core needs done to memory and descriptors. The slow parts run on libuv's thread pool. */
+#include "daemon/io/server.h"
+
+#include "proto/error.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+/* Only a sealed tmpfs file is safe to map: any other could shrink, or fail to fault a page in, and
+ * either is a SIGBUS here. Asking for the seals comes first, since it cannot block on any file. */
+static rankd_status inspect_memfd(rk_mapping *mapping, rankd_error *error) {
+    int fd = mapping->descriptor, seals = fcntl(fd, F_GET_SEALS);
+    struct statfs filesystem;
+    struct stat file;
+    if (seals < 0 || fstatfs(fd, &filesystem) || filesystem.f_type != TMPFS_MAGIC ||
+        fstat(fd, &file))
+        return rk_invalid(error, "the region's descriptor is not a memfd of ordinary pages");
+    if (!(seals & F_SEAL_SHRINK))
+        return rk_invalid(error,
+                          "the region's memfd could shrink; create it with MFD_ALLOW_SEALING "
+                          "and seal it with F_SEAL_SHRINK");
+    if ((seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE)) ||
+        (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDWR)
+        return rk_invalid(error, "the region's memfd is read-only; it must be writable");
+    if (!file.st_size)
+        return rk_invalid(error, "the region's memfd is empty; size it before registering it");
+    mapping->size_bytes = (uint64_t)file.st_size;
+    mapping->identity = file.st_ino;
+    return RANKD_OK;
+}
+
+/* The task is allocated here, where failing is easy, so that unmapping needs no memory. */
+static void measure(void *context, rk_mapping *mapping) {
+    (void)context;
+    if (!inspect_memfd(mapping, &mapping->error) && !(mapping->task = malloc(sizeof(uv_work_t))))
+        rk_error_set(&mapping->error, RANKD_OUT_OF_MEMORY,
+                     "the daemon has no memory for the region");
+}
+
+static rk_server *server_of(const uv_work_t *task) {
+    return task->loop->data;
+}
+
+static void map_on_pool(uv_work_t *task) {
+    rk_mapping *mapping = task->data;
+    void *address =
+        mmap(NULL, mapping->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->descriptor, 0);
+    if (address == MAP_FAILED) {
+        rk_error_set(&mapping->error, RANKD_OUT_OF_MEMORY,
+                     "cannot map a region of %" PRIu64 " bytes: %s", mapping->size_bytes,
+                     strerror(errno));
+        return;
+    }
+    mapping->address = address;
+    mapping->pinned =
+        mapping->pinned && server_of(task)->has_gpu && rk_cuda_pin(address, mapping->size_bytes);
+}
+
+static void mapped(uv_work_t *task, int status) {
+    (void)status;
+    rk_mapping *mapping = task->data;
+    rk_core *core = server_of(task)->core;
+    if (mapping->error.status)
+        free(task);
+    rk_core_mapped(core, mapping);
+}
+
+static void map(void *context, rk_mapping *mapping) {
+    uv_work_t *task = mapping->task;
+    task->data = mapping;
+    uv_queue_work(&((rk_server *)context)->loop, task, map_on_pool, mapped);
+}
+
+static void unmap_on_pool(uv_work_t *task) {
+    const rk_mapping *mapping = task->data;
+    if (mapping->pinned)
+        rk_cuda_unpin(mapping->address);
+    munmap(mapping->address, mapping->size_bytes);
+}
+
+static void unmapped(uv_work_t *task, int status) {
+    (void)status;
+    rk_core_unmapped(server_of(task)->core, task->data);
+    free(task);
+}
+
+static void unmap(void *context, rk_mapping *mapping) {
+    uv_queue_work(&((rk_server *)context)->loop, mapping->task, unmap_on_pool, unmapped);
+}
+
+static void free_task(uv_work_t *task, int status) {
+    (void)status;
+    free(task);
+}
+
+static void free_on_pool(uv_work_t *task) {
+    free(task->data);
+}
+
+static void discard_block(void *context, void *block) {
+    uv_work_t *task = malloc(sizeof *task);
+    if (!task) {
+        free(block);
+        return;
+    }
+    task->data = block;
+    uv_queue_work(&((rk_server *)context)->loop, task, free_on_pool, free_task);
+}
+
+static void free_request(uv_fs_t *request) {
+    free(request);
+}
+
+static void discard_descriptor(void *context, int descriptor) {
+    uv_fs_t *request = malloc(sizeof *request);
+    if (request)
+        uv_fs_close(&((rk_server *)context)->loop, request, descriptor, free_request);
+    else
+        close(descriptor);
+}
+
+void rk_memory_serve(rk_host *host) {
+    host->measure = measure;
+    host->map = map;
+    host->unmap = unmap;
+    host->discard_block = discard_block;
+    host->discard_descriptor = discard_descriptor;
+}

@@ -1,0 +1,132 @@
+/* The loop's life: starting, one turn after each batch of events, and draining. */
+#include "daemon/io/server.h"
+
+#include "daemon/log.h"
+#include "proto/error.h"
+
+#include <inttypes.h>
+
+static void wake_only(uv_timer_t *timer) {
+    rk_server *server = timer->loop->data;
+    server->deadline_ns = RK_NEVER;
+    uv_stop(timer->loop); /* it may have fired just before the loop would block */
+}
+
+static void arm_deadline(rk_server *server, uint64_t deadline_ns, uint64_t now_ns) {
+    if (deadline_ns >= server->deadline_ns) /* an early wake-up costs less than moving the timer */
+        return;
+    server->deadline_ns = deadline_ns;
+    uv_timer_start(&server->deadline_timer, wake_only, rk_ceil_div(deadline_ns - now_ns, 1000000),
+                   0);
+}
+
+static bool flush_changed(rk_server *server) {
+    bool any = false;
+    for (rk_connection *changed; (changed = rk_core_next_changed(server->core)); any = true)
+        rk_connection_flush(changed);
+    return any;
+}
+
+/* Does all that the last events made possible. Returns whether the loop should go on polling. */
+static bool turn(rk_server *server) {
+    for (;;) {
+        uint64_t now_ns = uv_hrtime();
+        arm_deadline(server, rk_core_advance(server->core, now_ns), now_ns);
+        bool polling = rk_engines_assist(server);
+        /* A finished job frees a slot, and a sent reply may let paused input through. */
+        bool collected = rk_engines_collect(server);
+        if (!flush_changed(server) && !collected)
+            return polling;
+    }
+}
+
+static void close_listeners(rk_server *server) {
+    while (server->listener_count)
+        rk_listener_close(&server->listeners[--server->listener_count]);
+}
+
+static void give_up_draining(uv_timer_t *timer) {
+    rk_log(RK_LOG_WARNING, "closing the connections that are left, and cancelling their requests");
+    rk_connections_close_all(timer->loop->data);
+    uv_stop(timer->loop);
+}
+
+static void on_signal(uv_signal_t *signal, int number) {
+    (void)number;
+    rk_server *server = signal->loop->data;
+    uint64_t timeout_s = server->draining ? 0 : server->options->drain_timeout_s;
+    uv_timer_start(&server->drain_timer, give_up_draining, timeout_s * 1000, 0);
+    if (server->draining)
+        return;
+    rk_log(RK_LOG_INFO, "draining for at most %" PRIu64 " s; a second signal cuts that short",
+           timeout_s);
+    server->draining = true;
+    close_listeners(server);
+    rk_core_drain(server->core);
+}
+
+static rankd_status start(rk_server *server, rankd_error *error) {
+    const rk_options *options = server->options;
+    uv_timer_init(&server->loop, &server->deadline_timer);
+    uv_timer_init(&server->loop, &server->drain_timer);
+    const int numbers[] = {SIGTERM, SIGINT};
+    for (size_t i = 0; i < RK_COUNT(numbers); i++) {
+        uv_signal_init(&server->loop, &server->signals[i]);
+        uv_signal_start(&server->signals[i], on_signal, numbers[i]);
+    }
+
+    /* Listen first: a bad address fails at once, and clients queue up while the GPUs warm. */
+    for (size_t i = 0; i < options->listen.count; i++, server->listener_count++)
+        if (rk_listener_open(&server->listeners[i], server, options->listen.items[i], error))
+            return error->status;
+
+    rk_core_config config = {.limits = options->limits, .host.context = server};
+    rk_memory_serve(&config.host);
+    if (rk_engines_start(server, &config, error))
+        return error->status;
+    server->core = rk_core_create(&config);
+    if (!server->core)
+        return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the core");
+    for (size_t i = 0; i < options->listen.count; i++)
+        rk_log(RK_LOG_INFO, "listening on %s", options->listen.items[i]);
+    rk_log(RK_LOG_INFO, "ready");
+    return RANKD_OK;
+}
+
+static void serve(rk_server *server) {
+    for (;;) {
+        bool polling = turn(server);
+        if (server->draining && rk_core_idle(server->core))
+            break;
+        uv_run(&server->loop,
+               !polling && rk_engines_let_loop_sleep(server) ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+    }
+    rk_log(RK_LOG_INFO, "stopped");
+}
+
+static void close_handle(uv_handle_t *handle, void *unused) {
+    (void)unused;
+    if (!uv_is_closing(handle))
+        uv_close(handle, NULL);
+}
+
+rankd_status rk_server_run(const rk_options *options, rankd_error *error) {
+    rk_server server = {.options = options, .deadline_ns = RK_NEVER};
+    rk_list_init(&server.connections);
+    int result = uv_loop_init(&server.loop);
+    if (result)
+        return rk_fail(error, RANKD_INTERNAL, "cannot start the loop: %s", uv_strerror(result));
+    server.loop.data = &server;
+
+    rankd_status status = start(&server, error);
+    if (!status) {
+        serve(&server);
+        rk_core_destroy(server.core);
+    }
+    close_listeners(&server);
+    rk_engines_stop(&server);
+    uv_walk(&server.loop, close_handle, NULL);
+    uv_run(&server.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&server.loop);
+    return status;
+}

@@ -1,0 +1,57 @@
+/* What the core and the engines say to each other: jobs, and the profile of an engine. */
+#ifndef RK_JOB_H
+#define RK_JOB_H
+
+#include "proto/list.h"
+#include "proto/operation.h"
+
+#include <stdatomic.h>
+
+/* What kind of memory an array lies in. */
+typedef enum rk_place {
+    RK_PLACE_INLINE, /* the daemon's own; an input there may be misaligned */
+    RK_PLACE_SHARED, /* a region, which its client can write at any moment */
+    RK_PLACE_PINNED, /* a region that GPUs can address too */
+    RK_PLACE_COUNT
+} rk_place;
+
+/* Small jobs have slots of their own in every engine, so that they never wait for a large one. */
+typedef enum rk_class { RK_SMALL, RK_LARGE, RK_CLASS_COUNT } rk_class;
+
+/* One operation to run. From submission until completion it belongs to its engine, and other
+ * threads touch nothing but `stop`. */
+typedef struct rk_job {
+    rk_link link;
+    const rk_operation *operation;
+    rk_args args;                     /* loaded, but bounded only by rk_job_prepare() */
+    rk_extent extents[RK_MAX_ARRAYS]; /* no bytes for an array that is not given */
+    rk_place places[RK_MAX_ARRAYS];
+    void *control_copies[RK_MAX_ARRAYS]; /* private room for each control array */
+    rk_class size_class;
+    uint64_t estimate_ns;
+    atomic_bool stop; /* give up if that is quick, with RANKD_CANCELLED */
+
+    bool prepared;
+    const char *route; /* a static string */
+    rankd_error error;
+} rk_job;
+
+/* A first guess at a job's time, which the core corrects by what it sees. */
+typedef struct rk_cost_model {
+    double fixed_ns;
+    double byte_ns[RK_PLACE_COUNT]; /* for each byte of input or output */
+    double result_ns;               /* for each element of the longest output */
+    double large_speedup;           /* of a large job, which may use more threads */
+} rk_cost_model;
+
+typedef struct rk_engine_profile {
+    rankd_engine kind;
+    char name[96];
+    char uuid[48];
+    unsigned slots[RK_CLASS_COUNT]; /* the jobs that it takes at once */
+    rk_cost_model cost;
+} rk_engine_profile;
+
+enum { RK_MAX_GPUS = 16, RK_MAX_ENGINES = RK_MAX_GPUS + 1 };
+
+#endif

@@ -1,0 +1,41 @@
+/* rankd: reads its options, starts the engines and serves until it is told to stop. */
+#include "daemon/io/server.h"
+#include "daemon/log.h"
+#include "daemon/options.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+enum { EXIT_USAGE = 2 };
+
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int main(int argc, char **argv) {
+    rk_options options;
+    rankd_error error;
+    if (rk_options_parse(argc, argv, &options, &error)) {
+        rk_log(RK_LOG_ERROR, "%s (see rankd --help)", error.message);
+        return EXIT_USAGE;
+    }
+    if (options.help) {
+        rk_options_print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (options.version) {
+        puts("rankd " RK_VERSION);
+        return EXIT_SUCCESS;
+    }
+    signal(SIGPIPE, SIG_IGN); /* the reader of the log may go away */
+    raise_descriptor_limit();
+    if (rk_server_run(&options, &error)) {
+        rk_log(RK_LOG_ERROR, "%s", error.message);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
