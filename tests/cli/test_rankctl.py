@@ -276,7 +276,7 @@ class Commands(Case):
         self.assertRegex(shown, r"\d  cpu ")
         self.assertRegex(shown, r"\d  cuda |No GPU: \w")
         if "No GPU" in shown:
-            self.refused("sort - --engine cuda", "GPU", stdin=b"1\n")
+            self.refused("sort - --engine cuda", "cuda engine", stdin=b"1\n")
 
     def test_bench_measures_both_operations(self):
         shown = self.rankctl("bench --engine cpu --keys 1e5").stdout.decode()
