@@ -178,6 +178,13 @@ bool job_check_memory(const job *work, rankd_error *why) {
     return true;
 }
 
+bool job_answer_is_known(const job *work) {
+    for (size_t i = 0; i < RK_MAX_ARRAYS; i++)
+        if (work->blocks[i].written && (!is_output(work, i) || source_of(work, i) == job_wanted))
+            return false;
+    return true;
+}
+
 rk_args job_answer(const job *work) {
     const rk_operation *operation = work->request->operation;
     rk_args answer = work->request->args;

@@ -55,6 +55,9 @@ void job_relocate(const job *work, char *const *mirrors, rk_args *args);
  * that the request spells out are as it says. */
 bool job_check_memory(const job *work, rankd_error *why);
 
+/* Whether the request spells out every output, which leaves the oracle nothing to judge. */
+bool job_answer_is_known(const job *work);
+
 /* The untouched inputs with the outputs as they now are: what the oracle takes. */
 rk_args job_answer(const job *work);
 

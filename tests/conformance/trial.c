@@ -35,7 +35,7 @@ static rankd_status run_once(trial *state, variant way, choice *chosen, uint64_t
     if (!job_check_memory(work, why))
         return RANKD_INTERNAL;
     *fingerprint = state->fingerprint;
-    if (state->has_answer && job_outputs_are_kept(work))
+    if (job_answer_is_known(work) || (state->has_answer && job_outputs_are_kept(work)))
         return RANKD_OK;
     rk_args answer = job_answer(work);
     if (!state->rules->judge(&answer, why))
