@@ -7,3 +7,6 @@ target_compile_definitions(rk_cuda_kernels PRIVATE CCCL_DISABLE_NVTX)
 if(RANKD_WERROR)
   target_compile_options(rk_cuda_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
+
+# CUB needs a little of the C++ runtime, which a machine that runs C programs may lack.
+target_link_options(rk_cuda_kernels INTERFACE -static-libstdc++ -static-libgcc)

@@ -15,13 +15,12 @@ struct Inbox {
     Entry entries[CAPACITY];
     rk_u64 barrier;
 
-    RK_DEVICE void open(rk_u32 expected) {
+    RK_DEVICE void open() {
         if (__clusterRelativeBlockRank() == 0 && threadIdx.x == 0)
             asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;"
-                         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                          "fence.mbarrier_init.release.cluster;"
                          :
-                         : "r"(shared_address(&barrier)), "r"(expected * (rk_u32)sizeof(Entry))
+                         : "r"(shared_address(&barrier))
                          : "memory");
         __cluster_barrier_arrive_relaxed();
     }
@@ -36,8 +35,13 @@ struct Inbox {
             send_word((rk_u64 *)&entries[slot] + 1, (rk_u64)(entry >> 64));
     }
 
-    /* In the first block. Returns once all the expected entries can be read. */
-    RK_DEVICE void await_entries() {
+    /* In the first block. Returns once `count` entries can be read. */
+    RK_DEVICE void await_entries(rk_u32 count) {
+        if (threadIdx.x == 0)
+            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                         :
+                         : "r"(shared_address(&barrier)), "r"(count * (rk_u32)sizeof(Entry))
+                         : "memory");
         for (rk_u32 full = 0; !full;)
             asm volatile("{ .reg .pred full;"
                          "mbarrier.try_wait.parity.shared::cta.b64 full, [%1], 0;"

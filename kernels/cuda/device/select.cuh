@@ -178,16 +178,21 @@ class Selector {
         struct alignas(16) Pair {
             Entry first, second;
         };
+        constexpr rk_u32 LOADS = 64 / sizeof(Pair);
+        static_assert(2 * LOADS * LARGEST_GROUP <= RK_SELECT_MIN_GROUPS,
+                      "no read past the padding");
         rk_u32 teams_log2 = 32 - __clz(greater<rk_u32>(count, RK_SELECT_MIN_GROUPS) - 1);
         rk_u32 team_size = THREADS >> teams_log2, team = (threadIdx.x << teams_log2) / THREADS;
         rk_u32 member = threadIdx.x & (team_size - 1), ahead = 0;
         Entry entry = entries[team];
         if (team < count) {
 #pragma unroll 1 /* unrolling a variable step costs a division */
-            for (rk_u32 i = 2 * member; i < count; i += 4 * team_size) {
-                Pair a = *(const Pair *)&entries[i], b = *(const Pair *)&entries[i + 2 * team_size];
-                ahead +=
-                    (a.first > entry) + (a.second > entry) + (b.first > entry) + (b.second > entry);
+            for (rk_u32 i = member; 2 * i < count; i += LOADS * team_size) {
+#pragma unroll
+                for (rk_u32 load = 0; load < LOADS; load++) {
+                    Pair pair = ((const Pair *)entries)[i + load * team_size];
+                    ahead += (pair.first > entry) + (pair.second > entry);
+                }
             }
         }
 #pragma unroll

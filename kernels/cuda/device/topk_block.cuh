@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
     using Entry = EntryOf<Key>;
     __shared__ Shortlist<Entry> list;
     __shared__ Inbox<Entry, Shortlist<Entry>::CAPACITY> inbox;
-    inbox.open(gridDim.y * how.share);
+    inbox.open();
     BlockTopk<Key> block(job, how, list);
     block.template scan_slice<VECTORS>();
 
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
     if (threadIdx.x < how.share)
         inbox.send(blockIdx.y * how.share + threadIdx.x, entry);
     if (blockIdx.y == 0) {
-        inbox.await_entries();
+        inbox.await_entries(gridDim.y * how.share);
         block.selector.trim(inbox.entries, gridDim.y * how.share);
         block.write_row();
     }

@@ -16,7 +16,7 @@ static const char usage[] =
 enum { LLM_VOCABULARY = 128256, LLM_K = 50, EXIT_USAGE = 2 };
 
 /* peers.py lists the same top-k shapes. */
-static const uint64_t llm_batches[] = {1, 8, 64, 256, 1024};
+static const uint32_t llm_batches[] = {1, 8, 64, 256, 1024};
 
 static const bench_shape other_topks[] = {
     {RANKD_BF16, 1, 128256, .k = 50},    {RANKD_BF16, 64, 128256, .k = 50},

@@ -130,7 +130,7 @@ void measure_topk(const rankd_gpu *gpu, const bench_shape *shape, const row_pool
     trial run;
     rankd_error error;
     trial_init(&run, shape, pool, shape->k, true);
-    (void)snprintf(run.name, sizeof run.name, "%s %" PRIu64 " x %" PRIu64 ", k %" PRIu64,
+    (void)snprintf(run.name, sizeof run.name, "%s %" PRIu32 " x %" PRIu64 ", k %" PRIu64,
                    rankd_dtype_name(shape->dtype), shape->rows, shape->length, shape->k);
     rankd_topk_args args = topk_args(&run, 0);
     require(!rankd_topk_plan(gpu, &args, &run.plan, &error), run.name, &error);
@@ -180,7 +180,7 @@ void measure_sort(const rankd_gpu *gpu, const bench_shape *shape, const row_pool
     trial run;
     rankd_error error;
     trial_init(&run, shape, pool, shape->length, shape->indices);
-    (void)snprintf(run.name, sizeof run.name, "%s %" PRIu64 " x %" PRIu64 "%s",
+    (void)snprintf(run.name, sizeof run.name, "%s %" PRIu32 " x %" PRIu64 "%s",
                    rankd_dtype_name(shape->dtype), shape->rows, shape->length,
                    shape->indices ? ", with indices" : "");
     rankd_sort_args args = sort_args(&run, 0);

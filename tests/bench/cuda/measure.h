@@ -8,7 +8,8 @@
 
 typedef struct bench_shape {
     rankd_dtype dtype;
-    uint64_t rows, length;
+    uint32_t rows;
+    uint64_t length;
     uint64_t k;   /* top-k */
     bool indices; /* sort: the permutation as well as the keys */
 } bench_shape;

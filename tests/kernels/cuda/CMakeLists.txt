@@ -1,2 +1,7 @@
 rankd_test(cuda_plan SOURCES test_plan.c LIBRARIES rk_cuda_kernels)
 rankd_test(cuda_unchecked SOURCES test_unchecked.c LIBRARIES rk_cuda_kernels rk_oracle)
+
+if(TARGET CUDA::nvrtc AND NOT RANKD_SANITIZE) # it runs none of our host code
+  rankd_test(cuda_nvrtc SOURCES test_nvrtc.c LIBRARIES CUDA::nvrtc)
+  target_compile_definitions(test_cuda_nvrtc PRIVATE RK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
