@@ -1,0 +1,2 @@
+rankd_test(core SOURCES admission_tests.c allocation_tests.c framing_tests.c rig.c scheduling_tests.c
+           LIBRARIES rk_core rk_engine rk_oracle rk_test_faults)

@@ -1,0 +1,125 @@
+#!/usr/bin/env python3
+"""Runs the benchmarks with their floors and peers, prints tables and writes the records as JSON.
+
+Every program checks its results before it times them, and prints one JSON record for each time.
+"""
+
+import argparse
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+HERE = Path(__file__).resolve().parent
+
+
+class Record(TypedDict):
+    table: str
+    shape: str
+    data: str
+    subject: str
+    route: str
+    us: float
+
+
+@dataclass(frozen=True)
+class Program:
+    group: str
+    name: str  # of a program in the build's bin folder, or of a script beside this one
+    needs_gpu: bool = False
+    needs_module: str | None = None
+
+
+PROGRAMS = [
+    Program("cuda", "bench_cuda_kernels", needs_gpu=True),
+    Program("cuda", "cuda/peers.py", needs_gpu=True, needs_module="torch"),
+    Program("cpu", "bench_cpu_kernels"),
+    Program("cpu", "cpu/peers.py", needs_module="numpy"),
+    Program("service", "bench_service"),
+]
+
+
+def gpu_name() -> str | None:
+    if not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    result = subprocess.run(query, capture_output=True, text=True)
+    return result.stdout.strip() if result.returncode == 0 else None
+
+
+def cpu_name() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{len(names)} x {names[0]}" if names else "unknown"
+
+
+def run(program: Program, bin_folder: Path, arguments: list[str]) -> list[Record]:
+    if program.name.endswith(".py"):
+        command = [sys.executable, str(HERE / program.name)]
+    else:
+        command = [str(bin_folder / program.name)]
+    print(f"running {program.name}", file=sys.stderr, flush=True)
+    result = subprocess.run(command + arguments, stdout=subprocess.PIPE, text=True)
+    if result.returncode:
+        sys.exit(f"{program.name} failed with status {result.returncode}")
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def format_table(name: str, records: list[Record]) -> str:
+    subjects = list(dict.fromkeys(record["subject"] for record in records))
+    rows: dict[tuple[str, str], dict[str, Record]] = {}
+    for record in records:
+        rows.setdefault((record["shape"], record["data"]), {})[record["subject"]] = record
+    lines = [[f"{name} (us)", "data", *subjects, "route"]]
+    for (shape, data), row in rows.items():
+        times = [f"{row[subject]['us']:,.1f}" if subject in row else "" for subject in subjects]
+        lines.append([shape, data, *times, row["rankd"]["route"] if "rankd" in row else ""])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    aligns = ["<", "<", *(">" for _ in subjects), "<"]
+    return "\n".join(
+        "  ".join(f"{c:{a}{w}}" for c, a, w in zip(line, aligns, widths, strict=True)).rstrip()
+        for line in lines
+    )
+
+
+def main() -> None:
+    groups = list(dict.fromkeys(program.group for program in PROGRAMS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=groups, help="may be repeated")
+    parser.add_argument("--bin", type=Path, default=HERE.parents[1] / "build/bin")
+    parser.add_argument("--json", type=Path, help="default: bench.json beside the bin folder")
+    parser.add_argument("--logits", help="raw f32 rows, as save_logits.py writes them")
+    parser.add_argument("--vocabulary", default="50257", help="the length of those rows")
+    parser.add_argument("--quick", action="store_true", help="leave out the large shapes")
+    options = parser.parse_args()
+    arguments = ["--quick"] if options.quick else []
+    if options.logits:
+        arguments += ["--logits", options.logits, "--vocabulary", options.vocabulary]
+    if not (options.bin / "bench_service").exists():
+        parser.error(f"{options.bin} has no benchmarks; build them with tests/run.sh")
+
+    gpu = gpu_name()
+    records: list[Record] = []
+    for program in PROGRAMS:
+        if options.only and program.group not in options.only:
+            continue
+        if program.needs_gpu and not (gpu and (options.bin / "bench_cuda_kernels").exists()):
+            print(f"skipped {program.name}: it needs a GPU and a CUDA build", file=sys.stderr)
+        elif program.needs_module and not importlib.util.find_spec(program.needs_module):
+            print(f"skipped {program.name}: it needs {program.needs_module}", file=sys.stderr)
+        else:
+            records += run(program, options.bin, arguments)
+
+    for table in dict.fromkeys(record["table"] for record in records):
+        print(format_table(table, [r for r in records if r["table"] == table]), end="\n\n")
+    path = options.json or options.bin.parent / "bench.json"
+    path.write_text(json.dumps({"cpu": cpu_name(), "gpu": gpu, "records": records}, indent=1))
+    print(f"wrote {path}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

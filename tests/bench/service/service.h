@@ -1,0 +1,38 @@
+/* Benchmarks of whole calls: the real client, a socket and the real daemon. */
+#ifndef RK_BENCH_SERVICE_H
+#define RK_BENCH_SERVICE_H
+
+#include <rankd.h>
+
+typedef struct service {
+    const char *address;
+    rankd_client *client;
+    bool has_gpu;
+    bool quick;
+    const float *logits; /* one real row, or NULL */
+    uint64_t vocabulary;
+} service;
+
+/* Ends the program, naming `what`, unless `ok`. */
+void require(bool ok, const char *what, const rankd_error *error);
+
+rankd_region *make_region(const service *self, size_t size_bytes);
+
+/* How often any engine's pool has allocated. */
+uint64_t pool_allocations(const service *self);
+
+/* The median time of a call. With a pause, everything has gone to sleep before each one, as it has
+ * between a model's steps. */
+double median_call_us(void (*call)(void *context), void *context, unsigned pause_us);
+
+void bench_topk_calls(const service *self);
+void bench_sort_calls(const service *self);
+
+/* floors.c. What no daemon could beat, on a machine with a GPU. */
+
+/* A blocking socket's round trip to a thread that has a kernel read the bytes, and waits for it. */
+double floor_socket_and_kernel_us(void *host_bytes, size_t size, unsigned pause_us);
+/* Copying the bytes to the GPU and back, from and to pinned memory. */
+double floor_pcie_round_trip_us(size_t size);
+
+#endif

@@ -1,0 +1,140 @@
+/* Turns, deadlines, cancellation, draining and the choice of an engine. */
+#include "tests/core/rig.h"
+
+static void send_small(rk_session *to, uint32_t id, uint64_t timeout_us) {
+    rk_pb_TopKRequest message = small_topk();
+    message.has_options = true;
+    message.options.timeout_us = timeout_us;
+    send_topk(to, id, &message);
+}
+
+static void send_cancel(uint32_t id, uint32_t target) {
+    send_frame(session,
+               frame_of(id, rk_pb_Method_METHOD_CANCEL, rk_pb_CancelRequest_fields,
+                        &(rk_pb_CancelRequest){target}),
+               -1);
+}
+
+START_TEST(a_client_with_a_backlog_does_not_starve_another) {
+    rk_session *other = rk_session_create(rig.core, &rig);
+    for (uint32_t id = 1; id <= 50; id++)
+        send_small(session, id, 0);
+    send_small(other, 1, 0);
+    for (int turn = 0; turn < 3; turn++)
+        run_job();
+    expect_small_topk(take_reply(other), 1);
+    rk_session_close(other);
+}
+END_TEST
+
+START_TEST(a_small_job_does_not_wait_for_large_ones) {
+    rk_pb_TopKRequest large = small_topk();
+    large.width = 500000;
+    send_topk(session, 1, &large);
+    send_topk(session, 2, &large);
+    send_small(session, 3, 0);
+    ck_assert_uint_eq(rig.job_count, 2);
+    ck_assert(rig.jobs[0]->size_class == RK_LARGE && rig.jobs[1]->size_class == RK_SMALL);
+}
+END_TEST
+
+START_TEST(deadlines_pass_in_their_own_order) {
+    send_small(session, 1, 30);
+    send_small(session, 2, 20);
+    send_small(session, 3, 10);
+    send_small(session, 4, UINT64_MAX);
+    uint64_t start_ns = rig.now_ns;
+    ck_assert_uint_eq(rk_core_advance(rig.core, start_ns + 9999), start_ns + 10000);
+    ck_assert(!has_reply(session));
+    ck_assert_uint_eq(rk_core_advance(rig.core, rig.now_ns = start_ns + 30000), RK_NEVER);
+    expect_error(session, 3, RANKD_DEADLINE_EXCEEDED, "10 us passed while it waited");
+    expect_error(session, 2, RANKD_DEADLINE_EXCEEDED, "20 us");
+    ck_assert(!has_reply(session)); /* the engine still has the first one's arrays */
+    run_job();
+    expect_error(session, 1, RANKD_DEADLINE_EXCEEDED, "while it ran");
+    run_job();
+    ck_assert_uint_eq(expect_small_topk(take_reply(session), 4).queue_ns, 30000);
+}
+END_TEST
+
+START_TEST(a_cancel_answers_a_waiting_request_at_once_and_a_running_one_when_it_stops) {
+    for (uint32_t id = 1; id <= 3; id++)
+        send_small(session, id, 0);
+    send_cancel(10, 2);
+    expect_error(session, 2, RANKD_CANCELLED, "cancelled");
+    ck_assert_uint_eq(take_reply(session).header.id, 10);
+    send_cancel(11, 1);
+    send_cancel(12, 2); /* has finished */
+    ck_assert(!take_reply(session).header.status && !take_reply(session).header.status);
+    ck_assert(!has_reply(session));
+    run_job();
+    expect_error(session, 1, RANKD_CANCELLED, "cancelled");
+    run_job();
+    expect_small_topk(take_reply(session), 3);
+}
+END_TEST
+
+START_TEST(draining_finishes_what_was_accepted_and_refuses_the_rest) {
+    send_small(session, 1, 0);
+    rk_core_drain(rig.core);
+    ck_assert_ptr_eq(rk_core_next_changed(rig.core), &rig);
+    ck_assert_ptr_null(rk_core_next_changed(rig.core));
+    send_small(session, 2, 0);
+    expect_error(session, 2, RANKD_UNAVAILABLE, "shutting down");
+    ck_assert(!rk_session_over(session));
+    run_job();
+    expect_small_topk(take_reply(session), 1);
+    ck_assert(rk_session_over(session));
+}
+END_TEST
+
+START_TEST(a_request_with_nothing_to_write_needs_no_engine) {
+    rk_pb_TopKRequest message = small_topk();
+    message.k = 0;
+    send_topk(session, 1, &message);
+    ck_assert_uint_eq(take_reply(session).header.status, RANKD_OK);
+    ck_assert_uint_eq(rig.job_count, 0);
+}
+END_TEST
+
+/* Of `count` jobs, how many went to engine 1, if it takes `gpu_ns` and engine 0 takes 20 us. */
+static int jobs_on_gpu(int count, uint64_t gpu_ns) {
+    int on_gpu = 0;
+    for (int i = 0; i < count; i++) {
+        send_small(session, 1, 0);
+        rig.now_ns += rig.job_engines[0] ? gpu_ns : 20000;
+        run_job();
+        on_gpu += expect_small_topk(take_reply(session), 1).engine == rk_pb_Engine_ENGINE_CUDA;
+    }
+    return on_gpu;
+}
+
+START_TEST(auto_follows_the_engine_that_answers_sooner) {
+    rig_configure();
+    rk_engine_profile *engines = rig.config.engines;
+    engines[0].cost = (rk_cost_model){.fixed_ns = 20000, .large_speedup = 1};
+    engines[1] = engines[0];
+    engines[1].kind = RANKD_ENGINE_CUDA;
+    engines[1].cost.fixed_ns = 10000;
+    rig.config.engine_count = 2;
+    rig_start();
+    ck_assert_int_eq(jobs_on_gpu(100, 10000), 100);
+    ck_assert_int_lt(jobs_on_gpu(2000, 2400000), 10); /* a model now keeps the GPU busy */
+    jobs_on_gpu(2000, 10000);
+    ck_assert_int_eq(jobs_on_gpu(100, 10000), 100);
+    rig_stop();
+}
+END_TEST
+
+void add_scheduling_tests(Suite *suite) {
+    TCase *tests = test_case(suite, "scheduling");
+    tcase_add_checked_fixture(tests, rig_set_up, rig_stop);
+    tcase_add_test(tests, a_client_with_a_backlog_does_not_starve_another);
+    tcase_add_test(tests, a_small_job_does_not_wait_for_large_ones);
+    tcase_add_test(tests, deadlines_pass_in_their_own_order);
+    tcase_add_test(tests,
+                   a_cancel_answers_a_waiting_request_at_once_and_a_running_one_when_it_stops);
+    tcase_add_test(tests, draining_finishes_what_was_accepted_and_refuses_the_rest);
+    tcase_add_test(tests, a_request_with_nothing_to_write_needs_no_engine);
+    tcase_add_test(test_case(suite, "choice"), auto_follows_the_engine_that_answers_sooner);
+}
