@@ -17,6 +17,7 @@ struct rankd_client {
     int socket;
     rankd_error failure; /* why the connection is lost; RANKD_OK while it is not */
     uint64_t max_frame_bytes;
+    int64_t poll_us;
     uint32_t last_id;
 
     rk_link outbox;    /* packets not yet sent in full */

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { DEFAULT_TIMEOUT_MS = 10000 };
+enum { DEFAULT_TIMEOUT_MS = 10000, DEFAULT_POLL_US = 100 };
 
 const char *rankd_version(void) {
     return RK_VERSION;
@@ -49,14 +49,14 @@ static rankd_status dial(rankd_client *client, const char *address, uint64_t tim
     return rk_fail(error, status, "cannot connect to %s: %s", address, strerror(errno));
 }
 
-rankd_status rankd_connect(const char *address, const rankd_connect_options *given,
+rankd_status rankd_connect(const char *address, const rankd_connect_options *given_options,
                            rankd_client **client, rankd_error *error) {
     *client = NULL;
     rankd_connect_options options = {0};
     rankd_status status = RANKD_OK;
-    if (given)
+    if (given_options)
         status = rk_struct_load(&options, sizeof options,
-                                RK_SIZE_THROUGH(rankd_connect_options, timeout_ms), given,
+                                RK_SIZE_THROUGH(rankd_connect_options, poll_us), given_options,
                                 "connect options", error);
     if (status)
         return status;
@@ -70,6 +70,7 @@ rankd_status rankd_connect(const char *address, const rankd_connect_options *giv
     rankd_client *made = client_create();
     if (!made)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for a client");
+    made->poll_us = options.poll_us ? options.poll_us : DEFAULT_POLL_US;
     status = dial(made, address, options.timeout_ms, error);
     if (!status)
         status = rk_info_greet(made, options.timeout_ms, error);

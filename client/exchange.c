@@ -7,16 +7,17 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <time.h>
 #include <unistd.h>
 
-static uint64_t now_ms(void) {
+static uint64_t now_us(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
 static bool has_finished(const rankd_request *request) {
@@ -116,22 +117,33 @@ static void lead(rankd_client *client, uint64_t timeout_ms) {
     announce(client);
 }
 
-static void follow(rankd_client *client, uint64_t deadline_ms) {
-    struct timespec deadline = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
+static void follow(rankd_client *client, uint64_t deadline_us) {
+    struct timespec deadline = {(time_t)(deadline_us / 1000000),
+                                (long)(deadline_us % 1000000) * 1000};
     pthread_cond_clockwait(&client->changed, &client->lock, CLOCK_MONOTONIC, &deadline);
+}
+
+static void glance(rankd_client *client) {
+    pthread_mutex_unlock(&client->lock);
+    sched_yield(); /* the daemon may have been woken on this very CPU */
+    pthread_mutex_lock(&client->lock);
+    rk_transport_receive(client);
+    announce(client);
 }
 
 bool rk_request_await(rankd_request *request, uint64_t timeout_ms) {
     rankd_client *client = request->client;
-    uint64_t now = now_ms(), deadline_ms = rk_add(now, timeout_ms);
+    uint64_t start = now_us(), now = start, deadline_us = rk_add(now, rk_mul(timeout_ms, 1000));
     pthread_mutex_lock(&client->lock);
     while (!has_finished(request)) {
         if (client->leader_sleeps)
-            follow(client, deadline_ms);
+            follow(client, deadline_us);
+        else if (request->sent && (int64_t)(now - start) < client->poll_us)
+            glance(client);
         else
-            lead(client, deadline_ms - now);
-        now = now_ms();
-        if (now >= deadline_ms)
+            lead(client, rk_ceil_div(deadline_us - now, 1000));
+        now = now_us();
+        if (now >= deadline_us)
             break;
     }
     bool finished = has_finished(request);

@@ -4,10 +4,10 @@
 /* The C enums are cast to and from the schema's, so their numbers must agree. */
 #define SAME(c, schema) _Static_assert((int)(c) == (int)(schema), #c " differs from rankd.proto");
 #define SAME_NAME(type, name) SAME(RANKD_##name, rk_pb_##type##_##name)
-#define X(name, ...) SAME(RANKD_##name, rk_pb_Status_STATUS_##name)
+#define X(name, code, retryable, text) SAME(RANKD_##name, rk_pb_Status_STATUS_##name)
 RANKD_STATUS_TABLE(X)
 #undef X
-#define X(name, ...) SAME(RANKD_##name, rk_pb_Dtype_DTYPE_##name)
+#define X(name, code, spelling, bytes) SAME(RANKD_##name, rk_pb_Dtype_DTYPE_##name)
 RANKD_DTYPE_TABLE(X)
 #undef X
 SAME_NAME(Engine, ENGINE_CPU)
@@ -17,10 +17,12 @@ SAME_NAME(TieBreak, TIE_BREAK_UNSPECIFIED)
 SAME_NAME(Ordering, ORDERING_UNSORTED)
 
 #define REQUEST(member) offsetof(rk_request_message, member)
+/* NOLINTBEGIN(bugprone-macro-parentheses): member names cannot take them */
 #define INPUT(op, name) \
     { REQUEST(op.has_##name), REQUEST(op.name), 0 }
 #define OUTPUT(op, name) \
     { REQUEST(op.has_out_##name), REQUEST(op.out_##name), offsetof(rk_response_message, op.name) }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static rk_pb_Shape shape_to_message(const rankd_shape *shape) {
     return (rk_pb_Shape){.layout = (rk_pb_Layout)shape->layout,

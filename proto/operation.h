@@ -45,6 +45,7 @@ typedef struct rk_array {
 /* The memory that an array occupies. */
 typedef struct rk_extent {
     uint64_t bytes;      /* from its first element to its last */
+    uint64_t row_bytes;  /* from one row's part to the next's; 0 if rows have no fixed parts */
     uint32_t item_bytes; /* of one element */
     bool like_keys;      /* laid out by the shape, so it may have gaps outside the rows */
 } rk_extent;

@@ -75,11 +75,17 @@ uint64_t rk_shape_span(const rankd_shape *shape) {
 }
 
 rk_extent rk_shape_extent(const rankd_shape *shape, size_t item_bytes) {
-    return (rk_extent){rk_mul(rk_shape_span(shape), item_bytes), (uint32_t)item_bytes, true};
+    return (rk_extent){rk_mul(rk_shape_span(shape), item_bytes), rk_mul(shape->stride, item_bytes),
+                       (uint32_t)item_bytes, true};
 }
 
 rk_extent rk_shape_offsets_extent(const rankd_shape *shape) {
-    return (rk_extent){rk_mul(rk_add(shape->rows, 1), sizeof(int64_t)), sizeof(int64_t), false};
+    return (rk_extent){rk_mul(rk_add(shape->rows, 1), sizeof(int64_t)), 0, sizeof(int64_t), false};
+}
+
+rk_extent rk_shape_packed_extent(const rankd_shape *shape, uint64_t width, size_t item_bytes) {
+    uint64_t row_bytes = rk_mul(width, item_bytes);
+    return (rk_extent){rk_mul(shape->rows, row_bytes), row_bytes, (uint32_t)item_bytes, false};
 }
 
 rk_runs rk_shape_runs(const rankd_shape *shape, rk_extent extent) {

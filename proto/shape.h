@@ -17,9 +17,10 @@ rankd_status rk_shape_inspect(rankd_shape *shape, rankd_error *error);
 /* The elements from an array's start to the end of its last row, gaps included. */
 uint64_t rk_shape_span(const rankd_shape *shape);
 
-/* The extents of an array laid out like the keys, and of the offsets. */
+/* The extents of an array laid out like the keys, of the offsets, and of `width` elements a row. */
 rk_extent rk_shape_extent(const rankd_shape *shape, size_t item_bytes);
 rk_extent rk_shape_offsets_extent(const rankd_shape *shape);
+rk_extent rk_shape_packed_extent(const rankd_shape *shape, uint64_t width, size_t item_bytes);
 
 /* The bytes of an array that lie inside rows: `count` runs of `length`, `stride` apart, starting at
  * `first`. An output is written there and nowhere else. */

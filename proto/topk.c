@@ -108,21 +108,17 @@ static rankd_status check_bounds(const rk_args *args, bool readable, rankd_error
     return rk_indices_check(&topk->shape, topk->out_indices, topk->index_type, error);
 }
 
-static rk_extent packed(uint64_t count, size_t item_bytes) {
-    return (rk_extent){rk_mul(count, item_bytes), (uint32_t)item_bytes, false};
-}
-
 static void measure(const rk_args *args, rk_extent *extents) {
     const rankd_topk_args *topk = &args->topk;
     const rankd_shape *shape = &topk->shape;
-    uint64_t results = rk_mul(shape->rows, topk->width);
     extents[OFFSETS] = rk_shape_offsets_extent(shape);
-    extents[ROW_K] = extents[OUT_COUNTS] = packed(shape->rows, sizeof(int64_t));
+    extents[ROW_K] = extents[OUT_COUNTS] = rk_shape_packed_extent(shape, 1, sizeof(int64_t));
     extents[KEYS] = rk_shape_extent(shape, rankd_dtype_bytes(topk->dtype));
     extents[VALUES] = rk_shape_extent(shape, topk->value_bytes);
-    extents[OUT_KEYS] = packed(results, rankd_dtype_bytes(topk->dtype));
-    extents[OUT_INDICES] = packed(results, rankd_dtype_bytes(topk->index_type));
-    extents[OUT_VALUES] = packed(results, topk->value_bytes);
+    extents[OUT_KEYS] = rk_shape_packed_extent(shape, topk->width, rankd_dtype_bytes(topk->dtype));
+    extents[OUT_INDICES] =
+        rk_shape_packed_extent(shape, topk->width, rankd_dtype_bytes(topk->index_type));
+    extents[OUT_VALUES] = rk_shape_packed_extent(shape, topk->width, topk->value_bytes);
 }
 
 const rk_operation rk_topk_operation = {

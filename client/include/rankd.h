@@ -28,6 +28,9 @@ const char *rankd_version(void);
 typedef struct rankd_connect_options {
     size_t size;
     uint64_t timeout_ms; /* for the daemon's greeting; by default 10 seconds */
+    /* How long a waiting thread polls before it sleeps, since being woken can take longer than a
+     * small job. It yields the CPU meanwhile. By default 100; negative for not at all. */
+    int64_t poll_us;
 } rankd_connect_options;
 
 /* `address` is "unix:PATH". NULL means $RANKD_ADDRESS, then RANKD_DEFAULT_ADDRESS. */

@@ -107,7 +107,7 @@ static bool is_inline_output(const rk_job *job, size_t index) {
 static rankd_status allocate_results(rk_request *request, rankd_error *error) {
     rk_job *job = &request->job;
     const rk_operation *operation = job->operation;
-    uint64_t starts[RK_MAX_ARRAYS], bytes = 0, reply_bytes = RK_MESSAGE_OVERHEAD_BYTES;
+    uint64_t starts[RK_MAX_ARRAYS] = {0}, bytes = 0, reply_bytes = RK_MESSAGE_OVERHEAD_BYTES;
     for (size_t i = 0; i < operation->array_count; i++) {
         starts[i] = bytes;
         if (is_inline_output(job, i))

@@ -47,13 +47,18 @@ void rk_core_drain(rk_core *core) {
 
 #define SET_TEXT(field, text) snprintf(field, sizeof(field), "%s", text)
 
+static void add_feature(rk_pb_InfoResponse *info, const char *name) {
+    SET_TEXT(info->features[info->features_count], name);
+    info->features_count++;
+}
+
 static void describe(const rk_core *core, rk_pb_InfoResponse *info) {
     const rk_core_config *config = &core->config;
     SET_TEXT(info->version, RK_VERSION);
     SET_TEXT(info->note, config->no_gpu_reason ? config->no_gpu_reason : "");
     for (size_t i = 0; i < RK_OP_COUNT; i++)
-        SET_TEXT(info->features[info->features_count++], rk_codecs[i].operation->name);
-    SET_TEXT(info->features[info->features_count++], "memfd");
+        add_feature(info, rk_codecs[i].operation->name);
+    add_feature(info, "memfd");
 
     for (unsigned i = 0; i < config->engine_count; i++) {
         rk_pb_Device *device = &info->devices[info->devices_count++];

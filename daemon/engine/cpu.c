@@ -171,7 +171,7 @@ static void describe(cpu_engine *engine) {
              threads == 1 ? "thread" : "threads", rk_isa_name(engine->cpu.isa));
 }
 
-rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **made,
+rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **made_engine,
                                   rankd_error *error) {
     static const rk_engine_calls calls = {submit, assist, memory, destroy};
     cpu_engine *engine = calloc(1, sizeof *engine);
@@ -199,6 +199,6 @@ rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **ma
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot start the cpu engine's %u threads",
                        threads);
     }
-    *made = &engine->base;
+    *made_engine = &engine->base;
     return RANKD_OK;
 }

@@ -113,16 +113,47 @@ static void execute(lane *self, rk_job *job, const rk_cuda_layout *layout, char 
     rk_cuda_check(cudaStreamSynchronize(self->stream), "running the job", &job->error);
 }
 
+static uint64_t memory_bytes(const rk_cuda_layout *layout) {
+    return rk_add(layout->arrays_bytes, layout->plan.scratch_bytes);
+}
+
+static void run_whole(rk_bulk *bulk, lane *self, rk_job *job, const rk_cuda_layout *layout) {
+    rk_pool_block *block = rk_pool_take(&bulk->pool, memory_bytes(layout), &job->error);
+    if (!block)
+        return;
+    execute(self, job, layout, block->data);
+    rk_pool_return(&bulk->pool, block);
+}
+
+/* Rows are independent, so a job past the memory limit runs as many of them at a time as fit. */
+static void run_by_rows(rk_bulk *bulk, lane *self, rk_job *job) {
+    uint64_t rows = job->args.any.shape.rows, step = rk_ceil_div(rows, 2);
+    for (uint64_t first = 0; first < rows && may_go_on(job);) {
+        rk_job piece;
+        rk_cuda_layout layout;
+        rk_job_take_rows(job, first, rk_min(step, rows - first), &piece);
+        if (rk_cuda_lay_out(bulk->engine, &piece, &layout)) {
+            if (step > 1 && memory_bytes(&layout) > bulk->pool.limit_bytes) {
+                step = rk_ceil_div(step, 2);
+                continue;
+            }
+            run_whole(bulk, self, &piece, &layout);
+        }
+        job->route = piece.route;
+        job->error = piece.error;
+        first += step;
+    }
+}
+
 static void run(void *context, unsigned stream, rk_job *job) {
     rk_bulk *bulk = context;
     rk_cuda_layout layout;
-    rk_pool_block *block;
     if (rk_cuda_check(cudaSetDevice(bulk->engine->ordinal), "choosing the GPU", &job->error) &&
-        rk_cuda_lay_out(bulk->engine, job, &layout) &&
-        (block = rk_pool_take(&bulk->pool, rk_add(layout.arrays_bytes, layout.plan.scratch_bytes),
-                              &job->error))) {
-        execute(&bulk->lanes[stream], job, &layout, block->data);
-        rk_pool_return(&bulk->pool, block);
+        rk_cuda_lay_out(bulk->engine, job, &layout)) {
+        if (memory_bytes(&layout) <= bulk->pool.limit_bytes || job->args.any.shape.offsets)
+            run_whole(bulk, &bulk->lanes[stream], job, &layout);
+        else
+            run_by_rows(bulk, &bulk->lanes[stream], job);
     }
     rk_engine_finish(&bulk->engine->base, job);
 }

@@ -58,6 +58,10 @@ enum { RK_ASSISTED_JOB_NS = 80000 };
  * with the job's error set, if that fails or the job was told to stop. */
 bool rk_job_prepare(rk_job *job);
 
+/* Some rows of a prepared job that has no segments, as a job of its own. Its `stop` is never set.
+ */
+void rk_job_take_rows(const rk_job *job, uint64_t first, uint64_t count, rk_job *piece);
+
 /* Whether the job was told to stop; if so, sets its error. */
 bool rk_job_stopped(rk_job *job);
 

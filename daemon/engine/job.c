@@ -43,3 +43,18 @@ bool rk_job_prepare(rk_job *job) {
     job->prepared = true;
     return true;
 }
+
+void rk_job_take_rows(const rk_job *job, uint64_t first, uint64_t count, rk_job *piece) {
+    const rk_operation *operation = job->operation;
+    *piece = (rk_job){.operation = operation, .args = job->args, .prepared = true};
+    piece->args.any.shape.rows = count;
+    operation->measure(&piece->args, piece->extents);
+    for (size_t i = 0; i < operation->array_count; i++) {
+        const char *array = rk_args_get(operation, &job->args, i);
+        piece->places[i] = job->places[i];
+        if (job->extents[i].bytes)
+            rk_args_set(operation, &piece->args, i, array + first * job->extents[i].row_bytes);
+        else
+            piece->extents[i].bytes = 0;
+    }
+}

@@ -5,6 +5,11 @@
 #include "proto/error.h"
 
 #include <inttypes.h>
+#include <sched.h>
+
+/* After a reply the loop polls this long: a client that calls in a loop is back by then, and need
+ * not wait for the loop to wake. */
+enum { LINGER_NS = 30000 };
 
 static void wake_only(uv_timer_t *timer) {
     rk_server *server = timer->loop->data;
@@ -35,8 +40,10 @@ static bool turn(rk_server *server) {
         bool polling = rk_engines_assist(server);
         /* A finished job frees a slot, and a sent reply may let paused input through. */
         bool collected = rk_engines_collect(server);
-        if (!flush_changed(server) && !collected)
-            return polling;
+        if (flush_changed(server))
+            server->linger_until_ns = uv_hrtime() + LINGER_NS;
+        else if (!collected)
+            return polling || now_ns < server->linger_until_ns;
     }
 }
 
@@ -98,6 +105,8 @@ static void serve(rk_server *server) {
         bool polling = turn(server);
         if (server->draining && rk_core_idle(server->core))
             break;
+        if (polling)
+            sched_yield(); /* a client may have been woken on this very CPU */
         uv_run(&server->loop,
                !polling && rk_engines_let_loop_sleep(server) ? UV_RUN_ONCE : UV_RUN_NOWAIT);
     }

@@ -51,7 +51,7 @@ struct rk_server {
 
     uv_signal_t signals[2];
     uv_timer_t deadline_timer, drain_timer;
-    uint64_t deadline_ns;
+    uint64_t deadline_ns, linger_until_ns;
     bool draining;
 };
 

@@ -109,7 +109,7 @@ END_TEST
 START_TEST(what_lies_outside_the_rows_comes_back_as_zeros) {
     const uint8_t keys[] = {3, 1, 99, 7, 5, 99};
     rk_pb_SortRequest message = {.has_shape = true,
-                                 .shape = {rk_pb_Layout_LAYOUT_ROWS, 2, 2, 3},
+                                 .shape = {rk_pb_Layout_LAYOUT_ROWS, 2, 2, .stride = 3},
                                  .dtype = rk_pb_Dtype_DTYPE_U8,
                                  .has_keys = true,
                                  .keys.data = {keys, sizeof keys},

@@ -234,7 +234,7 @@ rk_pb_Report expect_small_topk(reply got, uint32_t id) {
     ck_assert_uint_eq(got.header.id, id);
     ck_assert(!rk_message_decode(got.body, rk_pb_TopKResponse_fields, &response, "", NULL));
     ck_assert_uint_eq(response.indices.size, sizeof expected);
-    ck_assert_mem_eq(response.indices.data, expected, sizeof expected);
+    ck_assert(memcmp(response.indices.data, expected, sizeof expected) == 0);
     return response.report;
 }
 

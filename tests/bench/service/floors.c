@@ -41,7 +41,7 @@ static void call_server(void *context) {
 
 double floor_socket_and_kernel_us(void *host_bytes, size_t size, unsigned pause_us) {
     bare_server server = {.data = host_bytes, .size = size};
-    pthread_t thread;
+    pthread_t thread = 0;
     require_cuda(cudaHostRegister(host_bytes, size, cudaHostRegisterMapped));
     require(!socketpair(AF_UNIX, SOCK_STREAM, 0, server.sockets) &&
                 !pthread_create(&thread, NULL, serve, &server),

@@ -68,7 +68,7 @@ int main(int argc, char **argv) {
                                           {"vocabulary", required_argument, NULL, 'v'},
                                           {"quick", no_argument, NULL, 'q'},
                                           {0}};
-    service self = {0};
+    service self = {.polls = true};
     const char *logits_path = NULL;
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
         require(flag != '?', "reading the options", NULL);
@@ -94,6 +94,11 @@ int main(int argc, char **argv) {
     bench_topk_calls(&self);
     bench_sort_calls(&self);
 
+    rankd_close(self.client);
+    rankd_connect_options sleeper = {.size = sizeof sleeper, .poll_us = -1};
+    require(!rankd_connect(self.address, &sleeper, &self.client, &error), "connecting", &error);
+    self.polls = false;
+    bench_topk_calls(&self);
     rankd_close(self.client);
     free(logits);
     return test_daemon_stop(&daemon);

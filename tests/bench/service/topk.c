@@ -26,13 +26,16 @@ static void call_topk(void *context) {
 }
 
 static void measure(const service *self, topk_call *call, const char *data, unsigned pause_us) {
-    static const char *const subjects[] = {"rankd auto", "rankd", "rankd cpu"};
+    static const char *const subjects[2][3] = {{NULL, "no polling", "cpu, no polling"},
+                                               {"auto", "rankd", "cpu"}};
     const rankd_topk_args *args = &call->args;
     char shape[80];
     snprintf(shape, sizeof shape, "f32 1 x %" PRIu64 ", k %d, %s", args->shape.length, K,
              pause_us ? "after 2 ms idle" : "back to back");
     for (rankd_engine engine = self->has_gpu ? RANKD_ENGINE_AUTO : RANKD_ENGINE_CPU;
          engine <= RANKD_ENGINE_CPU; engine++) {
+        if (!subjects[self->polls][engine])
+            continue;
         rankd_error why;
         call->options.engine = engine;
         memset(args->out_indices, 0, K * sizeof(int64_t));
@@ -41,10 +44,11 @@ static void measure(const service *self, topk_call *call, const char *data, unsi
         uint64_t allocations = pool_allocations(self);
         double us = median_call_us(call_topk, call, pause_us);
         require(pool_allocations(self) == allocations, "allocating nothing in steady state", NULL);
-        bench_record("topk call", shape, data, subjects[engine], call->report.route, us);
+        bench_record("topk call", shape, data, subjects[self->polls][engine], call->report.route,
+                     us);
     }
 #if RK_HAVE_CUDA
-    if (self->has_gpu)
+    if (self->has_gpu && self->polls)
         bench_record("topk call", shape, data, "floor", NULL,
                      floor_socket_and_kernel_us((void *)args->keys,
                                                 args->shape.length * sizeof(float), pause_us));
