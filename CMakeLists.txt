@@ -37,7 +37,8 @@ else()
                  "librankd_kernels and their tests. The daemon will serve from the CPU.")
 endif()
 
-set(host_flags -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+# Sampling gives the same bits on every engine only if no compiler fuses a product with a sum.
+set(host_flags -ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 if(RANKD_WERROR)
   list(APPEND host_flags -Werror)
 endif()

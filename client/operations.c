@@ -151,3 +151,14 @@ rankd_status rankd_topk_submit(rankd_client *client, const rankd_topk_args *args
                                rankd_error *error) {
     return submit(client, RK_OP_TOPK, args, options, RK_REQUEST_SUBMITTED, request, error);
 }
+
+rankd_status rankd_sample(rankd_client *client, const rankd_sample_args *args,
+                          const rankd_options *options, rankd_report *report, rankd_error *error) {
+    return run(client, RK_OP_SAMPLE, args, options, report, error);
+}
+
+rankd_status rankd_sample_submit(rankd_client *client, const rankd_sample_args *args,
+                                 const rankd_options *options, rankd_request **request,
+                                 rankd_error *error) {
+    return submit(client, RK_OP_SAMPLE, args, options, RK_REQUEST_SUBMITTED, request, error);
+}

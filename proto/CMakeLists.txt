@@ -1,5 +1,6 @@
 # What an operation is and what makes it valid. Needs nothing but libc.
-add_library(rk_contract STATIC error.c keys.c names.c operation.c quantity.c shape.c sort.c topk.c)
+add_library(rk_contract STATIC error.c keys.c names.c operation.c quantity.c sample.c shape.c
+                               sort.c topk.c)
 target_include_directories(rk_contract PUBLIC include)
 
 # How operations travel: the schema, frames and the codec.

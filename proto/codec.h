@@ -17,6 +17,7 @@ typedef union rk_request_message {
     } any;
     rk_pb_SortRequest sort;
     rk_pb_TopKRequest topk;
+    rk_pb_SampleRequest sample;
 } rk_request_message;
 
 typedef union rk_response_message {
@@ -26,6 +27,7 @@ typedef union rk_response_message {
     } any;
     rk_pb_SortResponse sort;
     rk_pb_TopKResponse topk;
+    rk_pb_SampleResponse sample;
 } rk_response_message;
 
 /* Offsets into the messages. `result` is for outputs alone. */
@@ -48,9 +50,9 @@ extern const rk_codec rk_codecs[RK_OP_COUNT];
 /* NULL if the method is no operation. */
 const rk_codec *rk_codec_find(unsigned method);
 
-/* Array `index` of a request, or NULL if it is not given. */
-const rk_pb_Array *rk_codec_array(const rk_codec *codec, const rk_request_message *message,
-                                  size_t index);
+/* Array `index` of a request. Only one that it has may be read. */
+bool rk_codec_has_array(const rk_codec *codec, const rk_request_message *message, size_t index);
+rk_pb_Array rk_codec_array(const rk_codec *codec, const rk_request_message *message, size_t index);
 void rk_codec_set_array(const rk_codec *codec, rk_request_message *message, size_t index,
                         rk_pb_Array array);
 

@@ -1,4 +1,4 @@
-/* The checks of key, index and value types that sort and top-k share. */
+/* The checks of key, index and value types that operations share. */
 #include "proto/keys.h"
 
 #include "proto/error.h"
@@ -10,17 +10,23 @@
 static const char dtype_names[] = RANKD_DTYPE_TABLE(X);
 #undef X
 
+rankd_status rk_index_type_normalise(rankd_dtype *index_type, rankd_error *error) {
+    if (!*index_type)
+        *index_type = RANKD_I64;
+    if (*index_type != RANKD_I32 && *index_type != RANKD_I64)
+        return rk_invalid(error, "index_type is %d, which is not i32 (%d) or i64 (%d)",
+                          (int)*index_type, RANKD_I32, RANKD_I64);
+    return RANKD_OK;
+}
+
 rankd_status rk_keys_normalise(rankd_shape *shape, rankd_dtype dtype, const void *keys,
                                rankd_dtype *index_type, rankd_error *error) {
     if (!dtype)
         return rk_invalid(error, "dtype is missing; the key types are%s", dtype_names);
     if (!rankd_dtype_bytes(dtype))
         return rk_invalid(error, "dtype is %d, which is none of%s", (int)dtype, dtype_names);
-    if (!*index_type)
-        *index_type = RANKD_I64;
-    if (*index_type != RANKD_I32 && *index_type != RANKD_I64)
-        return rk_invalid(error, "index_type is %d, which is not i32 (%d) or i64 (%d)",
-                          (int)*index_type, RANKD_I32, RANKD_I64);
+    if (rk_index_type_normalise(index_type, error))
+        return RANKD_INVALID_ARGUMENT;
     rankd_status status = rk_shape_normalise(shape, error);
     if (!status && !keys && rk_shape_span(shape))
         return rk_invalid(error, "keys are missing");

@@ -1,8 +1,10 @@
-/* The checks of key, index and value types that sort and top-k share. */
+/* The checks of key, index and value types that operations share. */
 #ifndef RK_KEYS_H
 #define RK_KEYS_H
 
 #include <rankd_types.h>
+
+rankd_status rk_index_type_normalise(rankd_dtype *index_type, rankd_error *error);
 
 /* Checks the shape, the key type and that there are keys, and fills in the default index type. */
 rankd_status rk_keys_normalise(rankd_shape *shape, rankd_dtype dtype, const void *keys,

@@ -1,4 +1,4 @@
-/* The names of key types and engines, and the key types' sizes. */
+/* The names of key types, engines and row statuses, and the key types' sizes. */
 #include "proto/size.h"
 
 #include <rankd_types.h>
@@ -23,4 +23,20 @@ size_t rankd_dtype_bytes(rankd_dtype dtype) {
 const char *rankd_engine_name(rankd_engine engine) {
     static const char *const names[] = {"auto", "cuda", "cpu"};
     return (size_t)engine < RK_COUNT(names) ? names[engine] : NULL;
+}
+
+static const struct {
+    const char *name, *text;
+} row_statuses[] = {
+#define X(name, code, text) [code] = {#name, text},
+    RANKD_ROW_STATUS_TABLE(X)
+#undef X
+};
+
+const char *rankd_row_status_name(rankd_row_status status) {
+    return (size_t)status < RK_COUNT(row_statuses) ? row_statuses[status].name : "UNKNOWN";
+}
+
+const char *rankd_row_status_text(rankd_row_status status) {
+    return (size_t)status < RK_COUNT(row_statuses) ? row_statuses[status].text : "unknown status";
 }

@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-typedef enum rk_opcode { RK_OP_SORT, RK_OP_TOPK, RK_OP_COUNT } rk_opcode;
+typedef enum rk_opcode { RK_OP_SORT, RK_OP_TOPK, RK_OP_SAMPLE, RK_OP_COUNT } rk_opcode;
 
 /* The arguments of any operation.
  *
@@ -24,9 +24,10 @@ typedef union rk_args {
     } any;
     rankd_sort_args sort;
     rankd_topk_args topk;
+    rankd_sample_args sample; /* `top_n` is at most the vocabulary, and 0 unless it has an output */
 } rk_args;
 
-enum { RK_MAX_ARRAYS = 8 };
+enum { RK_MAX_ARRAYS = 26 };
 
 typedef enum rk_role {
     RK_INPUT,   /* any bytes are valid, so it may be read where it lies */
@@ -65,7 +66,12 @@ typedef struct rk_operation {
     void (*measure)(const rk_args *args, rk_extent *extents);
 } rk_operation;
 
-extern const rk_operation rk_sort_operation, rk_topk_operation;
+extern const rk_operation rk_sort_operation, rk_topk_operation, rk_sample_operation;
+
+/* The field that an operation takes its randomness from, or NULL. Row r uses its value plus r. */
+static inline uint64_t *rk_args_entropy(const rk_operation *operation, rk_args *args) {
+    return operation->code == RK_OP_SAMPLE ? &args->sample.entropy : NULL;
+}
 
 /* A struct's size in the release whose last member was `member`. */
 #define RK_SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))

@@ -34,7 +34,8 @@ static bool write_part(pb_ostream_t *stream, const pb_byte_t *data, size_t size)
     return true;
 }
 
-/* nanopb calls this for every `bytes` field, as rankd.options tells it to. */
+/* nanopb calls this for every `bytes` field, as rankd.options tells it to, and for every packed
+ * field of fixed-size numbers, which is the same on the wire. */
 bool rk_bytes_callback(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field) {
     rk_bytes *bytes = field->pData;
     if (istream) {
@@ -43,7 +44,8 @@ bool rk_bytes_callback(pb_istream_t *istream, pb_ostream_t *ostream, const pb_fi
     }
     if (!bytes->size)
         return true;
-    if (!pb_encode_tag_for_field(ostream, field) || !pb_encode_varint(ostream, bytes->size))
+    if (!pb_encode_tag(ostream, PB_WT_STRING, field->tag) ||
+        !pb_encode_varint(ostream, bytes->size))
         return false;
     if (ostream->callback == write_part) /* not when nanopb only measures a submessage */
         ((writer *)ostream->state)->lending = true;

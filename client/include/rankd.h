@@ -1,4 +1,4 @@
-/* librankd: sort and top-k, served by the rankd daemon.
+/* librankd: sort, top-k and token sampling, served by the rankd daemon.
  *
  *     rankd_connect(NULL, NULL, &client, &error);
  *     rankd_topk(client, &args, NULL, NULL, &error);
@@ -15,6 +15,8 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+struct CUstream_st; /* what cudaStream_t and CUstream point to */
 
 typedef struct rankd_client rankd_client;
 typedef struct rankd_region rankd_region;
@@ -51,6 +53,7 @@ typedef struct rankd_device_info {
     uint64_t memory_held_bytes;  /* the working memory in its pool now */
     uint64_t allocations;        /* how often that pool has grown */
     uint64_t jobs;               /* finished since the daemon started */
+    bool mps;                    /* shared through NVIDIA's Multi-Process Service */
 } rankd_device_info;
 
 typedef struct rankd_limit_info {
@@ -84,19 +87,70 @@ rankd_status rankd_region_import(rankd_client *client, int fd, rankd_region **re
 
 void *rankd_region_data(const rankd_region *region);
 size_t rankd_region_size(const rankd_region *region);
-/* The memfd, to hand to another process. It belongs to the region. */
+/* The descriptor, to hand to another process. It belongs to the region. */
 int rankd_region_fd(const rankd_region *region);
 
 /* Unregisters and unmaps. Requests in flight on the region still finish. Accepts NULL. */
 void rankd_region_destroy(rankd_region *region);
+
+/* GPU memory
+ *
+ * These load the CUDA driver. An operation with an array in GPU memory runs on that GPU. The daemon
+ * knows nothing of your streams: synchronise them before the call, or use a fence. */
+
+/* Lets operations use the whole cudaMalloc() allocation that `pointer` lies in. Calling it again is
+ * quick and harmless, and notices an allocation that was freed and whose address is in use again.
+ * RANKD_UNSUPPORTED means memory that CUDA IPC cannot export: copy it to a CUDA region instead. */
+rankd_status rankd_cuda_share(rankd_client *client, const void *pointer, rankd_error *error);
+
+/* Has the daemon let go of that allocation, and waits until it has if no request is using it. Call
+ * it before cudaFree(). With NULL, lets go of every shared allocation that has been freed already,
+ * as rankd_cuda_share() does whenever it meets a new one. */
+void rankd_cuda_unshare(rankd_client *client, const void *pointer);
+
+/* Allocates memory on your CUDA device `ordinal`, with any contents, and registers it. */
+rankd_status rankd_region_create_cuda(rankd_client *client, int ordinal, size_t size_bytes,
+                                      rankd_region **region, rankd_error *error);
+
+/* Registers a whole cuMemCreate() allocation of yours, which you have exported as `fd` and keep
+ * mapped at `data`. The caller keeps `fd`. */
+rankd_status rankd_region_import_cuda(rankd_client *client, int fd, void *data, size_t size_bytes,
+                                      rankd_region **region, rankd_error *error);
+
+/* Lets your own GPUs address a region of host memory, until it is destroyed: for fences, and for
+ * asynchronous copies. Needs a current CUDA context. Calling it again is harmless. */
+rankd_status rankd_region_pin(rankd_region *region, rankd_error *error);
+
+/* Fences: a request that travels ahead of its input, and whose result a stream waits for
+ *
+ * The request starts once `*ready` has reached `ready_value`. However it ends, `*status` gets its
+ * rankd_status, and then `*done` rises to `done_value`. After a failure the outputs are
+ * unspecified. The words lie in a region of host memory. They are counters that may wrap: count 1,
+ * 2, 3 and so on, and give requests that are in flight together a `done` and a `status` each.
+ * Arrays outside regions are read when the request is submitted, and written by rankd_wait(). */
+typedef struct rankd_fence {
+    uint32_t *ready, *done, *status;
+    uint32_t ready_value, done_value;
+} rankd_fence;
+
+/* Starts the thread that signals `done` in the daemon's stead if that refuses a request, dies, or
+ * overruns a deadline by a second, which ends the connection. Calling it again is harmless. */
+rankd_status rankd_fences_enable(rankd_client *client, rankd_error *error);
+
+/* Has `stream` signal `ready` and then wait for `done`. The words' region must be pinned. Call it
+ * only after the request's submit has succeeded, or nothing will ever release the stream. */
+rankd_status rankd_fence_enqueue(const rankd_fence *fence, struct CUstream_st *stream,
+                                 rankd_error *error);
 
 /* Blocking calls */
 
 typedef struct rankd_options {
     size_t size;
     rankd_engine engine; /* by default the daemon chooses */
-    uint64_t timeout_us; /* from when the daemon has the request; by default there is none */
-    void *context;       /* yours: rankd_request_context() returns it */
+    uint64_t
+        timeout_us; /* from when the daemon has the request; by default none, or 10 s if fenced */
+    void *context;  /* yours: rankd_request_context() returns it */
+    rankd_fence fence;
 } rankd_options;
 
 /* How a request was served. Set `size` before the call; the rest is written on success. */
@@ -113,6 +167,8 @@ rankd_status rankd_sort(rankd_client *client, const rankd_sort_args *args,
                         const rankd_options *options, rankd_report *report, rankd_error *error);
 rankd_status rankd_topk(rankd_client *client, const rankd_topk_args *args,
                         const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_sample(rankd_client *client, const rankd_sample_args *args,
+                          const rankd_options *options, rankd_report *report, rankd_error *error);
 
 /* Asynchronous calls
  *
@@ -126,6 +182,9 @@ rankd_status rankd_sort_submit(rankd_client *client, const rankd_sort_args *args
 rankd_status rankd_topk_submit(rankd_client *client, const rankd_topk_args *args,
                                const rankd_options *options, rankd_request **request,
                                rankd_error *error);
+rankd_status rankd_sample_submit(rankd_client *client, const rankd_sample_args *args,
+                                 const rankd_options *options, rankd_request **request,
+                                 rankd_error *error);
 
 /* Blocks until the request has finished, frees it and returns its status. */
 rankd_status rankd_wait(rankd_request *request, rankd_report *report, rankd_error *error);

@@ -76,7 +76,7 @@ static rankd_status bind(rk_request *request, const rk_request_message *message,
     rk_args given;
     codec->to_args(message, &given);
     for (size_t i = 0; i < operation->array_count; i++)
-        rk_args_set(operation, &given, i, rk_codec_array(codec, message, i) ? &nothing : NULL);
+        rk_args_set(operation, &given, i, rk_codec_has_array(codec, message, i) ? &nothing : NULL);
     rankd_status status = rk_args_load(operation, &given, &job->args, error);
     if (status)
         return status;
@@ -85,16 +85,18 @@ static rankd_status bind(rk_request *request, const rk_request_message *message,
     operation->measure(&job->args, job->extents);
     rk_location locations[RK_MAX_ARRAYS] = {0};
     for (size_t i = 0; i < operation->array_count && !status; i++) {
-        const rk_pb_Array *array = rk_codec_array(codec, message, i);
-        if (!array)
+        if (!rk_codec_has_array(codec, message, i)) {
             job->extents[i].bytes = 0;
-        else if (!rk_bytes_within(array->data, rk_request_body(request)))
+            continue;
+        }
+        rk_pb_Array array = rk_codec_array(codec, message, i);
+        if (!rk_bytes_within(array.data, rk_request_body(request)))
             status = rk_fail(error, RANKD_MALFORMED, "the data of %s has the wrong wire type",
                              operation->arrays[i].name);
-        else if (array->region)
-            status = bind_region(request, i, array, &locations[i], error);
+        else if (array.region)
+            status = bind_region(request, i, &array, &locations[i], error);
         else
-            status = bind_inline(request, i, array, &locations[i], error);
+            status = bind_inline(request, i, &array, &locations[i], error);
     }
     return status ? status : rk_args_check_memory(operation, &job->args, locations, error);
 }

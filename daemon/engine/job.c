@@ -48,6 +48,9 @@ void rk_job_take_rows(const rk_job *job, uint64_t first, uint64_t count, rk_job 
     const rk_operation *operation = job->operation;
     *piece = (rk_job){.operation = operation, .args = job->args, .prepared = true};
     piece->args.any.shape.rows = count;
+    uint64_t *entropy = rk_args_entropy(operation, &piece->args);
+    if (entropy)
+        *entropy += first;
     operation->measure(&piece->args, piece->extents);
     for (size_t i = 0; i < operation->array_count; i++) {
         const char *array = rk_args_get(operation, &job->args, i);

@@ -31,6 +31,27 @@ rankd_status rk_cuda_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *a
 rankd_status rk_cuda_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
                             void *scratch, struct CUstream_st *stream, rankd_error *error);
 
+/* Several small jobs in one launch. */
+
+enum { RK_CUDA_MOST_SHARERS = 64, RK_CUDA_SHARING_TABLE_BYTES = 65536 };
+
+typedef struct rk_cuda_sharer {
+    const rankd_plan *plan;
+    const rk_args *args;
+    /* Bit i: the host can read array i now, so its values may travel with the launch, which spares
+     * the kernel a trip over PCIe. */
+    uint32_t on_host;
+} rk_cuda_sharer;
+
+/* Planned jobs may share a launch if they have the same key, other than 0. They need no scratch. */
+uint64_t rk_cuda_share_key(const rankd_plan *plan, rk_opcode code, const rk_args *args);
+
+/* As rk_cuda_launch(), for one or more such jobs. `table` is pinned host memory with any contents,
+ * and is in use until the stream has passed the launch. */
+rankd_status rk_cuda_launch_shared(const rankd_gpu *gpu, rk_opcode code,
+                                   const rk_cuda_sharer *sharers, size_t count, void *table,
+                                   struct CUstream_st *stream, rankd_error *error);
+
 #ifdef __cplusplus
 }
 #endif

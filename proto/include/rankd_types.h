@@ -6,6 +6,8 @@
 #ifndef RANKD_TYPES_H
 #define RANKD_TYPES_H
 
+#include "rankd_sample_codes.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -171,6 +173,96 @@ typedef struct rankd_topk_args {
     void *out_values;
     int64_t *out_counts; /* one a row: the smaller of its k and its length */
 } rankd_topk_args;
+
+/* A sampling parameter: row r has `values[r * stride]`. So stride 0 gives every row the same value,
+ * and NULL gives every row the default. */
+typedef struct rankd_f32s {
+    const float *values;
+    uint64_t stride;
+} rankd_f32s;
+
+typedef struct rankd_u32s {
+    const uint32_t *values;
+    uint64_t stride;
+} rankd_u32s;
+
+typedef struct rankd_i64s {
+    const int64_t *values;
+    uint64_t stride;
+} rankd_i64s;
+
+typedef struct rankd_u64s {
+    const uint64_t *values;
+    uint64_t stride;
+} rankd_u64s;
+
+/* Row r may draw token t if bit t % 32 of `words[r * stride + t / 32]` is 1. */
+typedef struct rankd_mask {
+    const int32_t *words;
+    uint64_t width;  /* the words in a row, which must cover the vocabulary */
+    uint64_t stride; /* 0 gives every row the same mask */
+} rankd_mask;
+
+/* In these two, row r has entries [offsets[r], offsets[r + 1]), with strictly rising tokens. */
+typedef struct rankd_bias {
+    const int64_t *offsets; /* rows + 1 of them */
+    const int32_t *tokens;
+    const float *values; /* added to the logits; -inf rules a token out */
+    uint64_t length;     /* of `tokens` and of `values` */
+} rankd_bias;
+
+typedef struct rankd_history {
+    const int64_t *offsets; /* rows + 1 of them */
+    const int32_t *tokens;
+    const int32_t *counts; /* how often each was generated; 0 for one that is only in the prompt */
+    uint64_t length;       /* of `tokens` and of `counts` */
+} rankd_history;
+
+#define RANKD_MAX_VOCABULARY ((uint64_t)1 << 23)
+
+/* Draws one token for each row of logits, as docs/sampling.md defines. A row that fails gets token
+ * -1 and a status of its own, and the request still succeeds: never let -1 reach an embedding. */
+typedef struct rankd_sample_args {
+    size_t size;
+    rankd_shape shape;      /* one array or rows; the length is the vocabulary */
+    rankd_dtype dtype;      /* RANKD_F32, RANKD_F16 or RANKD_BF16 */
+    rankd_dtype index_type; /* of tokens and ranks: RANKD_I64 (the default) or RANKD_I32 */
+    const void *logits;
+
+    rankd_mask mask;
+    rankd_bias bias;
+    rankd_history history;  /* what the three penalties apply to */
+    rankd_f32s repetition;  /* default 1 */
+    rankd_f32s frequency;   /* default 0 */
+    rankd_f32s presence;    /* default 0 */
+    rankd_f32s temperature; /* default 1; 0 is greedy */
+    rankd_f32s min_p;       /* default 0 */
+    rankd_i64s top_k;       /* default 0; off unless it is from 1 to the vocabulary */
+    rankd_f32s top_p;       /* default 1 */
+    rankd_u32s flags;       /* RANKD_SAMPLE_*; default none */
+    rankd_u64s seed;        /* by default each row gets a fresh one */
+    rankd_u64s position;    /* which of the seed's random numbers to use; default 0 */
+    /* For librankd_kernels alone: where fresh seeds come from. By default it is random for each
+     * launch, but a graph replays the one that it captured. The daemon sets this itself. */
+    uint64_t entropy;
+
+    /* One a row. Ask for any mix that includes the tokens. */
+    void *out_tokens;
+    int32_t *out_status; /* a rankd_row_status */
+    uint64_t *out_seeds;
+    float *out_logprobs; /* of the drawn token */
+    void *out_ranks;     /* of the drawn token; the best has rank 1 */
+
+    /* The best tokens of each row, best first: the smaller of `top_n` and the vocabulary, packed.
+     * A row with fewer is padded with -1 and -inf. */
+    uint64_t top_n;
+    void *out_top_tokens;
+    float *out_top_logprobs;
+} rankd_sample_args;
+
+/* "BAD_TOP_P" and "top_p must be from 0 to 1". Never NULL. */
+const char *rankd_row_status_name(rankd_row_status status);
+const char *rankd_row_status_text(rankd_row_status status);
 
 /* "INVALID_ARGUMENT" and "invalid argument". Never NULL. */
 const char *rankd_status_name(rankd_status status);

@@ -65,6 +65,8 @@ static rankd_status call(rankd_client *client, rk_opcode code, const rk_args *ar
         return rankd_sort(client, &args->sort, NULL, report, error);
     case RK_OP_TOPK:
         return rankd_topk(client, &args->topk, NULL, report, error);
+    case RK_OP_SAMPLE:
+        return rankd_sample(client, &args->sample, NULL, report, error);
     case RK_OP_COUNT:
         break;
     }
