@@ -5,7 +5,7 @@
 build_dir=${RANKD_BUILD_DIR:-build}
 build_packages=(build-essential cmake ninja-build pkg-config libuv1-dev nanopb libnanopb-dev
   protobuf-compiler python3-protobuf)
-test_packages=(check libsubunit-dev python3-numpy)
+test_packages=(check libsubunit-dev librandom123-dev python3-numpy)
 
 # NVIDIA's installer does not put the toolkit on PATH.
 PATH=$PATH:/usr/local/cuda/bin

@@ -1,0 +1,38 @@
+/* One row of a sampling request up to its filters: parameters, status, and tokens in order. */
+#ifndef RK_ORACLE_SCORES_H
+#define RK_ORACLE_SCORES_H
+
+#include <rankd_types.h>
+
+/* A parameter of one row. */
+#define ORACLE_PARAMETER(given, row, otherwise) \
+    ((given).values ? (given).values[(row) * (given).stride] : (otherwise))
+
+typedef struct oracle_token {
+    float score;
+    int32_t id;
+} oracle_token;
+
+typedef struct oracle_scores {
+    uint64_t vocabulary;
+    oracle_token *tokens; /* by falling score and then rising id */
+    oracle_token *spare;
+    float temperature, min_p, top_p;
+    uint64_t top_k; /* the vocabulary if it is off */
+    uint32_t flags;
+} oracle_scores;
+
+void oracle_scores_init(oracle_scores *scores, uint64_t vocabulary);
+void oracle_scores_fini(oracle_scores *scores);
+
+/* Unless the row succeeds, this leaves nothing to use. */
+rankd_row_status oracle_scores_load(oracle_scores *scores, const rankd_sample_args *args,
+                                    uint64_t row);
+
+/* Replaces the tokens with the row's logits as given, but NaN as -inf. */
+void oracle_scores_load_raw(oracle_scores *scores, const rankd_sample_args *args, uint64_t row);
+
+/* How many tokens top_k keeps. */
+uint64_t oracle_scores_top_k(const oracle_scores *scores);
+
+#endif
