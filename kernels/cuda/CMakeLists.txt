@@ -1,6 +1,7 @@
 add_library(rk_cuda_kernels STATIC
-  cuda_kernels.c plan_sort.c plan_topk.c rankd_kernels.c tuning.c
-  cub_keys.cu cub_pairs.cu launch_sort.cu launch_topk.cu launch_topk_radix.cu)
+  cuda_kernels.c plan_sample.c plan_sort.c plan_topk.c rankd_kernels.c tuning.c
+  cub_keys.cu cub_pairs.cu launch_sample.cu launch_sort.cu launch_topk.cu
+  launch_topk_radix.cu)
 target_include_directories(rk_cuda_kernels PUBLIC ../include)
 target_link_libraries(rk_cuda_kernels PUBLIC rk_contract CUDA::cudart_static)
 target_compile_definitions(rk_cuda_kernels PRIVATE CCCL_DISABLE_NVTX)

@@ -12,13 +12,103 @@ typedef struct details {
     union {
         rk_cuda_sort_plan sort;
         rk_cuda_topk_plan topk;
+        rk_cuda_sample_plan sample;
     };
 } details;
 
 static_assert(sizeof(details) <= sizeof((rankd_plan){0}.reserved), "the details fit in a plan");
 
+static_assert((int)RK_CUDA_MOST_SHARERS == (int)RK_MOST_JOBS &&
+                  RK_MOST_JOBS * sizeof(rk_sample_job) <= RK_CUDA_SHARING_TABLE_BYTES,
+              "the sharers fit in a table");
+
+enum { MOST_SHARED_ROWS = INT32_MAX / RK_MOST_JOBS }; /* of each job, so that one grid has all */
+
+static details details_of(const rankd_plan *plan) {
+    details planned;
+    memcpy(&planned, plan->reserved, sizeof planned);
+    return planned;
+}
+
+static bool plan_sort(const rankd_gpu *gpu, const rk_args *args, int route, details *planned,
+                      rankd_plan *plan) {
+    return rk_cuda_plan_sort(gpu, &args->sort, route, &planned->sort, plan);
+}
+
+static cudaError_t launch_sort(const details *planned, const rk_args *args, void *scratch,
+                               cudaStream_t stream) {
+    return rk_cuda_launch_sort(&planned->sort, &args->sort, scratch, stream);
+}
+
+static bool plan_topk(const rankd_gpu *gpu, const rk_args *args, int route, details *planned,
+                      rankd_plan *plan) {
+    return rk_cuda_plan_topk(gpu, &args->topk, route, &planned->topk, plan);
+}
+
+static cudaError_t launch_topk(const details *planned, const rk_args *args, void *scratch,
+                               cudaStream_t stream) {
+    return rk_cuda_launch_topk(&planned->topk, &args->topk, scratch, stream);
+}
+
+static bool plan_sample(const rankd_gpu *gpu, const rk_args *args, int route, details *planned,
+                        rankd_plan *plan) {
+    return rk_cuda_plan_sample(gpu, &args->sample, route, &planned->sample, plan);
+}
+
+static cudaError_t launch_sample(const details *planned, const rk_args *args, void *scratch,
+                                 cudaStream_t stream) {
+    (void)scratch;
+    rk_sample_job job = rk_cuda_sample_job(&args->sample, 0);
+    return rk_cuda_launch_sample(&planned->sample, &job, args->sample.shape.rows, stream);
+}
+
+/* All else that a tiling depends on is the number of rows. */
+static uint64_t sample_key(const details *planned, const rk_args *args) {
+    return args->sample.shape.length << 8 | (uint8_t)planned->sample.route;
+}
+
+/* Job i has the rows of a shared grid up to ends[i]. */
+static rk_job_table lay_out(const rk_cuda_sharer *sharers, size_t count, const void *jobs) {
+    rk_job_table table = {.jobs = jobs};
+    memset(table.ends, 0xff, sizeof table.ends);
+    for (size_t i = 0; i < count; i++)
+        table.ends[i] = (i ? table.ends[i - 1] : 0) + (uint32_t)sharers[i].args->any.shape.rows;
+    return table;
+}
+
+static cudaError_t share_sample(const rankd_gpu *gpu, const rk_cuda_sharer *sharers, size_t count,
+                                void *memory, cudaStream_t stream) {
+    rk_sample_job *jobs = memory;
+    for (size_t i = 0; i < count; i++)
+        jobs[i] = rk_cuda_sample_job(&sharers[i].args->sample, sharers[i].on_host);
+    rk_cuda_sample_plan plan = details_of(sharers->plan).sample;
+    if (count == 1) /* its job travels with the launch */
+        return rk_cuda_launch_sample(&plan, jobs, sharers->args->sample.shape.rows, stream);
+    rk_job_table table = lay_out(sharers, count, jobs);
+    rankd_sample_args all = sharers->args->sample;
+    all.shape.rows = table.ends[count - 1];
+    rk_cuda_plan_sample(gpu, &all, plan.route, &plan, &(rankd_plan){0});
+    return rk_cuda_launch_samples(&plan, &table, table.ends[count - 1], stream);
+}
+
+static const struct {
+    const char *const *routes;
+    bool (*plan)(const rankd_gpu *gpu, const rk_args *args, int route, details *planned,
+                 rankd_plan *plan);
+    cudaError_t (*launch)(const details *planned, const rk_args *args, void *scratch,
+                          cudaStream_t stream);
+    /* NULL for an operation whose jobs never share a launch. A key is below 2^56. */
+    uint64_t (*share_key)(const details *planned, const rk_args *args);
+    cudaError_t (*share)(const rankd_gpu *gpu, const rk_cuda_sharer *sharers, size_t count,
+                         void *memory, cudaStream_t stream);
+} operations[RK_OP_COUNT] = {
+    [RK_OP_SORT] = {rk_cuda_sort_routes, plan_sort, launch_sort, NULL, NULL},
+    [RK_OP_TOPK] = {rk_cuda_topk_routes, plan_topk, launch_topk, NULL, NULL},
+    [RK_OP_SAMPLE] = {rk_cuda_sample_routes, plan_sample, launch_sample, sample_key, share_sample},
+};
+
 const char *const *rk_cuda_routes(rk_opcode code) {
-    return code == RK_OP_SORT ? rk_cuda_sort_routes : rk_cuda_topk_routes;
+    return operations[code].routes;
 }
 
 rankd_status rk_cuda_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *args,
@@ -33,8 +123,7 @@ rankd_status rk_cuda_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *a
 
     *plan = (rankd_plan){0};
     details planned = {.code = code};
-    if (code == RK_OP_SORT ? !rk_cuda_plan_sort(gpu, &args->sort, chosen, &planned.sort, plan)
-                           : !rk_cuda_plan_topk(gpu, &args->topk, chosen, &planned.topk, plan))
+    if (!operations[code].plan(gpu, args, chosen, &planned, plan))
         return rk_fail(error, RANKD_UNSUPPORTED,
                        "route \"%s\" cannot serve these arguments on sm_%d; name no route", route,
                        gpu->architecture);
@@ -46,21 +135,38 @@ rankd_status rk_cuda_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *a
     return RANKD_OK;
 }
 
+static rankd_status outcome(cudaError_t failure, const rankd_plan *plan, rankd_error *error) {
+    if (!failure)
+        return RANKD_OK;
+    return rk_fail(error,
+                   failure == cudaErrorMemoryAllocation ? RANKD_OUT_OF_MEMORY : RANKD_DEVICE_FAULT,
+                   "launching route \"%s\" failed: %s", plan->route, cudaGetErrorString(failure));
+}
+
 rankd_status rk_cuda_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
                             void *scratch, struct CUstream_st *stream, rankd_error *error) {
-    details planned;
-    memcpy(&planned, plan->reserved, sizeof planned);
+    details planned = details_of(plan);
     if (!plan->route || planned.code != code)
         return rk_invalid(error, "the plan was not made for this operation");
     if (plan->scratch_bytes && (!scratch || (uintptr_t)scratch % RK_CUDA_SCRATCH_ALIGNMENT))
         return rk_invalid(error, "scratch is %p; the plan needs %" PRIu64 " bytes aligned to %d",
                           scratch, plan->scratch_bytes, RK_CUDA_SCRATCH_ALIGNMENT);
-    cudaError_t failure = code == RK_OP_SORT
-                              ? rk_cuda_launch_sort(&planned.sort, &args->sort, scratch, stream)
-                              : rk_cuda_launch_topk(&planned.topk, &args->topk, scratch, stream);
-    if (failure)
-        return rk_fail(
-            error, failure == cudaErrorMemoryAllocation ? RANKD_OUT_OF_MEMORY : RANKD_DEVICE_FAULT,
-            "launching route \"%s\" failed: %s", plan->route, cudaGetErrorString(failure));
-    return RANKD_OK;
+    return outcome(operations[code].launch(&planned, args, scratch, stream), plan, error);
+}
+
+uint64_t rk_cuda_share_key(const rankd_plan *plan, rk_opcode code, const rk_args *args) {
+    uint64_t rows = args->any.shape.rows;
+    if (!operations[code].share_key || plan->scratch_bytes || !rows || rows > MOST_SHARED_ROWS)
+        return 0;
+    details planned = details_of(plan);
+    uint64_t key = operations[code].share_key(&planned, args);
+    return key ? key << 8 | code : 0;
+}
+
+rankd_status rk_cuda_launch_shared(const rankd_gpu *gpu, rk_opcode code,
+                                   const rk_cuda_sharer *sharers, size_t count, void *table,
+                                   struct CUstream_st *stream, rankd_error *error) {
+    assert(count >= 1 && count <= RK_CUDA_MOST_SHARERS && operations[code].share);
+    return outcome(operations[code].share(gpu, sharers, count, table, stream), sharers->plan,
+                   error);
 }

@@ -62,18 +62,11 @@ static void load(Queue &queue, rankd_gpu *gpu) {
         gpu->wide_clusters = false;
         return;
     }
-    for (auto kernel : {cluster_kernel<Key>(false), cluster_kernel<Key>(true)}) {
-        int blocks = 0;
-        cudaLaunchConfig_t config = {RK_CUDA_WIDE_CLUSTER, RK_SELECT_THREADS};
-        queue.run([&] {
-            return cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-        });
-        queue.run([&] { return cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config); });
-        gpu->wide_clusters &= blocks >= RK_CUDA_WIDE_CLUSTER;
-    }
+    for (auto kernel : {cluster_kernel<Key>(false), cluster_kernel<Key>(true)})
+        gpu->wide_clusters &= queue.allow_wide_clusters((const void *)kernel, RK_SELECT_THREADS, 0);
 }
 
-cudaError_t rk_cuda_load(rankd_gpu *gpu) {
+cudaError_t rk_cuda_load_topk(rankd_gpu *gpu) {
     Queue queue = {};
     gpu->wide_clusters = true;
     for (uint32_t key_bytes : {1, 2, 4, 8})

@@ -18,6 +18,7 @@ typedef struct rk_cuda_tuning {
     uint32_t groups_percent, quota_percent, crowded_percent;
     uint32_t chunk_blocks, chunk_block_keys;
     uint32_t block_sort_keys, direct_sort_keys;
+    uint32_t least_tile_quads;
 } rk_cuda_tuning;
 
 extern const rk_cuda_tuning rk_cuda_tuned;
@@ -61,6 +62,21 @@ typedef struct rk_cuda_topk_plan {
     rk_cuda_sort_plan sort; /* of the winners, unless its count is 0 */
 } rk_cuda_topk_plan;
 
+typedef enum rk_cuda_sample_route {
+    RK_CUDA_SAMPLE_BLOCK,
+    RK_CUDA_SAMPLE_CLUSTER,
+    RK_CUDA_SAMPLE_BLOCK_FALLBACK,
+    RK_CUDA_SAMPLE_CLUSTER_FALLBACK,
+    RK_CUDA_SAMPLE_ROUTES,
+} rk_cuda_sample_route;
+
+typedef struct rk_cuda_sample_plan {
+    int route;       /* as it was asked for, so perhaps RK_CUDA_BEST_ROUTE */
+    uint32_t blocks; /* that share a row */
+    rk_tiling tiling;
+} rk_cuda_sample_plan;
+
+extern const char *const rk_cuda_sample_routes[RK_CUDA_SAMPLE_ROUTES + 1];
 extern const char *const rk_cuda_sort_routes[RK_CUDA_SORT_ROUTES + 1];
 extern const char *const rk_cuda_topk_routes[RK_CUDA_TOPK_ROUTES + 1];
 
@@ -78,6 +94,11 @@ bool rk_cuda_plan_sort(const rankd_gpu *gpu, const rankd_sort_args *args, int ro
                        rk_cuda_sort_plan *plan, rankd_plan *summary);
 bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int route,
                        rk_cuda_topk_plan *plan, rankd_plan *summary);
+bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, int route,
+                         rk_cuda_sample_plan *plan, rankd_plan *summary);
+
+/* What the sampling kernels are told. `on_host` is as in rk_cuda_sharer. */
+rk_sample_job rk_cuda_sample_job(const rankd_sample_args *args, uint32_t on_host);
 
 /* The sort that puts the radix route's winners in order, in place. */
 rankd_sort_args rk_cuda_winners_sort(const rankd_topk_args *args, uint64_t most, const void *ranks,

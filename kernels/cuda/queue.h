@@ -41,6 +41,19 @@ struct Queue {
                                      stream,      &cluster,     grid.clustered};
         run([&] { return cudaLaunchKernelEx(&config, kernel, arguments...); });
     }
+
+    void set(const void *kernel, cudaFuncAttribute attribute, int value) {
+        run([&] { return cudaFuncSetAttribute(kernel, attribute, value); });
+    }
+
+    /* Returns whether the current device can then run one. */
+    bool allow_wide_clusters(const void *kernel, unsigned threads, size_t shared_bytes) {
+        int blocks = 0;
+        cudaLaunchConfig_t config = {RK_CUDA_WIDE_CLUSTER, threads, shared_bytes};
+        set(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+        run([&] { return cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config); });
+        return blocks >= RK_CUDA_WIDE_CLUSTER;
+    }
 };
 
 /* The blocks for a kernel that strides over `count` things, `each` to a block. */

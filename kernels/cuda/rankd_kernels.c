@@ -2,7 +2,10 @@
 #include "kernels/cuda/launch.h"
 #include "proto/error.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
 
 /* Leaves the calling thread on the device that it was on. */
 static cudaError_t describe(int ordinal, rankd_gpu *gpu) {
@@ -18,7 +21,9 @@ static cudaError_t describe(int ordinal, rankd_gpu *gpu) {
         failure = cudaDeviceGetAttribute(&gpu->shared_bytes,
                                          cudaDevAttrMaxSharedMemoryPerBlockOptin, ordinal);
     if (!failure)
-        failure = rk_cuda_load(gpu);
+        failure = rk_cuda_load_topk(gpu);
+    if (!failure)
+        failure = rk_cuda_load_sample(gpu);
     cudaError_t restored = cudaSetDevice(previous);
     return failure ? failure : restored;
 }
@@ -60,6 +65,16 @@ static rankd_status plan_operation(const rk_operation *operation, const rankd_gp
     return status ? status : rk_cuda_plan(gpu, operation->code, &args, NULL, plan, error);
 }
 
+static rankd_status supply_entropy(const rk_operation *operation, rk_args *args,
+                                   rankd_error *error) {
+    uint64_t *entropy = rk_args_entropy(operation, args);
+    if (!entropy || *entropy || args->sample.seed.values ||
+        getrandom(entropy, sizeof *entropy, 0) == sizeof *entropy)
+        return RANKD_OK;
+    return rk_fail(error, RANKD_UNAVAILABLE, "getrandom failed: %s; give seeds or entropy",
+                   strerror(errno));
+}
+
 static rankd_status launch_operation(const rk_operation *operation, const rankd_plan *plan,
                                      const void *given, void *scratch, cudaStream_t stream,
                                      rankd_error *error) {
@@ -69,6 +84,8 @@ static rankd_status launch_operation(const rk_operation *operation, const rankd_
     rankd_status status = load(operation, given, &args, error);
     if (!status)
         status = rk_args_check_memory(operation, &args, NULL, error);
+    if (!status)
+        status = supply_entropy(operation, &args, error);
     return status ? status : rk_cuda_launch(plan, operation->code, &args, scratch, stream, error);
 }
 
@@ -90,4 +107,14 @@ rankd_status rankd_topk_plan(const rankd_gpu *gpu, const rankd_topk_args *args, 
 rankd_status rankd_topk_launch(const rankd_plan *plan, const rankd_topk_args *args, void *scratch,
                                struct CUstream_st *stream, rankd_error *error) {
     return launch_operation(&rk_topk_operation, plan, args, scratch, stream, error);
+}
+
+rankd_status rankd_sample_plan(const rankd_gpu *gpu, const rankd_sample_args *args,
+                               rankd_plan *plan, rankd_error *error) {
+    return plan_operation(&rk_sample_operation, gpu, args, plan, error);
+}
+
+rankd_status rankd_sample_launch(const rankd_plan *plan, const rankd_sample_args *args,
+                                 void *scratch, struct CUstream_st *stream, rankd_error *error) {
+    return launch_operation(&rk_sample_operation, plan, args, scratch, stream, error);
 }

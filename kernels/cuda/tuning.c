@@ -31,4 +31,7 @@ const rk_cuda_tuning rk_cuda_tuned = {
      * CUB's last pass writes the output: that costs a histogram and saves a copy (u32 x 2^24). */
     .block_sort_keys = 1024,
     .direct_sort_keys = 1 << 24,
+
+    /* The least of a row of logits that is worth another block (1 x 50257). */
+    .least_tile_quads = 1024,
 };

@@ -20,6 +20,11 @@ enum {
     RK_WARPS = RK_THREADS / RK_WARP,
     RK_DIGIT_BITS = 8,
     RK_DIGITS = 1 << RK_DIGIT_BITS,
+    RK_MOST_JOBS = 64,               /* in one launch */
+    RK_SAMPLE_RESIDENT_BLOCKS = 3,   /* on a multiprocessor */
+    RK_SAMPLE_FIXED_BYTES = 10240,   /* of shared memory, beside the tile */
+    RK_QUAD = 4,                     /* tokens: a vector of scores */
+    RK_TILE_QUADS = 31 * RK_THREADS, /* at most */
 };
 
 /* A bounded rankd_shape. */
@@ -70,5 +75,73 @@ typedef struct rk_radix_state {
     rk_u64 ties;   /* keys that share it */
     rk_u32 finished_blocks;
 } rk_radix_state;
+
+/* What each row of a sampling job has one of. Those before RK_ROW_TOP_K take 4 bytes, the rest 8.
+ */
+typedef enum rk_row_field {
+    RK_ROW_REPETITION,
+    RK_ROW_FREQUENCY,
+    RK_ROW_PRESENCE,
+    RK_ROW_TEMPERATURE,
+    RK_ROW_MIN_P,
+    RK_ROW_TOP_P,
+    RK_ROW_FLAGS,
+    RK_ROW_TOP_K,
+    RK_ROW_SEED,
+    RK_ROW_POSITION,
+    RK_ROW_BIAS_BEGIN,
+    RK_ROW_BIAS_END,
+    RK_ROW_HISTORY_BEGIN,
+    RK_ROW_HISTORY_END,
+    RK_ROW_FIELDS,
+} rk_row_field;
+
+/* Row r has `values[r * stride]`, or `bits` if there are no values. */
+typedef struct rk_column {
+    const void *values;
+    union {
+        rk_u64 stride, bits;
+    };
+} rk_column;
+
+/* The entries of a bias or a history, for all rows. */
+typedef struct rk_token_list {
+    const int *tokens;
+    const rk_u32 *values;
+    rk_u64 length;
+} rk_token_list;
+
+typedef enum rk_logit_type { RK_LOGITS_F32, RK_LOGITS_F16, RK_LOGITS_BF16 } rk_logit_type;
+
+typedef struct rk_sample_job {
+    const char *logits;
+    rk_u64 row_bytes;
+    rk_u32 vocabulary, top_n;
+    rk_u8 type, index_bytes;
+    rk_u8 fresh_seeds; /* the seed's column holds the entropy */
+    rk_u8 edited;      /* there is a mask, a bias or a history */
+    rk_u8 reported;    /* an output needs log-probabilities or ranks */
+    rk_column columns[RK_ROW_FIELDS];
+    const rk_u32 *mask;
+    rk_u64 mask_stride;
+    rk_token_list bias, history;
+    void *out_tokens, *out_ranks, *out_top_tokens;
+    int *out_status;
+    rk_u64 *out_seeds;
+    float *out_logprobs, *out_top_logprobs;
+} rk_sample_job;
+
+/* How a row is dealt to its blocks: a tile to each in turn, for as many stages as that takes. */
+typedef struct rk_tiling {
+    rk_u32 quads;     /* in a tile */
+    rk_u32 stages;    /* with just one, the row stays in shared memory */
+    rk_u32 shortcuts; /* 0 forces the fallback: no shortlist, and no guess at where a cut lies */
+} rk_tiling;
+
+/* The jobs of a shared launch. Job i has the rows of the grid from ends[i - 1] to ends[i]. */
+typedef struct rk_job_table {
+    const void *jobs;
+    rk_u32 ends[RK_MOST_JOBS]; /* unused ones are ~0 */
+} rk_job_table;
 
 #endif

@@ -1,0 +1,226 @@
+/* Sampling. The blocks of the grid's y axis are a team, which takes one row from its logits to its
+ * outputs, by whichever steps that row's parameters call for. */
+#ifndef RK_CUDA_SAMPLE_CUH
+#define RK_CUDA_SAMPLE_CUH
+
+#include "kernels/cuda/device/job_table.cuh"
+#include "kernels/cuda/device/sample_many.cuh"
+
+namespace rk {
+
+class RowSampler {
+  public:
+    /* In shared memory. */
+    struct Room {
+        Many::Room many;
+        Fields fields;
+        Rules rules;
+        Team::Words team, block;
+    };
+
+    static RK_DEVICE void sample(const rk_sample_job &job, rk_u64 row, const rk_tiling &tiling) {
+        __shared__ Room room;
+        /* Members that referred to each other would not stay in registers. */
+        Team team(room.team, gridDim.y, blockIdx.y), block(room.block, 1, 0);
+        Many many(job, row, tiling, room.rules, room.many, team, block);
+        RowSampler(job, row, tiling, room, team, many).run();
+    }
+
+  private:
+    struct Outcome {
+        Token cut; /* that the survivors reach */
+        Draw draw;
+    };
+
+    const rk_sample_job &job;
+    const rk_u64 row;
+    const rk_tiling &tiling;
+    Room &room;
+    const Rules &rules;
+    Team &team;
+    Many &many;
+
+    RK_DEVICE RowSampler(const rk_sample_job &job, rk_u64 row, const rk_tiling &tiling, Room &room,
+                         Team &team, Many &many)
+        : job(job), row(row), tiling(tiling), room(room), rules(room.rules), team(team),
+          many(many) {}
+
+    RK_DEVICE void run() {
+        rankd_row_status status = load();
+        Outcome outcome = {};
+        if (!status)
+            outcome = rules.given.temperature == 0 ? take_best() : filter_and_draw();
+        if (!status && !outcome.draw.token)
+            status = RANKD_ROW_NOTHING_TO_DRAW;
+        if (is_writer()) {
+            store_index(job.out_tokens, row, status ? -1 : (int)id_of(outcome.draw.token));
+            store(job.out_status, row, (int)status);
+            store(job.out_seeds, row, rules.given.seed);
+        }
+        if (job.reported)
+            report(outcome);
+        team.leave();
+    }
+
+    RK_DEVICE bool is_writer() const {
+        return team.rank == 0 && threadIdx.x == 0;
+    }
+
+    template <class T>
+    static RK_DEVICE void store(T *output, rk_u64 at, T value) {
+        if (output)
+            output[at] = value;
+    }
+
+    RK_DEVICE void store_index(void *output, rk_u64 at, int index) const {
+        if (job.index_bytes == sizeof(int))
+            store((int *)output, at, index);
+        else
+            store((long long *)output, at, (long long)index);
+    }
+
+    RK_DEVICE rankd_row_status load() {
+        bool reader = team.rank == 0 && threadIdx.x < RK_ROW_FIELDS;
+        rk_u64 field = reader ? load_field(job, row, threadIdx.x) : 0;
+        many.request();
+        if (reader)
+            room.fields.of[threadIdx.x] = field;
+        team.exchange();
+        if (threadIdx.x == RK_THREADS - 1)
+            room.rules.init(job, row, team.of(0, room.fields));
+        many.survey();
+        if (rules.status)
+            return rules.status;
+        if (many.best >= rank_of_fault(RANKD_ROW_NAN))
+            return (rankd_row_status)~many.best;
+        return many.best < LEAST_FINITE_RANK ? RANKD_ROW_NOTHING_TO_DRAW : RANKD_ROW_OK;
+    }
+
+    RK_DEVICE Outcome take_best() {
+        Token token = many.first_best();
+        return {token, {token, Weigher::mass_of(1)}};
+    }
+
+    /* Works on a shortlist if top_k or min_p leave few enough tokens, and else on the whole row. */
+    RK_DEVICE Outcome filter_and_draw() {
+        Weigher weigh = many.weigher(rules.filter_scale);
+        Token min_p_cut =
+            rules.least_level > -RK_INFINITY ? weigh.cut_at_level(rules.least_level) : KEEP_ALL;
+        /* top_p may be measured on tokens that the other filters drop. */
+        bool nucleus = rules.given.top_p < 1, min_p_last = rules.has(RANKD_SAMPLE_MIN_P_LAST);
+        bool whole = rules.has(RANKD_SAMPLE_TOP_P_WHOLE) || (min_p_last && !rules.k);
+        rk_u64 total = nucleus && whole ? many.mass(weigh, KEEP_ALL) : 0;
+        Token cut = nucleus && min_p_last && !whole ? KEEP_ALL : min_p_cut;
+        bool promising = cut > KEEP_ALL;
+        if (rules.k && rules.k <= Few::CAPACITY) {
+            cut = greater(cut, many.bound(rules.k));
+            promising = true;
+        }
+        Range range = many.from(cut);
+        if (promising && tiling.shortcuts && many.gather(range))
+            return finish(many.few, cut, min_p_cut, total);
+        return finish(many, cut, min_p_cut, total);
+    }
+
+    /* Nothing below `cut` matters any more. `total` is top_p's, or 0 if that is of the tokens that
+     * reach the cut after top_k. */
+    template <class Tokens>
+    RK_DEVICE Outcome finish(Tokens &tokens, Token cut, Token min_p_cut, rk_u64 total) {
+        if (rules.k) {
+            Token kth = tokens.nth(rules.k, cut);
+            cut = rules.has(RANKD_SAMPLE_KEEP_TIES) ? cut_at(entry_rank<rk_u32>(kth)) : kth;
+        }
+        if (rules.given.top_p < 1) {
+            Weigher weigh = many.weigher(rules.filter_scale);
+            if (!total)
+                total = tokens.mass(weigh, cut);
+            cut = tokens.reach(weigh, rk_mass_needed(rules.given.top_p, total), total, cut);
+        }
+        cut = greater(cut, min_p_cut);
+        return {cut, tokens.draw(many.weigher(rules.final_scale), cut, rules.random)};
+    }
+
+    /* Writes the log-probabilities and the rank. */
+    RK_DEVICE void report(Outcome outcome) {
+        Token token = outcome.draw.token, cut = outcome.cut;
+        bool raw = !rules.has(RANKD_SAMPLE_FINAL_LOGPROBS);
+        if (token && raw && job.edited) {
+            many.survey_raw();
+            token = many.find(id_of(token));
+        }
+        float logprob = -RK_INFINITY;
+        int rank = -1;
+        rk_u32 listed = 0;
+        if (token >= KEEP_ALL && many.best >= LEAST_FINITE_RANK) {
+            Weigher weigh = many.weigher(raw ? rk_scale(1) : rules.final_scale);
+            cut = raw ? KEEP_ALL : cut;
+            float log_total = rk_log_total(raw ? many.mass(weigh, cut) : outcome.draw.total);
+            logprob = rk_logprob(weigh.level(score_of(token)), log_total);
+            if (job.out_ranks)
+                rank = (int)(many.mass(Weigher::counting(), token) >> RK_WEIGHT_BITS);
+            listed = list_best(weigh, log_total, cut);
+        }
+        if (is_writer()) {
+            store(job.out_logprobs, row, logprob);
+            store_index(job.out_ranks, row, rank);
+        }
+        for (rk_u32 place = listed + team.rank * RK_THREADS + threadIdx.x; place < job.top_n;
+             place += team.size * RK_THREADS)
+            store_listed(place, -1, -RK_INFINITY);
+    }
+
+    RK_DEVICE void store_listed(rk_u32 place, int id, float logprob) const {
+        store_index(job.out_top_tokens, row * job.top_n + place, id);
+        store(job.out_top_logprobs, row * job.top_n + place, logprob);
+    }
+
+    /* Writes the top n of the tokens that reach the cut, a shortlist at a time. Returns how many.
+     */
+    RK_DEVICE rk_u32 list_best(Weigher weigh, float log_total, Token cut) {
+        if (!job.top_n)
+            return 0;
+        Range rest = many.from(greater(cut, many.bound(job.top_n)));
+        rk_u32 listed = 0;
+        while (listed < job.top_n && rest.low <= rest.high) {
+            Range next = rest;
+            if (!many.gather(next)) {
+                next.low =
+                    many.search(Weigher::counting(), Weigher::mass_of(Few::CAPACITY), next, 0);
+                if (!many.gather(next))
+                    break; /* the logits have changed */
+            }
+            rk_u32 count = lesser(many.few.count, job.top_n - listed);
+            if (team.rank == 0 && threadIdx.x < count) {
+                float level = weigh.level(score_of(many.few.mine));
+                store_listed(listed + threadIdx.x,
+                             level > -RK_INFINITY ? (int)id_of(many.few.mine) : -1,
+                             rk_logprob(level, log_total));
+            }
+            listed += count;
+            if (count < Few::CAPACITY)
+                break;
+            rest.high = next.low - 1;
+        }
+        return listed;
+    }
+};
+
+static_assert(sizeof(RowSampler::Room) + sizeof(rk_sample_job) <= RK_SAMPLE_FIXED_BYTES,
+              "planning leaves room");
+
+static __global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
+    sample_rows(const __grid_constant__ rk_tiling tiling, rk_u64 first_row,
+                const __grid_constant__ rk_sample_job job) {
+    RowSampler::sample(job, first_row + blockIdx.x, tiling);
+}
+
+static __global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
+    sample_jobs(const __grid_constant__ rk_tiling tiling,
+                const __grid_constant__ rk_job_table table) {
+    __shared__ rk_sample_job job;
+    rk_u32 row = fetch_job(table, blockIdx.x, job);
+    RowSampler::sample(job, row, tiling);
+}
+
+} // namespace rk
+#endif

@@ -1,0 +1,192 @@
+/* Bringing a block's part of a row into shared memory, and turning its logits into scores there. */
+#ifndef RK_CUDA_SAMPLE_TILE_CUH
+#define RK_CUDA_SAMPLE_TILE_CUH
+
+#include "kernels/cuda/device/sample_rules.cuh"
+
+namespace rk {
+
+extern __shared__ float4 tile_quads[];
+
+RK_DEVICE float *tile_scores() {
+    return (float *)tile_quads;
+}
+
+/* What can be wrong with a row's scores. Each is a rank above +inf's, and a fault that is reported
+ * before another is greater, so that one maximum finds either the status or the best score. */
+RK_DEVICE rk_u32 rank_of_fault(rankd_row_status status) {
+    return ~(rk_u32)status;
+}
+
+/* Quads are aligned in memory wherever the row lies, so the first and the last may reach outside
+ * it, where the scores are -inf. A thread loads every RK_THREADS-th quad. */
+struct Tile {
+    rk_u32 first_id; /* wraps below 0 if the first quad begins before the row */
+    rk_u32 quads;
+
+    /* Tile `number` of the row. */
+    RK_DEVICE Tile(const rk_sample_job &job, rk_u64 row, rk_u32 tile_length, rk_u32 number) {
+        rk_u64 address = (rk_u64)job.logits + row * job.row_bytes;
+        rk_u32 skew = (rk_u32)(job.type == RK_LOGITS_F32 ? address / 4 : address / 2) % RK_QUAD;
+        rk_u32 first = number * tile_length, end = (skew + job.vocabulary + RK_QUAD - 1) / RK_QUAD;
+        first_id = first * RK_QUAD - skew;
+        quads = lesser(tile_length, end - lesser(first, end));
+    }
+
+    /* Every load is in flight at once, and none takes a register. */
+    RK_DEVICE void request(const rk_sample_job &job, rk_u64 row) const {
+        const char *logits = job.logits + row * job.row_bytes;
+        if (job.type == RK_LOGITS_F32)
+            request((const rk_u32 *)logits, job.vocabulary, SIGN<rk_u32> | INFINITY_BITS);
+        else
+            request<rk_u16>((const rk_u16 *)logits, job.vocabulary,
+                            job.type == RK_LOGITS_F16 ? 0xfc00 : 0xff80);
+    }
+
+    /* Afterwards this thread's quads hold logits as f32. */
+    RK_DEVICE void receive(const rk_sample_job &job) const {
+        asm volatile("cp.async.wait_all;" ::: "memory");
+        if (job.type == RK_LOGITS_F16)
+            widen(from_f16);
+        else if (job.type == RK_LOGITS_BF16)
+            widen([](rk_u32 bits) { return __uint_as_float(bits << 16); });
+    }
+
+    /* Applies the bias, the penalties and the mask. Returns the rank of any fault that this thread
+     * finds in the lists, or 0. */
+    RK_DEVICE rk_u32 edit(const rk_sample_job &job, rk_u64 row, const Rules &rules) const {
+        __syncthreads(); /* the logits and the rules, before other threads use them */
+        bool good_bias = apply(job.bias, rules.bias, job.vocabulary, [](float *score, rk_u32 bits) {
+            float bias = __uint_as_float(bits);
+            if (score)
+                *score = rk_add_bias(*score, bias);
+            return bias == bias;
+        });
+        bool good_history =
+            apply(job.history, rules.history, job.vocabulary, [&](float *score, rk_u32 count) {
+                if (score)
+                    *score = rk_penalise(&rules.given, *score, (int)count);
+                return (int)count >= 0;
+            });
+        if (job.mask)
+            apply_mask(job.mask + row * job.mask_stride, job.vocabulary);
+        if (!good_bias)
+            return rank_of_fault(RANKD_ROW_BAD_BIAS);
+        return good_history ? 0 : rank_of_fault(RANKD_ROW_BAD_HISTORY);
+    }
+
+    /* In place of edit(), for the raw distribution. */
+    RK_DEVICE void drop_nans() const {
+        for (rk_u32 quad = threadIdx.x; quad < quads; quad += RK_THREADS) {
+            float4 four = tile_quads[quad];
+            tile_quads[quad] = {fmaxf(four.x, -RK_INFINITY), fmaxf(four.y, -RK_INFINITY),
+                                fmaxf(four.z, -RK_INFINITY), fmaxf(four.w, -RK_INFINITY)};
+        }
+    }
+
+  private:
+    static RK_DEVICE float from_f16(rk_u32 bits) {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((rk_u16)bits));
+        return value;
+    }
+
+    template <class Logit>
+    RK_DEVICE void request(const Logit *logits, rk_u32 vocabulary, Logit outside) const {
+        auto id_at = [&](rk_u32 quad) { return first_id + quad * RK_QUAD; };
+        rk_u32 begin = (int)first_id < 0;
+        rk_u32 end = quads - (quads && id_at(quads) > vocabulary);
+        rk_u32 own = threadIdx.x < begin ? RK_THREADS : threadIdx.x;
+        const Logit *from = logits + id_at(own);
+#pragma unroll 4
+        for (rk_u32 quad = own; quad < end; quad += RK_THREADS, from += RK_THREADS * RK_QUAD) {
+            rk_u32 to = shared_address(&tile_quads[quad]);
+            if constexpr (sizeof(Logit) == 4)
+                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from));
+            else
+                asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(to), "l"(from));
+        }
+        auto fetch_partial = [&](rk_u32 quad) {
+            Logit four[RK_QUAD];
+#pragma unroll
+            for (rk_u32 i = 0; i < RK_QUAD; i++)
+                four[i] = id_at(quad) + i < vocabulary ? logits[id_at(quad) + i] : outside;
+#pragma unroll
+            for (rk_u32 i = 0; i < RK_QUAD; i++)
+                ((Logit *)&tile_quads[quad])[i] = four[i];
+        };
+        if (threadIdx.x < begin)
+            fetch_partial(0);
+        if (end < quads && threadIdx.x == end % RK_THREADS)
+            fetch_partial(end);
+        asm volatile("" ::: "memory");
+    }
+
+    /* Four logits of 16 bits arrive in the first half of their quad. */
+    template <class Convert>
+    RK_DEVICE void widen(Convert convert) const {
+#pragma unroll 4
+        for (rk_u32 quad = threadIdx.x; quad < quads; quad += RK_THREADS) {
+            rk_u32 low = __float_as_uint(tile_quads[quad].x);
+            rk_u32 high = __float_as_uint(tile_quads[quad].y);
+            tile_quads[quad] = {convert(low), convert(low >> 16), convert(high),
+                                convert(high >> 16)};
+        }
+    }
+
+    /* Calls change(score, value) for each of the row's entries, with no score if the token is in
+     * another tile. Returns whether the entries that this thread saw are valid. */
+    template <class Change>
+    RK_DEVICE bool apply(const rk_token_list &list, const rk_u64 (&offsets)[2], rk_u32 vocabulary,
+                         Change change) const {
+        rk_u64 begin = offsets[0], end = offsets[1];
+        if (begin > end || end > list.length || end - begin > vocabulary)
+            return false;
+        bool valid = true;
+#pragma unroll 1
+        for (rk_u64 at = begin + threadIdx.x; at < end; at += RK_THREADS) {
+            int id = list.tokens[at], previous = at > begin ? list.tokens[at - 1] : -1;
+            rk_u32 value = list.values[at], place = (rk_u32)id - first_id;
+            bool in_order = id > previous && (rk_u32)id < vocabulary;
+            bool ours = in_order && place < quads * RK_QUAD;
+            valid &= change(ours ? tile_scores() + place : nullptr, value) && in_order;
+        }
+        __syncthreads(); /* this edit of a score, before the next */
+        return valid;
+    }
+
+    /* A thread takes a word, and lanes start at different bits to keep to different banks. */
+    RK_DEVICE void apply_mask(const rk_u32 *words, rk_u32 vocabulary) const {
+        rk_u32 end = quads ? lesser(first_id + quads * RK_QUAD, vocabulary) : 0;
+        for (rk_u32 word = greater((int)first_id, 0) / 32 + threadIdx.x; word * 32 < end;
+             word += RK_THREADS) {
+            rk_u32 allowed = words[word];
+#pragma unroll 4
+            for (rk_u32 i = 0; i < 32 && ~allowed; i++) {
+                rk_u32 bit = (i + lane()) % 32, place = word * 32 + bit - first_id;
+                if (!(allowed >> bit & 1) && place < quads * RK_QUAD)
+                    tile_scores()[place] = -RK_INFINITY;
+            }
+        }
+        __syncthreads(); /* the mask, before the scores are read */
+    }
+};
+
+/* Replaces the tile in shared memory. Every pass over a long row does this, so it is not inlined.
+ */
+static __device__ __noinline__ rk_u32 reload(Tile tile, const rk_sample_job &job, rk_u64 row,
+                                             const Rules &rules, bool raw) {
+    rk_u32 fault = 0;
+    __syncthreads(); /* the old tile's readers, before it is overwritten */
+    tile.request(job, row);
+    tile.receive(job);
+    if (raw)
+        tile.drop_nans();
+    else if (job.edited)
+        fault = tile.edit(job, row, rules);
+    __syncthreads(); /* the new tile, before it is read */
+    return fault;
+}
+
+} // namespace rk
+#endif

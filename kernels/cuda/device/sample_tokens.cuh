@@ -1,0 +1,93 @@
+/* A token as the sampler sees it: an entry that orders it, and a weight. Every filter keeps a
+ * prefix of the order, so the tokens that survive are those whose entries reach some cut. */
+#ifndef RK_CUDA_SAMPLE_TOKENS_CUH
+#define RK_CUDA_SAMPLE_TOKENS_CUH
+
+#include "kernels/cuda/device/entry.cuh"
+#include "kernels/sampling.h"
+
+namespace rk {
+
+/* The rank of its score above its inverted id. 0 is no token. */
+using Token = EntryOf<rk_u32>;
+
+constexpr rk_u32 INFINITY_BITS = 0x7f800000;
+constexpr rk_u32 LEAST_FINITE_RANK = SIGN<rk_u32> - INFINITY_BITS + 1;
+/* The cut that keeps all but the tokens at -inf, which no step looks at. */
+constexpr Token KEEP_ALL = (Token)LEAST_FINITE_RANK << 32;
+
+RK_DEVICE rk_u32 rank_of_score(float score) {
+    return rank_of({INFINITY_BITS, 0}, __float_as_uint(score));
+}
+
+RK_DEVICE float score_of_rank(rk_u32 rank) {
+    return __uint_as_float(key_of({INFINITY_BITS, 0}, rank));
+}
+
+RK_DEVICE Token make_token(float score, rk_u32 id) {
+    return make_entry(rank_of_score(score), ~id);
+}
+
+RK_DEVICE float score_of(Token token) {
+    return score_of_rank(entry_rank<rk_u32>(token));
+}
+
+RK_DEVICE rk_u32 id_of(Token token) {
+    return ~(rk_u32)token;
+}
+
+/* The cut that keeps every token of this rank or more. */
+RK_DEVICE Token cut_at(rk_u32 rank) {
+    return make_entry(greater(rank, LEAST_FINITE_RANK), 0);
+}
+
+/* The tokens from `low` to `high`, both included. */
+struct Range {
+    Token low, high;
+};
+
+struct Draw {
+    Token token;  /* 0 only if the logits changed under us */
+    rk_u64 total; /* of the survivors' weights */
+};
+
+/* rk_level() and rk_weight(), with the same bits and no branch. */
+struct Weigher {
+    float best, scale;
+
+    /* At scale 0 every token weighs the same, so what finds a mass also finds a count. */
+    static RK_DEVICE Weigher counting() {
+        return {0, 0};
+    }
+
+    static RK_DEVICE rk_u64 mass_of(rk_u32 count) {
+        return (rk_u64)count << RK_WEIGHT_BITS;
+    }
+
+    RK_DEVICE float level(float score) const {
+        return fminf(rk_multiply(score - best, scale), 0); /* NaN, from a tie with the best, is 0 */
+    }
+
+    RK_DEVICE rk_u64 operator()(float score) const {
+        constexpr float ROUNDER = 0x1.8p23F + RK_WEIGHT_BITS;
+        float bounded = fmaxf(level(score), -RK_WEIGHT_BITS - 1), shifted = bounded + ROUNDER;
+        float power = rk_exp2_near_zero(bounded - (shifted - ROUNDER));
+        return (rk_u64)rk_bits_float(rk_float_bits(power) + (rk_float_bits(shifted) << 23));
+    }
+
+    /* The cut that keeps the tokens of at least this level, which is not above 0. A warp searches
+     * the ranks five bits at a time for the greatest that falls short. */
+    RK_DEVICE Token cut_at_level(float least) const {
+        rk_u32 short_of = LEAST_FINITE_RANK - 1, top = rank_of_score(best);
+#pragma unroll 1
+        for (int shift = 30; shift >= 0; shift -= 5) {
+            rk_u32 probe = (rk_u32)lesser<rk_u64>(short_of + ((lane() + 1ull) << shift), top);
+            bool falls_short = level(score_of_rank(probe)) < least;
+            short_of += __popc(__ballot_sync(ALL_LANES, falls_short)) << shift;
+        }
+        return cut_at(lesser(short_of + 1, top));
+    }
+};
+
+} // namespace rk
+#endif
