@@ -1,6 +1,7 @@
-add_library(rk_client OBJECT connect.c exchange.c info.c operations.c region.c transport.c)
+add_library(rk_client OBJECT connect.c exchange.c fences.c gpu.c info.c operations.c region.c
+                             transport.c)
 target_include_directories(rk_client PUBLIC include)
-target_link_libraries(rk_client PUBLIC rk_wire Threads::Threads)
+target_link_libraries(rk_client PUBLIC rk_driver rk_wire)
 
 # For the programs in this tree.
 add_library(rankd_static STATIC)

@@ -25,7 +25,13 @@ struct rankd_client {
     rk_link pending;   /* requests that have not finished */
     rk_link finished;  /* those that rankd_poll() has yet to return */
     rk_link collected; /* those that only await rankd_wait() */
-    rk_link regions;
+    rk_link regions;   /* the latest used first */
+    bool uses_gpu;     /* so the driver is loaded, and can tell GPU memory from the host's */
+
+    pid_t guarded_process; /* that started the guard of fences, or 0 */
+    pthread_t guard;
+    pthread_cond_t guard_needed;
+    bool guard_leaves;
 
     /* One waiting thread sleeps on the socket and `nudge`; the others sleep on `changed`. */
     bool leader_sleeps;
@@ -64,19 +70,35 @@ struct rankd_request {
     void *context;
     const rk_codec *codec; /* for an operation */
     rk_inline_output outputs[RK_MAX_ARRAYS];
+    rankd_fence fence;          /* zeroed if it has none */
+    rankd_region *fence_region; /* held, so that the words stay mapped */
+    uint64_t give_up_us;
     rk_packet packet;
 };
+
+typedef enum rk_region_kind {
+    RK_REGION_HOST,
+    RK_REGION_SHARED_ALLOCATION, /* from rankd_cuda_share(); the client owns the region */
+    RK_REGION_OWN_GPU_MEMORY,
+    RK_REGION_LENT_GPU_MEMORY, /* which the caller keeps mapped */
+} rk_region_kind;
 
 struct rankd_region {
     rk_link link;
     rankd_client *client;
+    rk_region_kind kind;
+    unsigned references; /* its owner's, and one for each request whose fence it holds */
     uint64_t id;
     char *data;
     size_t size_bytes;
     int fd;
+    uint64_t buffer_id;         /* of a shared allocation */
+    struct CUctx_st *pinned_in; /* or NULL */
 };
 
 /* exchange.c. The caller holds no lock. */
+
+uint64_t rk_now_us(void);
 
 /* Allocates a request and encodes it. `descriptor` is -1 or stays open until it has finished. */
 rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const pb_msgdesc_t *type,
@@ -86,7 +108,7 @@ rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const 
 rankd_status rk_request_send(rankd_request *request, rk_request_kind kind, rankd_error *error);
 /* Returns whether it has finished. */
 bool rk_request_await(rankd_request *request, uint64_t timeout_ms);
-/* For a request that has finished. */
+/* For a request that has finished, or was never sent. */
 void rk_request_destroy(rankd_request *request);
 
 typedef struct rk_exchange {
@@ -102,20 +124,43 @@ rankd_status rk_call(rankd_client *client, const rk_exchange *exchange, const vo
 void rk_notify(rankd_client *client, rk_pb_Method method, const pb_msgdesc_t *type,
                const void *message);
 
-/* transport.c. The caller holds the lock. */
+/* exchange.c, transport.c, region.c, gpu.c and fences.c. The caller holds the lock. */
 
+/* Tells every waiter that requests may have finished, or that there is something to send. */
+void rk_client_announce(rankd_client *client);
 /* Each does what it can without blocking, finishing requests as it goes. */
 void rk_transport_send(rankd_client *client);
 void rk_transport_receive(rankd_client *client);
 /* Ends the connection, and fails what is pending. */
 void rk_transport_fail(rankd_client *client, const rankd_error *why);
+/* The region that an address lies in, or NULL. */
+rankd_region *rk_region_holding(rankd_client *client, const void *pointer);
+/* Whether the region is a shared allocation that has been freed since. */
+bool rk_gpu_is_freed(const rankd_region *region);
+/* Whether the host cannot read the address. Needs the driver loaded. */
+bool rk_gpu_owns(const void *pointer);
+/* Signals the fence of a request that has failed, in case the daemon has not. */
+void rk_fence_settle(const rankd_request *request);
 
-/* connect.c, region.c and info.c. The caller holds no lock. */
+/* connect.c, region.c, gpu.c, fences.c and info.c. The caller holds no lock. */
 
 void rk_client_release(rankd_client *client);
+rankd_status rk_descriptor_copy(int fd, int *copy, rankd_error *error);
+/* Makes a region of `like`, whose descriptor it takes over if it succeeds. It maps host memory. */
+rankd_status rk_region_register(rankd_client *client, const rk_pb_RegisterRequest *request,
+                                rankd_region like, rankd_region **region, rankd_error *error);
+/* Accepts NULL. */
+void rk_region_release(rankd_region *region);
+void rk_gpu_unpin(rankd_region *region);
+/* Checks a fence, says where the daemon finds it, and holds its region for rk_fence_attach(). */
+rankd_status rk_fence_locate(rankd_client *client, const rankd_fence *fence, rk_pb_Fence *message,
+                             rankd_region **region, rankd_error *error);
+void rk_fence_attach(rankd_request *request, const rankd_options *options, rankd_region *region);
+void rk_fences_stop(rankd_client *client);
 /* Says where the daemon finds an array: in a region, or else inline. */
 rankd_status rk_region_locate(rankd_client *client, const char *name, const void *array,
-                              uint64_t bytes, rk_pb_Array *location, rankd_error *error);
+                              uint64_t bytes, rk_pb_Array *location, bool *on_gpu,
+                              rankd_error *error);
 /* Fetches the greeting and keeps the limits that the client checks itself. */
 rankd_status rk_info_greet(rankd_client *client, uint64_t timeout_ms, rankd_error *error);
 

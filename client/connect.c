@@ -21,6 +21,7 @@ static rankd_client *client_create(void) {
         return NULL;
     pthread_mutex_init(&client->lock, NULL);
     pthread_cond_init(&client->changed, NULL);
+    pthread_cond_init(&client->guard_needed, NULL);
     client->references = 1;
     client->socket = client->nudge = client->watch = client->bell = -1;
     client->max_frame_bytes = RK_MESSAGE_OVERHEAD_BYTES; /* until the greeting says more */
@@ -90,6 +91,7 @@ static void close_descriptor(int *descriptor) {
 void rankd_close(rankd_client *client) {
     if (!client)
         return;
+    rk_fences_stop(client);
     pthread_mutex_lock(&client->lock); /* against a thread that destroys a region */
     /* Closed first, so that it is not shut down: a forked child must not cut off its parent. */
     close_descriptor(&client->socket);
@@ -98,9 +100,19 @@ void rankd_close(rankd_client *client) {
     close_descriptor(&client->watch);
     close_descriptor(&client->bell);
     rk_list_splice(&client->collected, &client->finished);
+    rk_link shared;
+    rk_list_init(&shared);
+    RK_LIST_FOR_EACH (at, &client->regions) {
+        if (RK_CONTAINER(at, rankd_region, link)->kind == RK_REGION_SHARED_ALLOCATION) {
+            rk_list_remove(at);
+            rk_list_append(&shared, at);
+        }
+    }
     pthread_mutex_unlock(&client->lock);
     RK_LIST_FOR_EACH (at, &client->collected)
         rk_request_destroy(RK_CONTAINER(at, rankd_request, link));
+    RK_LIST_FOR_EACH (at, &shared)
+        rk_region_release(RK_CONTAINER(at, rankd_region, link));
     rk_client_release(client);
 }
 

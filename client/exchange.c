@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static uint64_t now_us(void) {
+uint64_t rk_now_us(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
@@ -46,8 +46,7 @@ static void update_watch(rankd_client *client) {
     client->bell_rung = ring;
 }
 
-/* Tells every waiter that requests may have finished, or that there is something to send. */
-static void announce(rankd_client *client) {
+void rk_client_announce(rankd_client *client) {
     if (client->leader_sleeps)
         eventfd_write(client->nudge, 1);
     pthread_cond_broadcast(&client->changed);
@@ -62,6 +61,7 @@ rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const 
     if (!made)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for a request");
     made->client = client;
+    rk_list_init(&made->link);
     rk_header header = {.method = (uint16_t)method, .descriptors = descriptor >= 0};
     rk_packet_encode(&made->packet, header, type, message);
     made->packet.descriptor = descriptor;
@@ -82,9 +82,9 @@ rankd_status rk_request_send(rankd_request *request, rk_request_kind kind, rankd
     rankd_client *client = request->client;
     pthread_mutex_lock(&client->lock);
     rankd_status status = client->failure.status;
+    bool fenced = request->fence.done;
     if (status) {
         rk_error_set(error, status, "%s", client->failure.message);
-        free(request);
     } else {
         client->last_id = client->last_id % UINT32_MAX + 1;
         request->packet.header.id = client->last_id;
@@ -92,9 +92,13 @@ rankd_status rk_request_send(rankd_request *request, rk_request_kind kind, rankd
         rk_list_append(&client->pending, &request->link);
         rk_list_append(&client->outbox, &request->packet.link);
         rk_transport_send(client);
-        announce(client);
+        rk_client_announce(client);
+        if (fenced)
+            pthread_cond_signal(&client->guard_needed);
     }
     pthread_mutex_unlock(&client->lock);
+    if (status)
+        rk_request_destroy(request);
     return status;
 }
 
@@ -114,7 +118,7 @@ static void lead(rankd_client *client, uint64_t timeout_ms) {
     rk_transport_send(client);
     if (watched[0].revents & ~POLLOUT)
         rk_transport_receive(client);
-    announce(client);
+    rk_client_announce(client);
 }
 
 static void follow(rankd_client *client, uint64_t deadline_us) {
@@ -128,12 +132,12 @@ static void glance(rankd_client *client) {
     sched_yield(); /* the daemon may have been woken on this very CPU */
     pthread_mutex_lock(&client->lock);
     rk_transport_receive(client);
-    announce(client);
+    rk_client_announce(client);
 }
 
 bool rk_request_await(rankd_request *request, uint64_t timeout_ms) {
     rankd_client *client = request->client;
-    uint64_t start = now_us(), now = start, deadline_us = rk_add(now, rk_mul(timeout_ms, 1000));
+    uint64_t start = rk_now_us(), now = start, deadline_us = rk_add(now, rk_mul(timeout_ms, 1000));
     pthread_mutex_lock(&client->lock);
     while (!has_finished(request)) {
         if (client->leader_sleeps)
@@ -142,7 +146,7 @@ bool rk_request_await(rankd_request *request, uint64_t timeout_ms) {
             glance(client);
         else
             lead(client, rk_ceil_div(deadline_us - now, 1000));
-        now = now_us();
+        now = rk_now_us();
         if (now >= deadline_us)
             break;
     }
@@ -158,6 +162,7 @@ void rk_request_destroy(rankd_request *request) {
     if (client->watch >= 0)
         update_watch(client);
     pthread_mutex_unlock(&client->lock);
+    rk_region_release(request->fence_region);
     free((void *)request->reply.data);
     free(request);
 }
@@ -177,7 +182,7 @@ rankd_status rk_call(rankd_client *client, const rk_exchange *exchange, const vo
                      timeout_ms);
         pthread_mutex_lock(&client->lock);
         rk_transport_fail(client, &why);
-        announce(client);
+        rk_client_announce(client);
         pthread_mutex_unlock(&client->lock);
     }
     status = request->error.status;
@@ -243,7 +248,7 @@ rankd_request *rankd_poll(rankd_client *client) {
     rk_link *first = rk_list_pop(&client->finished);
     if (first)
         rk_list_append(&client->collected, first);
-    announce(client);
+    rk_client_announce(client);
     pthread_mutex_unlock(&client->lock);
     return first ? RK_CONTAINER(first, rankd_request, link) : NULL;
 }

@@ -30,7 +30,8 @@ static void unpack(info_block *block) {
                                                 .memory_limit_bytes = device->memory_limit_bytes,
                                                 .memory_held_bytes = device->memory_held_bytes,
                                                 .allocations = device->allocations,
-                                                .jobs = device->jobs};
+                                                .jobs = device->jobs,
+                                                .mps = device->mps};
         block->device_list[i] = &block->devices[i];
     }
     for (size_t i = 0; i < message->limits_count; i++) {

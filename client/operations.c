@@ -8,7 +8,7 @@ static rankd_status load_options(const rankd_options *given, rankd_options *opti
     *options = (rankd_options){0};
     if (!given)
         return RANKD_OK;
-    return rk_struct_load(options, sizeof *options, RK_SIZE_THROUGH(rankd_options, context), given,
+    return rk_struct_load(options, sizeof *options, RK_SIZE_THROUGH(rankd_options, fence), given,
                           "options", error);
 }
 
@@ -19,16 +19,23 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
     const rk_operation *operation = codec->operation;
     rk_extent extents[RK_MAX_ARRAYS];
     operation->measure(args, extents);
+    bool offsets_on_gpu = false; /* they are every operation's first array */
     for (size_t i = 0; i < operation->array_count; i++) {
         void *array = rk_args_get(operation, args, i);
         uint64_t bytes = extents[i].bytes;
         if (!array)
             continue;
         rk_pb_Array location;
+        const char *name = operation->arrays[i].name;
+        bool on_gpu;
         rankd_status status =
-            rk_region_locate(client, operation->arrays[i].name, array, bytes, &location, error);
+            rk_region_locate(client, name, array, bytes, &location, &on_gpu, error);
         if (status)
             return status;
+        offsets_on_gpu |= on_gpu && array == args->any.shape.offsets;
+        if (!location.region && offsets_on_gpu && extents[i].like_keys &&
+            operation->arrays[i].role == RK_OUTPUT)
+            return rk_invalid(error, "the offsets are in GPU memory, so %s needs a region", name);
         if (!location.region && operation->arrays[i].role == RK_OUTPUT)
             outputs[i] =
                 (rk_inline_output){array, bytes, rk_shape_runs(&args->any.shape, extents[i])};
@@ -57,18 +64,28 @@ static rankd_status submit(rankd_client *client, rk_opcode code, const void *giv
     rk_request_message message;
     memset(&message, 0, sizeof message);
     codec->to_message(&args, &message);
-    message.any.has_options = options.engine || options.timeout_us;
+    bool fenced = options.fence.ready || options.fence.done || options.fence.status;
+    message.any.has_options = options.engine || options.timeout_us || fenced;
+    message.any.options.has_fence = fenced;
     message.any.options.engine = (rk_pb_Engine)options.engine;
     message.any.options.timeout_us = options.timeout_us;
     rk_inline_output outputs[RK_MAX_ARRAYS] = {0};
     rankd_request *made = NULL;
+    rankd_region *fence_region = NULL;
     status = place_arrays(client, codec, &args, &message, outputs, error);
+    if (!status && fenced)
+        status = rk_fence_locate(client, &options.fence, &message.any.options.fence, &fence_region,
+                                 error);
     if (!status)
         status = rk_request_create(client, codec->method, codec->request_type, &message, -1, &made,
                                    error);
-    if (status)
+    if (status) {
+        rk_region_release(fence_region);
         return status;
+    }
 
+    if (fenced)
+        rk_fence_attach(made, &options, fence_region);
     made->codec = codec;
     made->context = options.context;
     memcpy(made->outputs, outputs, sizeof outputs);
@@ -83,7 +100,8 @@ static void write_report(const rk_pb_Report *from, rankd_report *to) {
                            .engine = (rankd_engine)from->engine,
                            .device = from->device,
                            .queue_ns = from->queue_ns,
-                           .run_ns = from->run_ns};
+                           .run_ns = from->run_ns,
+                           .shared_with = from->shared_with};
     memcpy(report.route, from->route, sizeof report.route);
     memcpy(to, &report, rk_min(to->size, sizeof report));
 }

@@ -1,5 +1,6 @@
 /* Regions: memory shared with the daemon, and finding the one that holds an array. */
 #include "client/client.h"
+#include "proto/driver.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
@@ -10,43 +11,57 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static void unregister(rankd_client *client, uint64_t id) {
-    rk_notify(client, rk_pb_Method_METHOD_UNREGISTER, rk_pb_UnregisterRequest_fields,
-              &(rk_pb_UnregisterRequest){id});
+static void unregister(const rankd_region *region) {
+    static const rk_exchange exchange = {rk_pb_Method_METHOD_UNREGISTER, "unregister",
+                                         rk_pb_UnregisterRequest_fields, rk_pb_Empty_fields};
+    rk_pb_UnregisterRequest request = {region->id};
+    if (region->kind == RK_REGION_SHARED_ALLOCATION) /* its owner is about to free it */
+        rk_call(region->client, &exchange, &request, -1, RK_FOREVER, &(rk_pb_Empty){0}, NULL);
+    else
+        rk_notify(region->client, exchange.method, exchange.request_type, &request);
 }
 
-/* Registers and maps `fd`, and takes it over if that works. The daemon measures and judges it. */
-static rankd_status adopt(rankd_client *client, int fd, rankd_region **region, rankd_error *error) {
+/* The daemon measures and judges the memory, so a memfd is mapped only after its answer. */
+rankd_status rk_region_register(rankd_client *client, const rk_pb_RegisterRequest *request,
+                                rankd_region like, rankd_region **region, rankd_error *error) {
     static const rk_exchange exchange = {rk_pb_Method_METHOD_REGISTER, "register",
                                          rk_pb_RegisterRequest_fields,
                                          rk_pb_RegisterResponse_fields};
-    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_MEMFD};
     rk_pb_RegisterResponse response = {0};
-    rankd_status status = rk_call(client, &exchange, &request, fd, RK_FOREVER, &response, error);
+    rankd_status status =
+        rk_call(client, &exchange, request, like.fd, RK_FOREVER, &response, error);
     if (status)
         return status;
 
+    like.client = client;
+    like.references = 1;
+    like.id = response.region;
     rankd_region *made = malloc(sizeof *made);
-    void *data = made ? mmap(NULL, response.size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
-                      : MAP_FAILED;
-    if (data == MAP_FAILED) {
+    if (made && like.kind == RK_REGION_HOST) {
+        like.size_bytes = response.size_bytes;
+        like.data = mmap(NULL, like.size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, like.fd, 0);
+    }
+    if (!made || like.data == MAP_FAILED) {
         status = rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot map a region of %" PRIu64 " bytes: %s",
                          response.size_bytes, strerror(errno));
         free(made);
-        unregister(client, response.region);
+        unregister(&like);
         return status;
     }
-    *made = (rankd_region){.client = client,
-                           .id = response.region,
-                           .data = data,
-                           .size_bytes = response.size_bytes,
-                           .fd = fd};
+    *made = like;
     pthread_mutex_lock(&client->lock);
     rk_list_append(&client->regions, &made->link);
     client->references++;
+    client->uses_gpu |= like.kind != RK_REGION_HOST;
     pthread_mutex_unlock(&client->lock);
     *region = made;
     return RANKD_OK;
+}
+
+static rankd_status adopt(rankd_client *client, int fd, rankd_region **region, rankd_error *error) {
+    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_MEMFD};
+    return rk_region_register(client, &request, (rankd_region){.kind = RK_REGION_HOST, .fd = fd},
+                              region, error);
 }
 
 rankd_status rankd_region_create(rankd_client *client, size_t size_bytes, rankd_region **region,
@@ -66,12 +81,18 @@ rankd_status rankd_region_create(rankd_client *client, size_t size_bytes, rankd_
     return status;
 }
 
+rankd_status rk_descriptor_copy(int fd, int *copy, rankd_error *error) {
+    *copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return *copy < 0 ? rk_invalid(error, "cannot duplicate descriptor %d: %s", fd, strerror(errno))
+                     : RANKD_OK;
+}
+
 rankd_status rankd_region_import(rankd_client *client, int fd, rankd_region **region,
                                  rankd_error *error) {
     *region = NULL;
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (copy < 0)
-        return rk_invalid(error, "cannot duplicate descriptor %d: %s", fd, strerror(errno));
+    int copy;
+    if (rk_descriptor_copy(fd, &copy, error))
+        return RANKD_INVALID_ARGUMENT;
     rankd_status status = adopt(client, copy, region, error);
     if (status)
         close(copy);
@@ -90,38 +111,71 @@ int rankd_region_fd(const rankd_region *region) {
     return region->fd;
 }
 
-void rankd_region_destroy(rankd_region *region) {
+void rk_region_release(rankd_region *region) {
     if (!region)
         return;
     rankd_client *client = region->client;
     pthread_mutex_lock(&client->lock);
-    rk_list_remove(&region->link);
+    bool last = --region->references == 0;
     pthread_mutex_unlock(&client->lock);
-    unregister(client, region->id);
-    munmap(region->data, region->size_bytes);
-    close(region->fd);
+    if (!last)
+        return;
+    rk_gpu_unpin(region);
+    if (region->kind == RK_REGION_HOST)
+        munmap(region->data, region->size_bytes);
+    if (region->kind == RK_REGION_OWN_GPU_MEMORY)
+        rk_driver_unmap(region->data, region->size_bytes);
+    if (region->fd >= 0)
+        close(region->fd);
     free(region);
     rk_client_release(client);
 }
 
-rankd_status rk_region_locate(rankd_client *client, const char *name, const void *array,
-                              uint64_t bytes, rk_pb_Array *location, rankd_error *error) {
-    rankd_status status = RANKD_OK;
-    *location = (rk_pb_Array){0};
-    pthread_mutex_lock(&client->lock);
+void rankd_region_destroy(rankd_region *region) {
+    if (!region)
+        return;
+    pthread_mutex_lock(&region->client->lock);
+    rk_list_remove(&region->link);
+    pthread_mutex_unlock(&region->client->lock);
+    unregister(region);
+    rk_region_release(region);
+}
+
+rankd_region *rk_region_holding(rankd_client *client, const void *pointer) {
     RK_LIST_FOR_EACH (at, &client->regions) {
-        const rankd_region *region = RK_CONTAINER(at, rankd_region, link);
-        uint64_t offset = (uintptr_t)array - (uintptr_t)region->data;
-        if (offset >= region->size_bytes)
+        rankd_region *region = RK_CONTAINER(at, rankd_region, link);
+        if ((uintptr_t)pointer - (uintptr_t)region->data >= region->size_bytes ||
+            rk_gpu_is_freed(region))
             continue;
-        if (bytes > region->size_bytes - offset)
-            status = rk_invalid(error,
-                                "%s takes %" PRIu64 " bytes from offset %" PRIu64
-                                ", past the end of its region of %zu bytes",
-                                name, bytes, offset, region->size_bytes);
-        *location = (rk_pb_Array){.region = region->id, .offset = offset, .length = bytes};
-        break;
+        rk_list_remove(at);
+        rk_list_insert_after(&client->regions, at);
+        return region;
     }
+    return NULL;
+}
+
+rankd_status rk_region_locate(rankd_client *client, const char *name, const void *array,
+                              uint64_t bytes, rk_pb_Array *location, bool *on_gpu,
+                              rankd_error *error) {
+    pthread_mutex_lock(&client->lock);
+    const rankd_region *found = rk_region_holding(client, array);
+    rankd_region region = found ? *found : (rankd_region){0};
+    bool uses_gpu = client->uses_gpu;
     pthread_mutex_unlock(&client->lock);
-    return status;
+
+    *location = (rk_pb_Array){0};
+    *on_gpu = region.kind != RK_REGION_HOST;
+    if (!region.id && uses_gpu && bytes && rk_gpu_owns(array))
+        return rk_invalid(
+            error, "%s is in GPU memory that is not shared; call rankd_cuda_share() on it", name);
+    if (!region.id)
+        return RANKD_OK;
+    uint64_t offset = (uintptr_t)array - (uintptr_t)region.data;
+    if (bytes > region.size_bytes - offset)
+        return rk_invalid(error,
+                          "%s takes %" PRIu64 " bytes from offset %" PRIu64
+                          ", past the end of its region of %zu bytes",
+                          name, bytes, offset, region.size_bytes);
+    *location = (rk_pb_Array){.region = region.id, .offset = offset, .length = bytes};
+    return RANKD_OK;
 }

@@ -13,6 +13,7 @@ static void finish_if_done(rankd_request *request) {
     if (!request->sent || !request->answered)
         return;
     rk_list_remove(&request->link);
+    rk_fence_settle(request);
     if (request->kind == RK_REQUEST_DETACHED) {
         free((void *)request->reply.data);
         free(request);
@@ -65,6 +66,9 @@ void rk_transport_send(rankd_client *client) {
         if (result < 0) {
             if (errno == EPIPE || errno == ECONNRESET)
                 client->send_failed = true;
+            else if (errno == EFAULT)
+                lose(client, RANKD_INVALID_ARGUMENT,
+                     "an input cannot be read; GPU memory needs rankd_cuda_share() first");
             else if (errno != EAGAIN)
                 lose(client, RANKD_UNAVAILABLE, strerror(errno));
             return;

@@ -1,12 +1,13 @@
-add_library(rk_core STATIC core/admit.c core/core.c core/cost.c core/regions.c core/request.c
-                           core/schedule.c core/session.c)
+add_library(rk_core STATIC core/admit.c core/core.c core/cost.c core/fences.c core/regions.c
+                           core/request.c core/schedule.c core/session.c)
 target_link_libraries(rk_core PUBLIC rk_wire)
 
 add_library(rk_engine STATIC engine/cpu.c engine/crew.c engine/job.c engine/pool.c log.c)
 target_link_libraries(rk_engine PUBLIC rk_cpu_kernels)
 if(RANKD_HAVE_CUDA)
-  target_sources(rk_engine PRIVATE engine/cuda.c engine/cuda_bulk.c engine/cuda_express.c)
-  target_link_libraries(rk_engine PRIVATE rk_cuda_kernels)
+  target_sources(rk_engine PRIVATE engine/cuda.c engine/cuda_bulk.c engine/cuda_express.c
+                                   engine/cuda_lane.c engine/cuda_memory.c)
+  target_link_libraries(rk_engine PRIVATE rk_cuda_kernels rk_driver)
 else()
   target_sources(rk_engine PRIVATE engine/cuda_absent.c)
 endif()

@@ -2,6 +2,7 @@
 #ifndef RK_JOB_H
 #define RK_JOB_H
 
+#include "proto/driver.h"
 #include "proto/list.h"
 #include "proto/operation.h"
 
@@ -12,6 +13,7 @@ typedef enum rk_place {
     RK_PLACE_INLINE, /* the daemon's own; an input there may be misaligned */
     RK_PLACE_SHARED, /* a region, which its client can write at any moment */
     RK_PLACE_PINNED, /* a region that GPUs can address too */
+    RK_PLACE_DEVICE, /* a region in the memory of the job's GPU */
     RK_PLACE_COUNT
 } rk_place;
 
@@ -32,7 +34,8 @@ typedef struct rk_job {
     atomic_bool stop; /* give up if that is quick, with RANKD_CANCELLED */
 
     bool prepared;
-    const char *route; /* a static string */
+    const char *route;    /* a static string */
+    unsigned shared_with; /* the other jobs in its launch */
     rankd_error error;
 } rk_job;
 
@@ -47,7 +50,8 @@ typedef struct rk_cost_model {
 typedef struct rk_engine_profile {
     rankd_engine kind;
     char name[96];
-    char uuid[48];
+    char uuid[RK_UUID_TEXT_BYTES];
+    bool mps;
     unsigned slots[RK_CLASS_COUNT]; /* the jobs that it takes at once */
     rk_cost_model cost;
 } rk_engine_profile;

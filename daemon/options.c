@@ -9,11 +9,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-typedef enum option_kind { FLAG, ADDRESS, ENGINE, COUNT, SIZE, SECONDS } option_kind;
+typedef enum option_kind { FLAG, ADDRESS, ENGINE, COUNT, SIZE, SECONDS, MS } option_kind;
 
 static const char *const placeholders[] = {
-    [FLAG] = "",   [ADDRESS] = "ADDRESS", [ENGINE] = "ENGINE",
-    [COUNT] = "N", [SIZE] = "SIZE",       [SECONDS] = "SECONDS"};
+    [FLAG] = "",     [ADDRESS] = "ADDRESS", [ENGINE] = "ENGINE", [COUNT] = "N",
+    [SIZE] = "SIZE", [SECONDS] = "SECONDS", [MS] = "MS"};
 
 typedef struct option_row {
     const char *name;
@@ -36,6 +36,8 @@ static const option_row table[] = {
      "threads of the CPU engine (default one for each CPU)"},
     {"drain-timeout", SECONDS, FIELD(drain_timeout_s), 30, 0, 86400,
      "how long accepted requests get after SIGTERM"},
+    {"fence-poll", MS, FIELD(fence_poll_ms), 250, 0, 60000,
+     "how long a core polls for a fence; after that it is looked at each millisecond"},
     {"memory-limit", SIZE, FIELD(memory_limit_bytes), 0, RK_MIB(1), UINT64_MAX,
      "limit on each device's working memory (default half of a GPU's free memory, or of RAM)"},
     RK_LIMIT_TABLE(LIMIT) //
@@ -122,7 +124,9 @@ rankd_status rk_options_parse(int argc, char **argv, rk_options *options, rankd_
 }
 
 void rk_options_print_help(FILE *stream) {
-    fputs("Usage: rankd [OPTION]...\nServes sort and top-k from the GPU or the CPU.\n\n", stream);
+    fputs("Usage: rankd [OPTION]...\nServes sort, top-k and token sampling from the GPU or the "
+          "CPU.\n\n",
+          stream);
     for (const option_row *row = table; row < table + RK_COUNT(table); row++) {
         fprintf(stream, "  --%s %s\n      %s", row->name, placeholders[row->kind], row->help);
         if (row->initial)

@@ -17,7 +17,7 @@ typedef struct rk_address_list {
 typedef struct rk_options {
     rk_address_list listen;
     rankd_engine engine;
-    uint64_t memory_limit_bytes, cpu_threads, drain_timeout_s;
+    uint64_t memory_limit_bytes, cpu_threads, drain_timeout_s, fence_poll_ms;
     rk_limits limits;
     bool help, version;
 } rk_options;

@@ -3,6 +3,9 @@ add_library(rk_contract STATIC error.c keys.c names.c operation.c quantity.c sam
                                sort.c topk.c)
 target_include_directories(rk_contract PUBLIC include)
 
+add_library(rk_driver STATIC driver.c)
+target_link_libraries(rk_driver PUBLIC rk_contract Threads::Threads ${CMAKE_DL_LIBS})
+
 # How operations travel: the schema, frames and the codec.
 find_package(nanopb CONFIG REQUIRED)
 find_program(PROTOC protoc REQUIRED)

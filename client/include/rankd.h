@@ -125,13 +125,9 @@ rankd_status rankd_region_pin(rankd_region *region, rankd_error *error);
  *
  * The request starts once `*ready` has reached `ready_value`. However it ends, `*status` gets its
  * rankd_status, and then `*done` rises to `done_value`. After a failure the outputs are
- * unspecified. The words lie in a region of host memory. They are counters that may wrap: count 1,
- * 2, 3 and so on, and give requests that are in flight together a `done` and a `status` each.
+ * unspecified. The words lie in one region of host memory. They are counters that may wrap: count
+ * 1, 2, 3 and so on, and give requests that are in flight together a `done` and a `status` each.
  * Arrays outside regions are read when the request is submitted, and written by rankd_wait(). */
-typedef struct rankd_fence {
-    uint32_t *ready, *done, *status;
-    uint32_t ready_value, done_value;
-} rankd_fence;
 
 /* Starts the thread that signals `done` in the daemon's stead if that refuses a request, dies, or
  * overruns a deadline by a second, which ends the connection. Calling it again is harmless. */
@@ -159,8 +155,9 @@ typedef struct rankd_report {
     rankd_engine engine;
     uint32_t device; /* an index into rankd_info's devices */
     char route[32];
-    uint64_t queue_ns; /* waiting for the engine */
-    uint64_t run_ns;   /* in the engine, copies included */
+    uint64_t queue_ns;    /* waiting for the engine */
+    uint64_t run_ns;      /* in the engine, copies included */
+    uint32_t shared_with; /* how many other requests were served by the same launch */
 } rankd_report;
 
 rankd_status rankd_sort(rankd_client *client, const rankd_sort_args *args,

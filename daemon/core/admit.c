@@ -2,6 +2,7 @@
 #include "daemon/core/state.h"
 
 #include "proto/error.h"
+#include "proto/fence.h"
 
 #include <inttypes.h>
 
@@ -31,23 +32,26 @@ static rankd_status bind_region(rk_request *request, size_t index, const rk_pb_A
     const char *name = job->operation->arrays[index].name;
     if (array->data.size)
         return rk_invalid(error, "%s has both data and a region; give one", name);
-    rk_region *region = rk_region_find(request->session, array->region);
-    if (!region)
-        return rk_fail(error, RANKD_NOT_FOUND,
-                       "%s is in region %" PRIu64 ", which is not registered on this connection",
-                       name, array->region);
+    rk_region *region;
+    rankd_status status = rk_region_hold(request, index, name, array->region, array->offset,
+                                         array->length, &region, error);
+    if (status)
+        return status;
     const rk_mapping *mapping = &region->mapping;
-    if (rk_add(array->offset, array->length) > mapping->size_bytes)
-        return rk_invalid(error,
-                          "%s has offset %" PRIu64 " and length %" PRIu64
-                          ", past the end of its region of %" PRIu64 " bytes",
-                          name, array->offset, array->length, mapping->size_bytes);
-    request->regions[index] = region;
-    region->references++;
-    job->places[index] = mapping->pinned ? RK_PLACE_PINNED : RK_PLACE_SHARED;
+    char *address = mapping->address + array->offset;
     if (job->extents[index].bytes)
-        rk_args_set(job->operation, &job->args, index, mapping->address + array->offset);
-    *location = (rk_location){mapping->identity, array->offset};
+        rk_args_set(job->operation, &job->args, index, address);
+    if (mapping->kind == rk_pb_RegionKind_REGION_KIND_MEMFD) {
+        job->places[index] = mapping->pinned ? RK_PLACE_PINNED : RK_PLACE_SHARED;
+        *location = (rk_location){mapping->identity, array->offset};
+    } else {
+        if (request->gpu_memory && request->gpu_memory->engine != mapping->engine)
+            return rk_invalid(error, "%s is on device %u, but another array is on device %u", name,
+                              mapping->engine, request->gpu_memory->engine);
+        request->gpu_memory = mapping;
+        job->places[index] = RK_PLACE_DEVICE;
+        *location = (rk_location){0, (uintptr_t)address}; /* a handle always opens at one address */
+    }
     return check_size(job, index, array->length, error);
 }
 
@@ -81,6 +85,11 @@ static rankd_status bind(rk_request *request, const rk_request_message *message,
     if (status)
         return status;
 
+    uint64_t *entropy = rk_args_entropy(operation, &job->args);
+    if (entropy) {
+        *entropy = request->session->entropy;
+        request->session->entropy += job->args.any.shape.rows;
+    }
     job->operation = operation;
     operation->measure(&job->args, job->extents);
     rk_location locations[RK_MAX_ARRAYS] = {0};
@@ -146,16 +155,19 @@ rankd_status rk_operation_handle(rk_request *request, rankd_error *error) {
     memset(&message, 0, sizeof message);
     rankd_status status = rk_message_decode(rk_request_body(request), codec->request_type, &message,
                                             codec->operation->name, error);
+    const rk_pb_Options *options = &message.any.options;
+    if (!status && options->has_fence) /* first, so that it learns of any other fault */
+        status = rk_fence_bind(request, &options->fence, error);
     if (!status)
         status = bind(request, &message, error);
     if (!status)
         status = allocate_results(request, error);
     if (status)
         return status;
-    const rk_pb_Options *options = &message.any.options;
-    request->deadline_ns = options->timeout_us
-                               ? rk_add(request->received_ns, rk_mul(options->timeout_us, 1000))
-                               : RK_NEVER;
+    uint64_t timeout_us = options->timeout_us;
+    if (!timeout_us)
+        timeout_us = options->has_fence ? RK_FENCE_TIMEOUT_US : RK_NEVER;
+    request->deadline_ns = rk_add(request->received_ns, rk_mul(timeout_us, 1000));
     return rk_schedule(request, (rankd_engine)options->engine, error);
 }
 
@@ -168,8 +180,9 @@ void rk_operation_answer(rk_request *request, uint64_t now_ns) {
     rk_pb_Report *report = &message.any.report;
     report->engine = (rk_pb_Engine)engine->kind;
     report->device = request->engine;
-    report->queue_ns = request->started_ns - request->received_ns;
+    report->queue_ns = request->started_ns - request->queued_ns;
     report->run_ns = now_ns - request->started_ns;
+    report->shared_with = job->shared_with;
     strncpy(report->route, job->route, sizeof report->route - 1);
     for (size_t i = 0; i < job->operation->array_count; i++)
         if (is_inline_output(job, i))

@@ -16,6 +16,7 @@ rk_core *rk_core_create(const rk_core_config *config) {
     rk_list_init(&core->sessions);
     rk_list_init(&core->changed);
     rk_list_init(&core->deadlines);
+    rk_list_init(&core->fenced);
     for (unsigned engine = 0; engine < config->engine_count; engine++)
         for (unsigned size = 0; size < RK_CLASS_COUNT; size++)
             rk_list_init(&core->queues[engine][size].flows);
@@ -59,12 +60,18 @@ static void describe(const rk_core *core, rk_pb_InfoResponse *info) {
     for (size_t i = 0; i < RK_OP_COUNT; i++)
         add_feature(info, rk_codecs[i].operation->name);
     add_feature(info, "memfd");
+    add_feature(info, "fences");
+    if (!config->no_gpu_reason) {
+        add_feature(info, "cuda-ipc");
+        add_feature(info, "cuda-virtual");
+    }
 
     for (unsigned i = 0; i < config->engine_count; i++) {
         rk_pb_Device *device = &info->devices[info->devices_count++];
         device->engine = (rk_pb_Engine)config->engines[i].kind;
         SET_TEXT(device->name, config->engines[i].name);
         SET_TEXT(device->uuid, config->engines[i].uuid);
+        device->mps = config->engines[i].mps;
         device->jobs = core->jobs_done[i];
         config->host.describe(config->host.context, i, device);
     }

@@ -18,8 +18,11 @@ typedef struct rk_session rk_session; /* one connection */
 
 /* A region, as the host sees it. */
 typedef struct rk_mapping {
+    rk_pb_RegionKind kind;
     int descriptor;
-    uint64_t identity; /* equal for two mappings of the same memory; never 0 */
+    rk_cu_ipc_handle ipc_handle;
+    unsigned engine;   /* for GPU memory: of its GPU */
+    uint64_t identity; /* for a memfd: equal for two mappings of the same memory, and never 0 */
     uint64_t size_bytes;
     char *address;
     bool pinned; /* before mapping: whether to try */
@@ -31,10 +34,9 @@ typedef struct rk_host {
     void *context;
     /* Answered by rk_core_job_done(). */
     void (*start_job)(void *context, unsigned engine, rk_job *job);
-    /* Sets the size and identity from the descriptor, or else the error. `map` follows if
-     * there is none. */
+    /* Sets a memfd's size and identity, or else the error. `map` follows if there is none. */
     void (*measure)(void *context, rk_mapping *mapping);
-    /* Sets the address or the error. Answered by rk_core_mapped(). */
+    /* Sets the address, and the size of GPU memory, or the error. Answered by rk_core_mapped(). */
     void (*map)(void *context, rk_mapping *mapping);
     /* Answered by rk_core_unmapped(). */
     void (*unmap)(void *context, rk_mapping *mapping);
@@ -43,6 +45,8 @@ typedef struct rk_host {
     void (*discard_block)(void *context, void *block);
     /* Fills in an engine's memory figures. */
     void (*describe)(void *context, unsigned engine, rk_pb_Device *device);
+    /* Bits that no client can foresee. */
+    uint64_t (*draw_entropy)(void *context);
 } rk_host;
 
 typedef struct rk_core_config {
@@ -51,14 +55,16 @@ typedef struct rk_core_config {
     rk_engine_profile engines[RK_MAX_ENGINES];
     unsigned engine_count;
     const char *no_gpu_reason; /* or NULL */
+    uint64_t fence_poll_ns;    /* how long a waiting fence is polled without a pause */
 } rk_core_config;
 
 /* NULL without memory. Destroy it once it is idle. */
 rk_core *rk_core_create(const rk_core_config *config);
 void rk_core_destroy(rk_core *core);
 
-/* Starts the jobs that there are slots for, and fails those whose deadline has passed. Call it
- * after every batch of events. Returns the time of the next deadline, or RK_NEVER. */
+/* Looks at fences, starts the jobs that there are slots for, and fails those whose deadline has
+ * passed. Call it after every batch of events, and at the time that it returns. That may be
+ * RK_NEVER, or `now_ns` if the caller should poll. */
 uint64_t rk_core_advance(rk_core *core, uint64_t now_ns);
 
 void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns);

@@ -6,13 +6,32 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-rk_region *rk_region_find(const rk_session *session, uint64_t id) {
+static rk_region *find(const rk_session *session, uint64_t id) {
     RK_LIST_FOR_EACH (at, &session->regions) {
         rk_region *region = RK_CONTAINER(at, rk_region, link);
         if (region->id == id)
             return region;
     }
     return NULL;
+}
+
+rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, uint64_t id,
+                            uint64_t offset, uint64_t length, rk_region **region,
+                            rankd_error *error) {
+    *region = find(request->session, id);
+    if (!*region)
+        return rk_fail(error, RANKD_NOT_FOUND,
+                       "%s is in region %" PRIu64 ", which is not registered on this connection",
+                       name, id);
+    uint64_t size_bytes = (*region)->mapping.size_bytes;
+    if (rk_add(offset, length) > size_bytes)
+        return rk_invalid(error,
+                          "%s has offset %" PRIu64 " and length %" PRIu64
+                          ", past the end of its region of %" PRIu64 " bytes",
+                          name, offset, length, size_bytes);
+    request->regions[slot] = *region;
+    (*region)->references++;
+    return RANKD_OK;
 }
 
 static void return_pinning_quota(rk_region *region) {
@@ -35,7 +54,10 @@ void rk_region_release(rk_region *region) {
 
 void rk_core_unmapped(rk_core *core, rk_mapping *mapping) {
     (void)core;
-    region_free(RK_CONTAINER(mapping, rk_region, mapping));
+    rk_region *region = RK_CONTAINER(mapping, rk_region, mapping);
+    if (region->waiter)
+        rk_request_answer(region->waiter, rk_pb_Empty_fields, &(rk_pb_Empty){0});
+    region_free(region);
 }
 
 static void unregister(rk_region *region) {
@@ -49,18 +71,48 @@ void rk_regions_unregister_all(rk_session *session) {
         unregister(RK_CONTAINER(at, rk_region, link));
 }
 
-static rankd_status check_registration(const rk_request *request, rankd_error *error) {
-    const rk_session *session = request->session;
+static rankd_status find_gpu(const rk_core_config *config, const char *uuid, unsigned *engine,
+                             rankd_error *error) {
+    if (config->no_gpu_reason)
+        return rk_fail(error, RANKD_UNSUPPORTED, "the region is GPU memory, but %s",
+                       config->no_gpu_reason);
+    for (*engine = 0; *engine < config->engine_count; ++*engine)
+        if (*uuid && strcmp(config->engines[*engine].uuid, uuid) == 0)
+            return RANKD_OK;
+    return rk_fail(error, RANKD_NOT_FOUND,
+                   "the region is on GPU \"%s\", which is not among the daemon's devices", uuid);
+}
+
+static rankd_status read_registration(const rk_request *request, rk_mapping *mapping,
+                                      rankd_error *error) {
     rk_pb_RegisterRequest message = {0};
     rankd_status status = rk_message_decode(rk_request_body(request), rk_pb_RegisterRequest_fields,
                                             &message, "register", error);
     if (status)
         return status;
-    if (message.kind != rk_pb_RegionKind_REGION_KIND_MEMFD)
-        return rk_invalid(error, "the region's kind is %d, which is not memfd (1)",
+    *mapping = (rk_mapping){
+        .kind = message.kind, .descriptor = request->descriptor, .size_bytes = message.size_bytes};
+    if (!message.kind || (unsigned)message.kind > _rk_pb_RegionKind_MAX)
+        return rk_invalid(error,
+                          "the region's kind is %d, which is not memfd (1), CUDA IPC (2) or CUDA "
+                          "virtual memory (3)",
                           (int)message.kind);
-    if (request->descriptor < 0)
-        return rk_invalid(error, "a memfd region needs its descriptor, sent with the frame");
+    if (message.kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC) {
+        rk_bytes handle = message.ipc_handle;
+        if (handle.size != sizeof mapping->ipc_handle ||
+            !rk_bytes_within(handle, rk_request_body(request)))
+            return rk_invalid(error, "ipc_handle has %zu bytes; it must have %zu", handle.size,
+                              sizeof mapping->ipc_handle);
+        memcpy(&mapping->ipc_handle, handle.data, handle.size);
+    } else if (request->descriptor < 0) {
+        return rk_invalid(error, "this kind of region needs its descriptor, sent with the frame");
+    }
+    if (message.kind == rk_pb_RegionKind_REGION_KIND_MEMFD)
+        return RANKD_OK;
+    return find_gpu(&request->session->core->config, message.gpu_uuid, &mapping->engine, error);
+}
+
+static rankd_status check_room(const rk_session *session, rankd_error *error) {
     uint64_t most = session->core->config.limits.max_regions;
     if (session->region_count >= most)
         return rk_fail(error, RANKD_TOO_LARGE,
@@ -74,26 +126,29 @@ rankd_status rk_register_handle(rk_request *request, rankd_error *error) {
     rk_session *session = request->session;
     rk_core *core = session->core;
     const rk_host *host = &core->config.host;
-    rankd_status status = check_registration(request, error);
+    rk_mapping mapping;
+    rankd_status status = read_registration(request, &mapping, error);
+    if (!status)
+        status = check_room(session, error);
     if (status)
         return status;
     rk_region *region = malloc(sizeof *region);
     if (!region)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "the daemon has no memory for the region");
-    rk_mapping mapping = {.descriptor = request->descriptor};
     host->measure(host->context, &mapping);
     if (mapping.error.status) {
         free(region);
         return rk_fail(error, mapping.error.status, "%s", mapping.error.message);
     }
 
-    mapping.pinned = mapping.size_bytes <= core->config.limits.pinned_memory - core->pinned_bytes;
+    mapping.pinned = mapping.kind == rk_pb_RegionKind_REGION_KIND_MEMFD &&
+                     mapping.size_bytes <= core->config.limits.pinned_memory - core->pinned_bytes;
     *region = (rk_region){.mapping = mapping,
                           .session = session,
                           .id = ++session->last_region_id,
                           .references = 1,
                           .pinned_bytes = mapping.pinned ? mapping.size_bytes : 0,
-                          .registration = request};
+                          .waiter = request};
     core->pinned_bytes += region->pinned_bytes;
     session->region_count++;
     session->references++;
@@ -106,16 +161,18 @@ void rk_core_mapped(rk_core *core, rk_mapping *mapping) {
     (void)core;
     rk_region *region = RK_CONTAINER(mapping, rk_region, mapping);
     rk_session *session = region->session;
+    rk_request *request = region->waiter;
+    region->waiter = NULL;
     if (mapping->error.status) {
         session->region_count--;
-        rk_request_refuse(region->registration, &mapping->error);
+        rk_request_refuse(request, &mapping->error);
         region_free(region);
         return;
     }
     if (!mapping->pinned)
         return_pinning_quota(region);
     rk_list_append(&session->regions, &region->link);
-    rk_request_answer(region->registration, rk_pb_RegisterResponse_fields,
+    rk_request_answer(request, rk_pb_RegisterResponse_fields,
                       &(rk_pb_RegisterResponse){region->id, mapping->size_bytes, mapping->pinned});
     if (!session->owner)
         unregister(region);
@@ -127,11 +184,17 @@ rankd_status rk_unregister_handle(rk_request *request, rankd_error *error) {
         rk_request_body(request), rk_pb_UnregisterRequest_fields, &message, "unregister", error);
     if (status)
         return status;
-    rk_region *region = rk_region_find(request->session, message.region);
+    rk_region *region = find(request->session, message.region);
     if (!region)
         return rk_fail(error, RANKD_NOT_FOUND,
                        "region %" PRIu64 " is not registered on this connection", message.region);
+    /* Its owner may free such memory only once it is closed here, so the reply tells when. */
+    if (region->mapping.kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC && region->references == 1) {
+        region->waiter = request;
+        request->state = RK_REQUEST_RUNNING;
+    } else {
+        rk_request_answer(request, rk_pb_Empty_fields, &(rk_pb_Empty){0});
+    }
     unregister(region);
-    rk_request_answer(request, rk_pb_Empty_fields, &(rk_pb_Empty){0});
     return RANKD_OK;
 }

@@ -2,6 +2,7 @@
 #include "daemon/core/state.h"
 
 #include "proto/error.h"
+#include "proto/fence.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -73,7 +74,7 @@ static void retire(rk_request *request) {
     block_free(session->core, &request->body);
     if (request->descriptor >= 0)
         host->discard_descriptor(host->context, request->descriptor);
-    for (size_t i = 0; i < RK_MAX_ARRAYS; i++)
+    for (size_t i = 0; i < RK_COUNT(request->regions); i++)
         if (request->regions[i])
             rk_region_release(request->regions[i]);
 }
@@ -92,6 +93,8 @@ static rk_header reply_header(const rk_request *request) {
 }
 
 static void post(rk_request *request) {
+    if (request->fence.done)
+        rk_fence_signal(&request->fence, (rankd_status)request->reply.header.status);
     retire(request);
     if (request->session->owner)
         rk_session_post(request->session, &request->reply);

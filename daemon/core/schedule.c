@@ -13,8 +13,29 @@ static rk_flow *flow_of(const rk_request *request) {
     return &request->session->flows[request->engine][request->job.size_class];
 }
 
-static rankd_status explain_no_engine(const rk_core *core, rankd_engine wanted,
+void rk_flow_init(rk_flow *flow) {
+    rk_list_init(&flow->turn);
+    rk_list_init(&flow->requests);
+}
+
+void rk_flow_join(rk_flow *flow, rk_link *flows, rk_request *request) {
+    if (rk_list_empty(&flow->requests))
+        rk_list_append(flows, &flow->turn);
+    rk_list_append(&flow->requests, &request->flow_link);
+}
+
+void rk_flow_leave(rk_flow *flow, rk_request *request) {
+    rk_list_remove(&request->flow_link);
+    if (rk_list_empty(&flow->requests))
+        rk_list_remove(&flow->turn);
+}
+
+static rankd_status explain_no_engine(const rk_request *request, rankd_engine wanted,
                                       rankd_error *error) {
+    const rk_core *core = request->session->core;
+    if (wanted == RANKD_ENGINE_CPU && request->gpu_memory)
+        return rk_invalid(error, "the request asks for the cpu engine, but has an array in GPU "
+                                 "memory; copy that to the host, or let the GPU serve it");
     if (wanted == RANKD_ENGINE_CUDA)
         return rk_fail(error, RANKD_UNSUPPORTED, "the request asks for the cuda engine, but %s",
                        core->config.no_gpu_reason);
@@ -33,7 +54,8 @@ static rankd_status choose_engine(rk_request *request, rankd_engine wanted, rank
     uint64_t soonest_ns = RK_NEVER;
     for (unsigned i = 0; i < core->config.engine_count; i++) {
         const rk_engine_profile *engine = &core->config.engines[i];
-        if (wanted && engine->kind != wanted)
+        if ((wanted && engine->kind != wanted) ||
+            (request->gpu_memory && request->gpu_memory->engine != i))
             continue;
         rk_class size = rk_cost_class(&engine->cost, job);
         uint64_t estimate_ns = rk_cost_estimate_ns(&engine->cost, &core->history[i], job);
@@ -46,8 +68,8 @@ static rankd_status choose_engine(rk_request *request, rankd_engine wanted, rank
         }
     }
     if (soonest_ns == RK_NEVER)
-        return explain_no_engine(core, wanted, error);
-    for (unsigned i = 0; i < core->config.engine_count && !wanted; i++)
+        return explain_no_engine(request, wanted, error);
+    for (unsigned i = 0; i < core->config.engine_count && !wanted && !request->gpu_memory; i++)
         if (i != request->engine)
             rk_cost_forgive(&core->history[i], job);
     return RANKD_OK;
@@ -73,53 +95,56 @@ static void watch_deadline(rk_core *core, rk_request *request) {
     rk_list_insert_after(before, &request->deadline_link);
 }
 
+void rk_schedule_enqueue(rk_request *request, uint64_t now_ns) {
+    request->queued_ns = now_ns;
+    if (is_empty(&request->job)) {
+        request->job.route = "empty";
+        request->started_ns = now_ns;
+        rk_operation_answer(request, now_ns);
+        return;
+    }
+    rk_queue *queue = queue_of(request);
+    request->state = RK_REQUEST_QUEUED;
+    queue->backlog_ns += request->job.estimate_ns;
+    rk_flow_join(flow_of(request), &queue->flows, request);
+}
+
 rankd_status rk_schedule(rk_request *request, rankd_engine wanted, rankd_error *error) {
     rankd_status status = choose_engine(request, wanted, error);
     if (status)
         return status;
-    if (is_empty(&request->job)) {
-        request->job.route = "empty";
-        request->started_ns = request->received_ns;
-        rk_operation_answer(request, request->received_ns);
-        return RANKD_OK;
-    }
-    rk_queue *queue = queue_of(request);
-    rk_flow *flow = flow_of(request);
-    request->state = RK_REQUEST_QUEUED;
-    queue->backlog_ns += request->job.estimate_ns;
-    if (rk_list_empty(&flow->requests))
-        rk_list_append(&queue->flows, &flow->turn);
-    rk_list_append(&flow->requests, &request->flow_link);
     if (request->deadline_ns != RK_NEVER)
         watch_deadline(request->session->core, request);
+    if (request->fence.ready)
+        rk_fence_await(request);
+    else
+        rk_schedule_enqueue(request, request->received_ns);
     return RANKD_OK;
 }
 
-static void leave_flow(rk_request *request) {
-    rk_flow *flow = flow_of(request);
-    rk_list_remove(&request->flow_link);
-    if (rk_list_empty(&flow->requests))
-        rk_list_remove(&flow->turn);
-}
-
 static void answer_stopped(rk_request *request) {
+    static const char *const doing[] = {[RK_REQUEST_FENCED] = "waited for its fence's ready word",
+                                        [RK_REQUEST_QUEUED] = "waited for an engine",
+                                        [RK_REQUEST_RUNNING] = "ran"};
     rankd_error error = {RANKD_CANCELLED, "the request was cancelled"};
     if (request->expired)
         rk_error_set(&error, RANKD_DEADLINE_EXCEEDED,
-                     "the timeout of %" PRIu64 " us passed while %s",
-                     (request->deadline_ns - request->received_ns) / 1000,
-                     request->state == RK_REQUEST_QUEUED ? "it waited for an engine" : "it ran");
+                     "the timeout of %" PRIu64 " us passed while it %s",
+                     (request->deadline_ns - request->received_ns) / 1000, doing[request->state]);
     rk_request_refuse(request, &error);
 }
 
 void rk_schedule_cancel(rk_request *request) {
     rk_list_remove(&request->deadline_link);
-    if (request->state != RK_REQUEST_QUEUED) {
+    if (request->state == RK_REQUEST_FENCED) {
+        rk_flow_leave(&request->session->fenced, request);
+    } else if (request->state == RK_REQUEST_QUEUED) {
+        queue_of(request)->backlog_ns -= request->job.estimate_ns;
+        rk_flow_leave(flow_of(request), request);
+    } else {
         atomic_store_explicit(&request->job.stop, true, memory_order_relaxed);
         return;
     }
-    queue_of(request)->backlog_ns -= request->job.estimate_ns;
-    leave_flow(request);
     answer_stopped(request);
 }
 
@@ -145,7 +170,7 @@ static void fill_slots(rk_core *core, unsigned engine, rk_class size, uint64_t n
         rk_flow *flow = RK_CONTAINER(turn, rk_flow, turn);
         rk_request *request = RK_CONTAINER(flow->requests.next, rk_request, flow_link);
         rk_list_append(&queue->flows, turn);
-        leave_flow(request);
+        rk_flow_leave(flow, request);
         queue->running++;
         request->state = RK_REQUEST_RUNNING;
         request->started_ns = now_ns;
@@ -154,6 +179,7 @@ static void fill_slots(rk_core *core, unsigned engine, rk_class size, uint64_t n
 }
 
 uint64_t rk_core_advance(rk_core *core, uint64_t now_ns) {
+    uint64_t next_ns = rk_fences_poll(core, now_ns);
     RK_LIST_FOR_EACH (at, &core->deadlines) {
         if (by_deadline(at)->deadline_ns > now_ns)
             break;
@@ -163,8 +189,9 @@ uint64_t rk_core_advance(rk_core *core, uint64_t now_ns) {
     for (unsigned engine = 0; engine < core->config.engine_count; engine++)
         for (rk_class size = RK_SMALL; size < RK_CLASS_COUNT; size++)
             fill_slots(core, engine, size, now_ns);
-    return rk_list_empty(&core->deadlines) ? RK_NEVER
-                                           : by_deadline(core->deadlines.next)->deadline_ns;
+    if (!rk_list_empty(&core->deadlines))
+        next_ns = rk_min(next_ns, by_deadline(core->deadlines.next)->deadline_ns);
+    return next_ns;
 }
 
 void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns) {

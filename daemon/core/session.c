@@ -40,12 +40,11 @@ rk_session *rk_session_create(rk_core *core, void *owner) {
     rk_list_init(&session->outbox);
     rk_list_init(&session->last_resort.link);
     rk_list_init(&session->regions);
-    for (unsigned engine = 0; engine < core->config.engine_count; engine++) {
-        for (unsigned size = 0; size < RK_CLASS_COUNT; size++) {
-            rk_list_init(&session->flows[engine][size].turn);
-            rk_list_init(&session->flows[engine][size].requests);
-        }
-    }
+    rk_flow_init(&session->fenced);
+    for (unsigned engine = 0; engine < core->config.engine_count; engine++)
+        for (unsigned size = 0; size < RK_CLASS_COUNT; size++)
+            rk_flow_init(&session->flows[engine][size]);
+    session->entropy = core->config.host.draw_entropy(core->config.host.context);
     rk_list_append(&core->sessions, &session->link);
     return session;
 }

@@ -14,7 +14,7 @@ typedef struct rk_queue {
     uint64_t backlog_ns; /* the estimates of its waiting and running jobs */
 } rk_queue;
 
-/* One session's part of a queue. */
+/* One session's part of a queue, or of the requests that wait for their fences. */
 typedef struct rk_flow {
     rk_link turn; /* in the queue, while it has requests */
     rk_link requests;
@@ -25,6 +25,8 @@ struct rk_core {
     rk_link sessions; /* closed ones too, while they have requests or regions */
     rk_link changed;
     rk_link deadlines; /* requests, the soonest first */
+    rk_link fenced;    /* flows */
+    uint64_t fence_poll_until_ns;
     rk_queue queues[RK_MAX_ENGINES][RK_CLASS_COUNT];
     rk_cost_history history[RK_MAX_ENGINES];
     uint64_t jobs_done[RK_MAX_ENGINES];
@@ -37,13 +39,14 @@ typedef struct rk_region {
     rk_mapping mapping;
     rk_session *session;
     uint64_t id;
-    unsigned references; /* the registration's, and one for each array of a job */
+    unsigned references; /* the registration's, and one for each use by a request */
     uint64_t pinned_bytes;
-    struct rk_request *registration; /* while it is being mapped */
+    struct rk_request *waiter; /* for it to be mapped, or to be unmapped */
 } rk_region;
 
 typedef enum rk_request_state {
     RK_REQUEST_READING,  /* its body is arriving, or it is being examined */
+    RK_REQUEST_FENCED,   /* its ready word has yet to rise */
     RK_REQUEST_QUEUED,   /* for an engine */
     RK_REQUEST_RUNNING,  /* an engine or the host has it, and will give it back */
     RK_REQUEST_ANSWERED, /* its reply is in the outbox */
@@ -67,10 +70,12 @@ typedef struct rk_request {
 
     /* For an operation: */
     const rk_codec *codec;
-    rk_region *regions[RK_MAX_ARRAYS];
+    rk_region *regions[RK_MAX_ARRAYS + 3]; /* of its arrays, then of its fence's words */
+    const rk_mapping *gpu_memory;          /* one of those, which ties it to a GPU; or NULL */
+    rankd_fence fence;                     /* zeroed if it has none */
     rk_link flow_link, deadline_link;
     unsigned engine;
-    uint64_t received_ns, started_ns, deadline_ns;
+    uint64_t received_ns, queued_ns, started_ns, deadline_ns;
     bool expired;
     rk_job job;
 } rk_request;
@@ -98,6 +103,8 @@ struct rk_session {
     rk_link regions;
     uint64_t region_count, last_region_id;
     rk_flow flows[RK_MAX_ENGINES][RK_CLASS_COUNT];
+    rk_flow fenced;
+    uint64_t entropy; /* for its next row without a seed */
     rk_reader reader;
 };
 
@@ -122,16 +129,31 @@ rk_handler rk_info_handle, rk_register_handle, rk_unregister_handle, rk_cancel_h
     rk_operation_handle;
 
 /* regions.c */
-rk_region *rk_region_find(const rk_session *session, uint64_t id);
+/* Checks that bytes of a region exist, and keeps the region in `request->regions[slot]`. */
+rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, uint64_t id,
+                            uint64_t offset, uint64_t length, rk_region **region,
+                            rankd_error *error);
 void rk_region_release(rk_region *region);
 void rk_regions_unregister_all(rk_session *session);
 
 /* admit.c */
 void rk_operation_answer(rk_request *request, uint64_t now_ns);
 
+/* fences.c */
+rankd_status rk_fence_bind(rk_request *request, const rk_pb_Fence *given, rankd_error *error);
+void rk_fence_await(rk_request *request);
+/* Queues the requests that are ready. Returns when to look again, as rk_core_advance() does. */
+uint64_t rk_fences_poll(rk_core *core, uint64_t now_ns);
+
 /* schedule.c */
+void rk_flow_init(rk_flow *flow);
+/* A flow is in `flows` for as long as it has requests. */
+void rk_flow_join(rk_flow *flow, rk_link *flows, rk_request *request);
+void rk_flow_leave(rk_flow *flow, rk_request *request);
+/* Chooses the engine, and queues the request at once or when its fence is ready. */
 rankd_status rk_schedule(rk_request *request, rankd_engine wanted, rankd_error *error);
-/* Answers a queued request at once, and asks a running one to stop. */
+void rk_schedule_enqueue(rk_request *request, uint64_t now_ns);
+/* Answers a waiting request at once, and asks a running one to stop. */
 void rk_schedule_cancel(rk_request *request);
 
 #endif

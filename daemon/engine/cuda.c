@@ -1,34 +1,14 @@
-/* The CUDA engine: finding the GPUs, pinning memory for them, and planning their jobs. */
+/* The CUDA engine: finding the GPUs, and planning their jobs. */
 #include "daemon/engine/cuda.h"
 
 #include "daemon/log.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { ARRAY_ALIGNMENT = 256 };
-
-/* Slow calls share it; the loop's thread takes it alone, and never waits for it. */
-static pthread_rwlock_t driver_gate = PTHREAD_RWLOCK_INITIALIZER;
-
-void rk_cuda_slow_begin(void) {
-    pthread_rwlock_rdlock(&driver_gate);
-}
-
-void rk_cuda_slow_end(void) {
-    pthread_rwlock_unlock(&driver_gate);
-}
-
-bool rk_cuda_quick_begin(void) {
-    return pthread_rwlock_trywrlock(&driver_gate) == 0;
-}
-
-void rk_cuda_quick_end(void) {
-    pthread_rwlock_unlock(&driver_gate);
-}
 
 bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error) {
     if (result == cudaSuccess)
@@ -41,32 +21,6 @@ bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error) {
     return false;
 }
 
-/* The GPU whose context pins for all of them, so that no other gets a context by accident. */
-static int pinning_ordinal;
-
-bool rk_cuda_pin(void *address, uint64_t size_bytes) {
-    void *device_address = NULL;
-    rk_cuda_slow_begin();
-    bool pinned =
-        !cudaSetDevice(pinning_ordinal) &&
-        !cudaHostRegister(address, size_bytes, cudaHostRegisterPortable | cudaHostRegisterMapped);
-    /* Jobs know one address for an array. Where the GPU would need another, it is staged. */
-    if (pinned &&
-        (cudaHostGetDevicePointer(&device_address, address, 0) || device_address != address)) {
-        cudaHostUnregister(address);
-        pinned = false;
-    }
-    rk_cuda_slow_end();
-    return pinned;
-}
-
-void rk_cuda_unpin(void *address) {
-    rk_cuda_slow_begin();
-    cudaSetDevice(pinning_ordinal);
-    cudaHostUnregister(address);
-    rk_cuda_slow_end();
-}
-
 bool rk_cuda_lay_out(const rk_cuda_engine *engine, rk_job *job, rk_cuda_layout *layout) {
     if (!rk_job_prepare(job) || rk_cuda_plan(engine->gpu, job->operation->code, &job->args, NULL,
                                              &layout->plan, &job->error))
@@ -75,7 +29,8 @@ bool rk_cuda_lay_out(const rk_cuda_engine *engine, rk_job *job, rk_cuda_layout *
     layout->arrays_bytes = 0;
     for (size_t i = 0; i < job->operation->array_count; i++) {
         layout->array_at[i] = layout->arrays_bytes;
-        layout->arrays_bytes += rk_round_up(job->extents[i].bytes, ARRAY_ALIGNMENT);
+        if (job->places[i] != RK_PLACE_DEVICE)
+            layout->arrays_bytes += rk_round_up(job->extents[i].bytes, ARRAY_ALIGNMENT);
     }
     return true;
 }
@@ -106,21 +61,20 @@ static void destroy(rk_engine *base) {
 }
 
 static void describe(const struct cudaDeviceProp *properties, rk_engine_profile *profile) {
-    *profile = (rk_engine_profile){
-        .kind = RANKD_ENGINE_CUDA,
-        .slots = {[RK_SMALL] = RK_EXPRESS_SLOTS, [RK_LARGE] = RK_BULK_STREAMS},
-        /* A launch and its poll; one thread's memcpy and then PCIe 5; PCIe alone; a radix sort. */
-        .cost = {
-            .fixed_ns = 14000,
-            .byte_ns = {[RK_PLACE_INLINE] = 0.1, [RK_PLACE_SHARED] = 0.1, [RK_PLACE_PINNED] = 0.02},
-            .result_ns = 0.03,
-            .large_speedup = 1}};
+    *profile =
+        (rk_engine_profile){.kind = RANKD_ENGINE_CUDA,
+                            .mps = properties->mpsEnabled,
+                            .slots = {[RK_SMALL] = RK_EXPRESS_SLOTS, [RK_LARGE] = RK_BULK_STREAMS},
+                            /* A launch and its poll; one thread's memcpy and then PCIe 5; PCIe
+                               alone; HBM3; a radix sort. */
+                            .cost = {.fixed_ns = 14000,
+                                     .byte_ns = {[RK_PLACE_INLINE] = 0.1,
+                                                 [RK_PLACE_SHARED] = 0.1,
+                                                 [RK_PLACE_PINNED] = 0.02,
+                                                 [RK_PLACE_DEVICE] = 0.0004},
+                                     .result_ns = 0.03,
+                                     .large_speedup = 1}};
     snprintf(profile->name, sizeof profile->name, "%.95s", properties->name);
-    char *text = profile->uuid + sprintf(profile->uuid, "GPU");
-    for (size_t i = 0; i < sizeof properties->uuid.bytes; i++) {
-        bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-        text += sprintf(text, starts_group ? "-%02x" : "%02x", (uint8_t)properties->uuid.bytes[i]);
-    }
 }
 
 static bool open_device(rk_cuda_engine *engine, rankd_error *error) {
@@ -136,6 +90,8 @@ static bool open_device(rk_cuda_engine *engine, rankd_error *error) {
         !rk_cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measuring its memory", error))
         return false;
     describe(&properties, &engine->base.profile);
+    if (rk_driver_load(error) || rk_driver_uuid(engine->ordinal, engine->base.profile.uuid, error))
+        return false;
     if (!engine->base.config.memory_limit_bytes)
         engine->base.config.memory_limit_bytes = free_bytes / 2;
     return rk_bulk_create(engine, lowest, error) && rk_express_create(engine, highest, error);
@@ -165,7 +121,7 @@ rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **
             (rk_cuda_engine){.base = {.calls = &calls, .config = *config}, .ordinal = ordinal};
         why.status = RANKD_OK;
         if (open_device(engine, &why)) {
-            pinning_ordinal = ordinal;
+            rk_cuda_pin_through(ordinal);
             engines[(*count)++] = &engine->base;
         } else {
             rk_log(RK_LOG_WARNING, "GPU %d is left out: %s", ordinal, why.message);

@@ -19,7 +19,7 @@ typedef struct rk_cuda_engine {
     rk_bulk *bulk;
 } rk_cuda_engine;
 
-/* A planned job, and where its arrays and scratch lie in one block of memory. */
+/* A planned job, and where its scratch and its arrays from the host lie in one block of memory. */
 typedef struct rk_cuda_layout {
     rankd_plan plan;
     uint64_t array_at[RK_MAX_ARRAYS];
@@ -34,6 +34,10 @@ bool rk_cuda_lay_out(const rk_cuda_engine *engine, rk_job *job, rk_cuda_layout *
 /* Whether `result` is success. If not, it becomes the error unless there is one already. */
 bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error);
 
+/* cuda_memory.c */
+
+void rk_cuda_pin_through(int ordinal);
+
 /* Pinning, allocating and freeing hold a lock in the driver for milliseconds, and other CUDA calls
  * then wait. So they go between slow_begin and slow_end, and the loop's thread calls CUDA only if
  * quick_begin says that none is under way, and until quick_end. */
@@ -45,7 +49,7 @@ void rk_cuda_quick_end(void);
 /* cuda_express.c and cuda_bulk.c. A create stores its object in the engine even if it then fails,
  * and a destroy accepts NULL. */
 
-enum { RK_EXPRESS_SLOTS = 64, RK_BULK_STREAMS = 2 };
+enum { RK_EXPRESS_SLOTS = 128, RK_BULK_STREAMS = 2 };
 
 bool rk_express_create(rk_cuda_engine *engine, int priority, rankd_error *error);
 void rk_express_destroy(rk_express *express);

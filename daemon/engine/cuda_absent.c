@@ -18,3 +18,12 @@ bool rk_cuda_pin(void *address, uint64_t size_bytes) {
 void rk_cuda_unpin(void *address) {
     (void)address;
 }
+
+void rk_cuda_open(rk_gpu_memory *memory, rankd_error *error) {
+    (void)memory;
+    rk_error_set(error, RANKD_UNSUPPORTED, "this rankd was built without the CUDA Toolkit");
+}
+
+void rk_cuda_close(rk_gpu_memory memory) {
+    (void)memory;
+}

@@ -96,6 +96,8 @@ static void execute(lane *self, rk_job *job, const rk_cuda_layout *layout, char 
     const rk_operation *operation = job->operation;
     rk_args args = job->args;
     for (size_t i = 0; i < operation->array_count; i++) {
+        if (job->places[i] == RK_PLACE_DEVICE)
+            continue;
         if (job->extents[i].bytes)
             rk_args_set(operation, &args, i, memory + layout->array_at[i]);
         if (operation->arrays[i].role != RK_OUTPUT)
@@ -105,7 +107,7 @@ static void execute(lane *self, rk_job *job, const rk_cuda_layout *layout, char 
         rk_cuda_launch(&layout->plan, operation->code, &args, memory + layout->arrays_bytes,
                        self->stream, &job->error);
     for (size_t i = 0; i < operation->array_count; i++)
-        if (operation->arrays[i].role == RK_OUTPUT)
+        if (operation->arrays[i].role == RK_OUTPUT && job->places[i] != RK_PLACE_DEVICE)
             download(self, job, i, memory + layout->array_at[i]);
 
     for (size_t i = 0; i < SLICES; i++)
@@ -145,11 +147,27 @@ static void run_by_rows(rk_bulk *bulk, lane *self, rk_job *job) {
     }
 }
 
+/* Control arrays are checked on the host, wherever they lie. */
+static bool fetch_controls(const lane *self, rk_job *job) {
+    for (size_t i = 0; i < job->operation->array_count; i++) {
+        if (!job->control_copies[i] || job->places[i] != RK_PLACE_DEVICE)
+            continue;
+        cudaError_t result =
+            cudaMemcpyAsync(job->control_copies[i], rk_args_get(job->operation, &job->args, i),
+                            job->extents[i].bytes, cudaMemcpyDeviceToHost, self->stream);
+        if (!rk_cuda_check(result ? result : cudaStreamSynchronize(self->stream),
+                           "copying from the GPU", &job->error))
+            return false;
+        rk_args_set(job->operation, &job->args, i, job->control_copies[i]);
+    }
+    return true;
+}
+
 static void run(void *context, unsigned stream, rk_job *job) {
     rk_bulk *bulk = context;
     rk_cuda_layout layout;
     if (rk_cuda_check(cudaSetDevice(bulk->engine->ordinal), "choosing the GPU", &job->error) &&
-        rk_cuda_lay_out(bulk->engine, job, &layout)) {
+        fetch_controls(&bulk->lanes[stream], job) && rk_cuda_lay_out(bulk->engine, job, &layout)) {
         if (memory_bytes(&layout) <= bulk->pool.limit_bytes || job->args.any.shape.offsets)
             run_whole(bulk, &bulk->lanes[stream], job, &layout);
         else

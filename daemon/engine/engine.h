@@ -49,6 +49,19 @@ rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **
 bool rk_cuda_pin(void *address, uint64_t size_bytes);
 void rk_cuda_unpin(void *address);
 
+/* A client's GPU memory. */
+typedef struct rk_gpu_memory {
+    rk_engine *engine;                  /* of its GPU */
+    const rk_cu_ipc_handle *ipc_handle; /* or NULL for virtual memory */
+    int descriptor;                     /* of virtual memory */
+    char *address;
+    uint64_t size_bytes;
+} rk_gpu_memory;
+
+/* Sets the address and the true size, or else the error. Slow; any thread. */
+void rk_cuda_open(rk_gpu_memory *memory, rankd_error *error);
+void rk_cuda_close(rk_gpu_memory memory);
+
 /* For the engines themselves. */
 
 /* The longest job, by its estimate, that `assist` takes on. */

@@ -32,8 +32,8 @@ bool rk_job_prepare(rk_job *job) {
     for (size_t i = 0; i < operation->array_count; i++) {
         if (!job->control_copies[i])
             continue;
-        memcpy(job->control_copies[i], rk_args_get(operation, &job->args, i),
-               job->extents[i].bytes);
+        memmove(job->control_copies[i], rk_args_get(operation, &job->args, i),
+                job->extents[i].bytes);
         rk_args_set(operation, &job->args, i, job->control_copies[i]);
         job->places[i] = RK_PLACE_INLINE;
     }

@@ -36,10 +36,17 @@ static rankd_status inspect_memfd(rk_mapping *mapping, rankd_error *error) {
     return RANKD_OK;
 }
 
+static bool is_memfd(const rk_mapping *mapping) {
+    return mapping->kind == rk_pb_RegionKind_REGION_KIND_MEMFD;
+}
+
 /* The task is allocated here, where failing is easy, so that unmapping needs no memory. */
 static void measure(void *context, rk_mapping *mapping) {
     (void)context;
-    if (!inspect_memfd(mapping, &mapping->error) && !(mapping->task = malloc(sizeof(uv_work_t))))
+    if (is_memfd(mapping) && inspect_memfd(mapping, &mapping->error))
+        return;
+    mapping->task = malloc(sizeof(uv_work_t));
+    if (!mapping->task)
         rk_error_set(&mapping->error, RANKD_OUT_OF_MEMORY,
                      "the daemon has no memory for the region");
 }
@@ -48,8 +55,7 @@ static rk_server *server_of(const uv_work_t *task) {
     return task->loop->data;
 }
 
-static void map_on_pool(uv_work_t *task) {
-    rk_mapping *mapping = task->data;
+static void map_memfd(const rk_server *server, rk_mapping *mapping) {
     void *address =
         mmap(NULL, mapping->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->descriptor, 0);
     if (address == MAP_FAILED) {
@@ -60,7 +66,26 @@ static void map_on_pool(uv_work_t *task) {
     }
     mapping->address = address;
     mapping->pinned =
-        mapping->pinned && server_of(task)->has_gpu && rk_cuda_pin(address, mapping->size_bytes);
+        mapping->pinned && server->has_gpu && rk_cuda_pin(address, mapping->size_bytes);
+}
+
+static rk_gpu_memory gpu_memory_of(const rk_server *server, const rk_mapping *mapping) {
+    bool by_handle = mapping->kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC;
+    return (rk_gpu_memory){server->engines[mapping->engine],
+                           by_handle ? &mapping->ipc_handle : NULL, mapping->descriptor,
+                           mapping->address, mapping->size_bytes};
+}
+
+static void map_on_pool(uv_work_t *task) {
+    rk_mapping *mapping = task->data;
+    if (is_memfd(mapping)) {
+        map_memfd(server_of(task), mapping);
+        return;
+    }
+    rk_gpu_memory memory = gpu_memory_of(server_of(task), mapping);
+    rk_cuda_open(&memory, &mapping->error);
+    mapping->address = memory.address;
+    mapping->size_bytes = memory.size_bytes;
 }
 
 static void mapped(uv_work_t *task, int status) {
@@ -80,6 +105,10 @@ static void map(void *context, rk_mapping *mapping) {
 
 static void unmap_on_pool(uv_work_t *task) {
     const rk_mapping *mapping = task->data;
+    if (!is_memfd(mapping)) {
+        rk_cuda_close(gpu_memory_of(server_of(task), mapping));
+        return;
+    }
     if (mapping->pinned)
         rk_cuda_unpin(mapping->address);
     munmap(mapping->address, mapping->size_bytes);

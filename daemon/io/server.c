@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <sched.h>
+#include <stdlib.h>
 
 /* After a reply the loop polls this long: a client that calls in a loop is back by then, and need
  * not wait for the loop to wake. */
@@ -36,8 +37,10 @@ static bool flush_changed(rk_server *server) {
 static bool turn(rk_server *server) {
     for (;;) {
         uint64_t now_ns = uv_hrtime();
-        arm_deadline(server, rk_core_advance(server->core, now_ns), now_ns);
-        bool polling = rk_engines_assist(server);
+        uint64_t next_ns = rk_core_advance(server->core, now_ns);
+        if (next_ns > now_ns)
+            arm_deadline(server, next_ns, now_ns);
+        bool polling = rk_engines_assist(server) || next_ns <= now_ns;
         /* A finished job frees a slot, and a sent reply may let paused input through. */
         bool collected = rk_engines_collect(server);
         if (flush_changed(server))
@@ -72,6 +75,13 @@ static void on_signal(uv_signal_t *signal, int number) {
     rk_core_drain(server->core);
 }
 
+static uint64_t draw_entropy(void *context) {
+    (void)context;
+    uint64_t bits;
+    arc4random_buf(&bits, sizeof bits);
+    return bits;
+}
+
 static rankd_status start(rk_server *server, rankd_error *error) {
     const rk_options *options = server->options;
     uv_timer_init(&server->loop, &server->deadline_timer);
@@ -87,7 +97,9 @@ static rankd_status start(rk_server *server, rankd_error *error) {
         if (rk_listener_open(&server->listeners[i], server, options->listen.items[i], error))
             return error->status;
 
-    rk_core_config config = {.limits = options->limits, .host.context = server};
+    rk_core_config config = {.limits = options->limits,
+                             .host = {.context = server, .draw_entropy = draw_entropy},
+                             .fence_poll_ns = options->fence_poll_ms * 1000000};
     rk_memory_serve(&config.host);
     if (rk_engines_start(server, &config, error))
         return error->status;

@@ -260,6 +260,12 @@ typedef struct rankd_sample_args {
     float *out_top_logprobs;
 } rankd_sample_args;
 
+/* Three words of shared memory that tie a request to a CUDA stream. rankd.h explains them. */
+typedef struct rankd_fence {
+    uint32_t *ready, *done, *status;
+    uint32_t ready_value, done_value;
+} rankd_fence;
+
 /* "BAD_TOP_P" and "top_p must be from 0 to 1". Never NULL. */
 const char *rankd_row_status_name(rankd_row_status status);
 const char *rankd_row_status_text(rankd_row_status status);

@@ -50,6 +50,11 @@ static void describe(void *context, unsigned index, rk_pb_Device *device) {
     (void)context, (void)index, (void)device;
 }
 
+static uint64_t draw_entropy(void *context) {
+    (void)context;
+    return test_seed();
+}
+
 static void note_done(void *context, rk_job *job) {
     (void)context, (void)job;
     sem_post(&job_finished);
@@ -61,7 +66,7 @@ void rig_configure(void) {
     rig = (rig_state){.now_ns = 1000,
                       .config = {.limits = RK_DEFAULT_LIMITS,
                                  .host = {NULL, start_job, measure, map, unmap, discard_descriptor,
-                                          discard_block, describe},
+                                          discard_block, describe, draw_entropy},
                                  .engines = {engine->profile},
                                  .engine_count = 1,
                                  .no_gpu_reason = "this test has none"}};

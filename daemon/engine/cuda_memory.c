@@ -1,0 +1,103 @@
+/* Clients' memory, made addressable by the GPUs: pinning it, or opening it where it lies. */
+#include "daemon/engine/cuda.h"
+
+#include "proto/error.h"
+
+#include <pthread.h>
+#include <string.h>
+
+/* Slow calls share it; the loop's thread takes it alone, and never waits for it. */
+static pthread_rwlock_t driver_gate = PTHREAD_RWLOCK_INITIALIZER;
+
+void rk_cuda_slow_begin(void) {
+    pthread_rwlock_rdlock(&driver_gate);
+}
+
+void rk_cuda_slow_end(void) {
+    pthread_rwlock_unlock(&driver_gate);
+}
+
+bool rk_cuda_quick_begin(void) {
+    return pthread_rwlock_trywrlock(&driver_gate) == 0;
+}
+
+void rk_cuda_quick_end(void) {
+    pthread_rwlock_unlock(&driver_gate);
+}
+
+/* The GPU whose context pins for all of them, so that no other gets a context by accident. */
+static int pinning_ordinal;
+
+void rk_cuda_pin_through(int ordinal) {
+    pinning_ordinal = ordinal;
+}
+
+bool rk_cuda_pin(void *address, uint64_t size_bytes) {
+    void *device_address = NULL;
+    rk_cuda_slow_begin();
+    bool pinned =
+        !cudaSetDevice(pinning_ordinal) &&
+        !cudaHostRegister(address, size_bytes, cudaHostRegisterPortable | cudaHostRegisterMapped);
+    /* Jobs know one address for an array. Where the GPU would need another, it is staged. */
+    if (pinned &&
+        (cudaHostGetDevicePointer(&device_address, address, 0) || device_address != address)) {
+        cudaHostUnregister(address);
+        pinned = false;
+    }
+    rk_cuda_slow_end();
+    return pinned;
+}
+
+void rk_cuda_unpin(void *address) {
+    rk_cuda_slow_begin();
+    cudaSetDevice(pinning_ordinal);
+    cudaHostUnregister(address);
+    rk_cuda_slow_end();
+}
+
+static int ordinal_of(const rk_gpu_memory *memory) {
+    return ((const rk_cuda_engine *)memory->engine)->ordinal;
+}
+
+static void open_by_handle(rk_gpu_memory *memory, rankd_error *error) {
+    cudaIpcMemHandle_t handle;
+    memcpy(&handle, memory->ipc_handle, sizeof handle);
+    if (!rk_cuda_check(
+            cudaIpcOpenMemHandle((void **)&memory->address, handle, cudaIpcMemLazyEnablePeerAccess),
+            "opening the IPC handle", error)) {
+        if (error->status == RANKD_DEVICE_FAULT) /* the handle's, that is */
+            error->status = RANKD_INVALID_ARGUMENT;
+        return;
+    }
+    char *start;
+    size_t size_bytes;
+    if (rk_driver_check(rk_driver.range(&start, &size_bytes, memory->address),
+                        "measuring the IPC allocation", error))
+        cudaIpcCloseMemHandle(memory->address);
+    else
+        memory->size_bytes = (uint64_t)(start + size_bytes - memory->address);
+}
+
+static void open_by_descriptor(rk_gpu_memory *memory, rankd_error *error) {
+    uint64_t handle;
+    if (!rk_driver_check(rk_driver.import_handle(&handle, memory->descriptor, RK_CU_DESCRIPTOR),
+                         "importing the descriptor as CUDA virtual memory", error))
+        rk_driver_map(handle, memory->size_bytes, ordinal_of(memory), &memory->address, error);
+}
+
+void rk_cuda_open(rk_gpu_memory *memory, rankd_error *error) {
+    rk_cuda_slow_begin();
+    if (rk_cuda_check(cudaSetDevice(ordinal_of(memory)), "choosing the GPU", error))
+        (memory->ipc_handle ? open_by_handle : open_by_descriptor)(memory, error);
+    rk_cuda_slow_end();
+}
+
+void rk_cuda_close(rk_gpu_memory memory) {
+    rk_cuda_slow_begin();
+    cudaSetDevice(ordinal_of(&memory));
+    if (memory.ipc_handle)
+        rk_cuda_check(cudaIpcCloseMemHandle(memory.address), "closing", &(rankd_error){0});
+    else
+        rk_driver_unmap(memory.address, memory.size_bytes);
+    rk_cuda_slow_end();
+}
