@@ -21,6 +21,10 @@ typedef struct request {
     uint64_t scratch_limit; /* in bytes; 0 for none */
     const char *refusal;    /* part of the error that it must get, or NULL if it must succeed */
     const char *route;      /* the only one to run, or NULL for all */
+    unsigned repeats;       /* of each run, after the first */
+    /* What an answer must satisfy besides the oracle. May be NULL. */
+    rankd_status (*demand)(const void *context, const rk_args *answer, rankd_error *why);
+    const void *context;
 } request;
 
 /* One allocation: guard bytes, an array, and usually more guard bytes. */

@@ -21,7 +21,7 @@ static const backend *tested;
 
 /* Shared with the processes that check forks. */
 static struct {
-    char running[768];
+    char running[1024];
     tally tallies[MAX_ROUTES];
     unsigned runs_in_test, failures_in_test;
 } * ledger;
@@ -134,15 +134,17 @@ void ledger_restart_without(const rk_operation *operation, const char *route) {
     abort();
 }
 
-void ledger_audit(void) {
+void ledger_audit(const rk_operation *only) {
     unsigned idle = 0;
-    for (rk_opcode code = 0; tested->routes && code < RK_OP_SAMPLE; code++)
+    for (rk_opcode code = 0; tested->routes && code < RK_OP_COUNT; code++)
         for (const char *const *route = tested->routes(code); *route; route++)
-            idle += !tally_of(operation_rules[code].operation, *route)->runs &&
+            idle += (!only || code == only->code) &&
+                    !tally_of(operation_rules[code].operation, *route)->runs &&
                     !(tested->lacks && tested->lacks(*route));
     for (size_t i = 0; i < MAX_ROUTES && ledger->tallies[i].name[0]; i++) {
         const tally *entry = &ledger->tallies[i];
-        printf("%-32s %6u runs %6u failed\n", entry->name, entry->runs, entry->failures);
+        if (!only || strncmp(entry->name, only->name, strlen(only->name)) == 0)
+            printf("%-32s %6u runs %6u failed\n", entry->name, entry->runs, entry->failures);
     }
     fflush(stdout);
     ck_assert_msg(!skipped_routes()[0], "routes were skipped: %s", skipped_routes());

@@ -21,7 +21,8 @@ void ledger_end_run(const rk_operation *operation, const char *route, const rank
 void ledger_restart_without(const rk_operation *operation, const char *route);
 bool ledger_skips(const rk_operation *operation, const char *route);
 
-/* Prints each route's runs and failures, and fails the test if one never ran. */
-void ledger_audit(void);
+/* Prints each route's runs and failures, and fails the test if one never ran: of one operation,
+ * or of all if `only` is NULL. */
+void ledger_audit(const rk_operation *only);
 
 #endif

@@ -7,14 +7,6 @@
 static const backend *tested;
 static bool small;
 
-/* Each test has its own stream, so that it draws the same cases when it runs alone. */
-static uint64_t stream(void) {
-    uint64_t state = test_seed();
-    for (const char *letter = tcase_name(); *letter; letter++)
-        state = keygen_next(&state) + (unsigned char)*letter;
-    return state;
-}
-
 static void run_random(rk_opcode code, unsigned count, unsigned bits, uint64_t *random) {
     for (unsigned i = 0; i < count; i++) {
         recipe plan = recipe_draw(code, bits, random);
@@ -23,14 +15,14 @@ static void run_random(rk_opcode code, unsigned count, unsigned bits, uint64_t *
 }
 
 START_TEST(random_sorts_are_right) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     run_random(RK_OP_SORT, small ? 8 : 200, 12, &random);
     run_random(RK_OP_SORT, small ? 0 : 60, 18, &random);
 }
 END_TEST
 
 START_TEST(random_topks_are_right) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     run_random(RK_OP_TOPK, small ? 12 : 400, 12, &random);
     run_random(RK_OP_TOPK, small ? 0 : 120, 19, &random);
 }
@@ -55,7 +47,7 @@ static void exercise_route(rk_opcode code, const char *route, uint64_t *random) 
 }
 
 START_TEST(each_route_is_right_on_every_kind_of_data) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (rk_opcode code = 0; code <= RK_OP_TOPK; code++)
         for (const char *const *route = tested->routes(code); *route; route++)
             exercise_route(code, *route, &random);
@@ -63,7 +55,7 @@ START_TEST(each_route_is_right_on_every_kind_of_data) {
 END_TEST
 
 START_TEST(every_type_orders_every_kind_of_data) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (unsigned i = 0; i < 2 * DTYPE_COUNT * KEYGEN_KIND_COUNT; i++) {
         uint64_t length = 200 + draw_scaled(&random, 14);
         recipe plan = recipe_draw_rows(i % 2 ? RK_OP_SORT : RK_OP_TOPK, 2, length, &random);
@@ -81,7 +73,7 @@ START_TEST(every_requirement_holds_among_ties) {
     } sizes[] = {{9, 29, 5}, {3, 1500, 200}, {2, 40000, 50}, {1, 70000, 3000}};
     static const keygen_kind tied[] = {KEYGEN_SIXTEEN_VALUES, KEYGEN_SPECIALS, KEYGEN_ALL_EQUAL,
                                        KEYGEN_ZIPF, KEYGEN_MOSTLY_LOWEST};
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (unsigned i = 0; i < 2 * REQUIREMENT_COUNT; i++) {
         for (size_t s = 0; s < RK_COUNT(sizes); s++) {
             recipe plan = recipe_draw_rows(RK_OP_TOPK, sizes[s].rows, sizes[s].length, &random);
@@ -97,7 +89,7 @@ START_TEST(every_requirement_holds_among_ties) {
 END_TEST
 
 START_TEST(every_mix_of_outputs_works_in_every_layout) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (rk_opcode code = 0; code <= RK_OP_TOPK; code++) {
         unsigned mixes = code == RK_OP_SORT ? OUT_COUNTS : 2 * OUT_COUNTS;
         for (unsigned outputs = 1; outputs < mixes; outputs++) {
@@ -115,7 +107,7 @@ START_TEST(every_mix_of_outputs_works_in_every_layout) {
 END_TEST
 
 START_TEST(sorting_in_place_is_right_in_every_layout) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (layout shape = 0; shape < LAYOUT_COUNT; shape++) {
         for (uint64_t length = 25; length < 100000; length *= 7) {
             uint64_t rows = shape == LAYOUT_ARRAY ? 1 : 3;
@@ -131,7 +123,7 @@ END_TEST
 
 START_TEST(lengths_beside_powers_of_two_are_right) {
     enum { MOST_BITS = 21, LARGE_BITS = 18 };
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (unsigned bits = 0; bits <= MOST_BITS; bits++) {
         for (uint64_t step = 0; step < 3; step++) {
             for (rk_opcode code = 0; code <= RK_OP_TOPK; code++) {
@@ -149,7 +141,7 @@ START_TEST(lengths_beside_powers_of_two_are_right) {
 END_TEST
 
 START_TEST(more_rows_than_a_grid_dimension_holds_are_right) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (rk_opcode code = 0; code <= RK_OP_TOPK; code++) {
         for (layout shape = LAYOUT_ROWS; shape < LAYOUT_COUNT; shape++) {
             uint64_t length = shape == LAYOUT_TINY_AND_HUGE ? 300000 : 5;
@@ -166,7 +158,7 @@ END_TEST
 START_TEST(batches_of_logits_are_right) {
     static const uint64_t batches[] = {1, 8, 64, 256}, vocabularies[] = {128256, 50257};
     static const rankd_dtype dtypes[] = {RANKD_F32, RANKD_BF16};
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (unsigned i = 0; i < RK_COUNT(batches) * 4; i++) {
         recipe plan = {
             .code = RK_OP_TOPK,
@@ -188,7 +180,7 @@ END_TEST
 
 /* A guess that suits ordinary logits must not change the answer on any others. */
 START_TEST(adversarial_logits_are_right) {
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (unsigned i = 0; i < 2 * KEYGEN_KIND_COUNT; i++) {
         recipe plan = recipe_draw_rows(RK_OP_TOPK, 1 + i % 3, 128256, &random);
         plan.kind = (keygen_kind)(i / 2);
@@ -226,7 +218,7 @@ static void sweep_boundaries(recipe *plan, uint64_t *number, uint64_t most) {
 START_TEST(both_sides_of_each_boundary_between_routes_are_right) {
     static const rankd_dtype dtypes[] = {RANKD_I8, RANKD_BF16, RANKD_F32, RANKD_F64};
     enum { MOST_KEYS = 1 << 21 };
-    uint64_t random = stream();
+    uint64_t random = suite_stream(tcase_name());
     for (size_t i = 0; i < RK_COUNT(dtypes); i++) {
         for (rk_opcode code = 0; code <= RK_OP_TOPK; code++) {
             recipe plan = recipe_draw_rows(code, 2, 0, &random);

@@ -66,7 +66,18 @@ static uint64_t fingerprint_topk(const rk_args *answer) {
     return sum;
 }
 
+static void describe_sample(const rk_args *args, FILE *log) {
+    const rankd_sample_args *sample = &args->sample;
+    fprintf(log, "%s logits, %s tokens, top_n %" PRIu64, rankd_dtype_name(sample->dtype),
+            sample->index_type == RANKD_I32 ? "i32" : "i64", sample->top_n);
+}
+
+static bool judge_sample(const rk_args *answer, rankd_error *why) {
+    return oracle_judge_sample(&answer->sample, why);
+}
+
 const rules operation_rules[RK_OP_COUNT] = {
     [RK_OP_SORT] = {&rk_sort_operation, describe_sort, judge_sort, NULL, NULL},
     [RK_OP_TOPK] = {&rk_topk_operation, describe_topk, judge_topk, promise_topk, fingerprint_topk},
+    [RK_OP_SAMPLE] = {&rk_sample_operation, describe_sample, judge_sample, NULL, NULL},
 };

@@ -13,7 +13,7 @@ typedef struct rules {
     const rk_operation *operation;
     void (*describe)(const rk_args *args, FILE *log);
     bool (*judge)(const rk_args *answer, rankd_error *why);
-    /* Both are NULL if a request has only one right answer. */
+    /* Both are NULL if the oracle alone can tell whether answers agree as they should. */
     agreement (*promise)(const rk_args *args);
     uint64_t (*fingerprint)(const rk_args *answer);
 } rules;

@@ -3,6 +3,7 @@
 
 #include "tests/conformance/ledger.h"
 #include "tests/conformance/trial.h"
+#include "tests/oracle/keygen.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,9 +28,24 @@ void suite_add_trials(Suite *suite, const TTest *test) {
     tcase_add_test(tests, test);
 }
 
+uint64_t suite_stream(const char *test_name) {
+    uint64_t state = test_seed();
+    for (const char *letter = test_name; *letter; letter++)
+        state = keygen_next(&state) + (unsigned char)*letter;
+    return state;
+}
+
+/* In one case, so that CK_RUN_CASE=sampling picks them all. */
+static void add_sampling(Suite *suite, scale size, const backend *engine) {
+    TCase *tests = test_case(suite, "sampling");
+    tcase_add_checked_fixture(tests, ledger_begin_test, ledger_end_test);
+    add_known_samples(tests, size);
+    add_random_samples(tests, size, engine);
+}
+
 START_TEST(no_route_was_left_out) {
     ledger_begin_test();
-    ledger_audit();
+    ledger_audit(NULL);
 }
 END_TEST
 
@@ -41,6 +57,7 @@ Suite *conformance_suite(const backend *engine) {
     add_known_cases(suite, size);
     if (size != SCALE_LARGE) {
         add_random_cases(suite, size, engine);
+        add_sampling(suite, size, engine);
         tcase_add_test(test_case(suite, "routes"), no_route_was_left_out);
     }
     return suite;

@@ -38,7 +38,9 @@ static rankd_status run_once(trial *state, variant way, choice *chosen, uint64_t
     if (job_answer_is_known(work) || (state->has_answer && job_outputs_are_kept(work)))
         return RANKD_OK;
     rk_args answer = job_answer(work);
-    if (!state->rules->judge(&answer, why))
+    const request *asked = work->request;
+    if (!state->rules->judge(&answer, why) ||
+        (asked->demand && asked->demand(asked->context, &answer, why)))
         return RANKD_INTERNAL;
     if (state->promise != AGREE_NEVER)
         *fingerprint = state->rules->fingerprint(&answer);
@@ -92,7 +94,7 @@ static void run_variant(trial *state, variant way) {
         status = rk_fail(&why, RANKD_INTERNAL, "the route that was forced is %s", way.route);
 
     ledger_begin_run(&state->work, way, chosen.route);
-    if (!status)
+    for (unsigned run = 0; !status && run <= asked->repeats; run++)
         status = (asked->refusal ? run_refused : run_and_compare)(state, way, &chosen, &why);
     ledger_end_run(asked->operation, chosen.route, status ? &why : NULL);
     if (status == RANKD_DEVICE_FAULT && tested->plan)

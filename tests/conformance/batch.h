@@ -1,0 +1,47 @@
+/* A sampling request under construction, which owns its inputs. */
+#ifndef RK_CONFORMANCE_BATCH_H
+#define RK_CONFORMANCE_BATCH_H
+
+#include "proto/sample.h"
+#include "tests/conformance/job.h"
+
+typedef struct batch {
+    request asked;
+    rankd_sample_args *args; /* the request's */
+    void *owned[RK_SAMPLE_ARRAY_COUNT];
+} batch;
+
+/* Asks for the tokens alone. `seed` is the request's, and none of its rows'. */
+void batch_init(batch *made, rankd_dtype dtype, rankd_shape shape, uint64_t seed);
+void batch_fini(batch *made);
+
+/* Asks for every output. */
+void batch_want_all(batch *made, uint64_t top_n);
+
+/* Gives an input `bytes` of zeros. */
+void *batch_allocate(batch *made, rk_sample_array input, uint64_t bytes);
+
+/* The logits and the gaps between their rows begin as NaN. */
+void *batch_row(const batch *made, uint64_t row);
+void batch_set_logit(batch *made, uint64_t row, uint64_t token, double logit);
+
+/* A parameter begins with its default in each row, and has stride 1 unless batch_give() came first.
+ * A long double holds any 64-bit integer. */
+void batch_give(batch *made, rk_sample_array parameter, uint64_t stride);
+void batch_set(batch *made, rk_sample_array parameter, uint64_t row, long double value);
+void batch_set_all(batch *made, rk_sample_array parameter, long double value);
+
+/* A mask begins by allowing every token. */
+void batch_give_mask(batch *made, uint64_t width, uint64_t stride);
+void batch_forbid(batch *made, uint64_t row, uint64_t token);
+
+/* `list` is RK_SAMPLE_BIAS_OFFSETS or RK_SAMPLE_HISTORY_OFFSETS. Fill its rows in order, and end
+ * each, empty or not. */
+void batch_give_list(batch *made, rk_sample_array list, uint64_t capacity);
+void batch_append(batch *made, rk_sample_array list, int32_t token, double value);
+void batch_end_row(batch *made, uint64_t row);
+
+/* A request for some of the rows. */
+request batch_slice(const batch *made, uint64_t first, uint64_t rows);
+
+#endif
