@@ -44,7 +44,7 @@ while (($#)); do
   esac
 done
 
-install_packages "${build_packages[@]}" "${test_packages[@]}"
+install_packages "${build_packages[@]}" "${test_packages[@]}" python3-pytest
 case $mode in
 plain)
   build "$build_dir" "${cmake_options[@]}"

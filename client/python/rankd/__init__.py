@@ -1,0 +1,26 @@
+"""Sort, top-k and token sampling for NumPy and PyTorch, served by the rankd daemon.
+
+with rankd.connect() as r:
+    values, indices = r.topk(scores, 10)
+    tokens = r.sample(logits, temperature=0.8, top_p=0.9).check().tokens
+"""
+
+from ._client import Client, connect
+from ._errors import Error, RowStatus, Status
+from ._info import Device, Info, Report
+from ._sampling import Sample
+from ._tokens import Bias, History
+
+__all__ = [
+    "Bias",
+    "Client",
+    "Device",
+    "Error",
+    "History",
+    "Info",
+    "Report",
+    "RowStatus",
+    "Sample",
+    "Status",
+    "connect",
+]

@@ -1,0 +1,132 @@
+"""The few things that the package does to an array, for NumPy's and PyTorch's alike.
+
+Whoever holds a tensor has imported PyTorch, so it is looked up here and never imported.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from ctypes import addressof, c_char
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import invalid
+from ._library import DTYPES
+
+if TYPE_CHECKING:
+    import torch
+
+Array = Any  # an ndarray or a tensor
+DType = Any  # of either
+Shape = tuple[int, ...]
+ArrayT = TypeVar("ArrayT", NDArray[Any], "torch.Tensor")
+
+
+def is_tensor(x: object) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+
+
+def is_torch_dtype(dtype: object) -> bool:
+    return "torch" in sys.modules and isinstance(dtype, sys.modules["torch"].dtype)
+
+
+def to_numpy(x: Any, name: str) -> NDArray[Any]:
+    """Also of a tensor on a GPU, which waits for its stream."""
+    try:
+        if is_tensor(x):
+            x = (x.float() if dtype_name(x.dtype) == "bfloat16" else x).numpy(force=True)
+        return np.asarray(x)
+    except (TypeError, ValueError) as problem:
+        raise invalid(f"{name} is not an array: {problem}") from None
+
+
+def operand(x: Any, name: str) -> Array:
+    """An array with at least one axis, whose bytes mean what its dtype says."""
+    if type(x) is np.ndarray or not is_tensor(x):
+        if type(x) is not np.ndarray:
+            x = to_numpy(x, name)
+        if not x.dtype.isnative:
+            x = x.astype(x.dtype.newbyteorder("="))
+    elif not (x.is_cpu or x.is_cuda) or x.layout is not sys.modules["torch"].strided:
+        raise invalid(f"{name} is {x.layout} on {x.device}; give a dense CPU or CUDA tensor")
+    elif x.requires_grad or x.is_conj() or x.is_neg():
+        x = x.detach().resolve_conj().resolve_neg()
+    if not x.ndim:
+        raise invalid(f"{name} has no axis to work along")
+    return x
+
+
+@functools.cache
+def dtype_name(dtype: DType) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@functools.cache
+def dtype_code(dtype: DType) -> int:
+    name = dtype_name(dtype)
+    if name not in DTYPES:
+        raise invalid(f"the dtype is {name}; keys are {', '.join(filter(None, DTYPES))}")
+    return DTYPES.index(name)
+
+
+@functools.cache
+def sibling_dtype(dtype: DType, name: str) -> DType:
+    """The dtype called `name` in the library that `dtype` comes from."""
+    return np.dtype(name) if isinstance(dtype, np.dtype) else getattr(sys.modules["torch"], name)
+
+
+def device_name(x: Array) -> str:
+    return "NumPy" if isinstance(x, np.ndarray) else f"PyTorch on {x.device}"
+
+
+def empty(shape: Shape, dtype: DType, like: Array) -> Array:
+    return (
+        np.empty(shape, dtype)
+        if isinstance(dtype, np.dtype)
+        else like.new_empty(shape, dtype=dtype)
+    )
+
+
+def clone(x: Array) -> Array:
+    return x.copy() if isinstance(x, np.ndarray) else x.clone()
+
+
+def copy(target: Array, source: Array) -> None:
+    """With a GPU at either end, this is only queued on the current stream."""
+    if isinstance(target, np.ndarray):
+        target[...] = source
+    else:
+        target.copy_(source, non_blocking=True)
+
+
+def is_packed(x: Array) -> bool:
+    return x.flags.c_contiguous if isinstance(x, np.ndarray) else bool(x.is_contiguous())
+
+
+def address_of(x: Array) -> int:
+    if not isinstance(x, np.ndarray):
+        return int(x.data_ptr())
+    buffer: Any = x
+    try:
+        return addressof(c_char.from_buffer(buffer))  # a third of the time of what follows
+    except (TypeError, ValueError):  # read-only, strided, or a dtype that buffers cannot describe
+        return x.ctypes.data
+
+
+def row_stride(x: Array) -> int | None:
+    """In elements, if the rows are packed, evenly spaced, in order and apart."""
+    unit = x.itemsize if isinstance(x, np.ndarray) else 1
+    *steps, last_step = x.strides if isinstance(x, np.ndarray) else x.stride()
+    length = x.shape[-1]
+    axes = [(size, step) for size, step in zip(x.shape[:-1], steps, strict=True) if size > 1]
+    if (length > 1 and last_step != unit) or not axes:
+        return None
+    stride = expected = axes[-1][1]
+    for size, step in reversed(axes):
+        if step != expected:
+            return None
+        expected *= size
+    return int(stride // unit) if stride % unit == 0 and stride >= length * unit else None

@@ -1,0 +1,281 @@
+"""The client: every operation as users call it."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import weakref
+from collections.abc import Collection, Mapping, Sequence
+from ctypes import sizeof
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _arrays as arrays
+from . import _numbers as numbers
+from . import _ranking as ranking
+from ._arrays import ArrayT
+from ._call import Call
+from ._connection import Connection
+from ._errors import Error, Status, invalid
+from ._info import Info, Report, fetch_info, read_report
+from ._library import (
+    DETERMINISMS,
+    ENGINES,
+    ORDERINGS,
+    TIE_BREAKS,
+    ConnectOptions,
+    Options,
+    TopkArgs,
+)
+from ._sampling import Request, Sample
+from ._tokens import Bias, History
+
+if TYPE_CHECKING:
+    import torch
+
+Engine = Literal["auto", "cuda", "cpu"]
+Determinism = Literal["gpu_to_gpu", "run_to_run", "not_guaranteed"]
+TieBreak = Literal["prefer_smaller_index", "prefer_larger_index", "unspecified"]
+Ordering = Literal["stable_sorted", "sorted", "unsorted"]
+Tokens = ArrayLike | Collection[int] | Sequence[Collection[int] | None]
+
+
+def connect(
+    address: str | None = None,
+    *,
+    timeout: float | None = None,
+    poll_us: int | None = None,
+    staging_bytes: int = 1 << 30,
+) -> Client:
+    """Connects to "unix:PATH"; by default to $RANKD_ADDRESS, then unix:/run/rankd/rankd.sock.
+
+    `timeout` is for the daemon's greeting, by default 10 seconds. A waiting thread polls for
+    `poll_us` before it sleeps, by default 100. Up to `staging_bytes` of the shared memory that
+    ordinary arrays pass through is kept for later calls.
+    """
+    if address is not None and (not isinstance(address, str) or "\0" in address):
+        raise invalid(f"the address is {address!r}; give a string such as 'unix:PATH'")
+    options = ConnectOptions(sizeof(ConnectOptions), numbers.duration(timeout, "timeout", 1000))
+    if poll_us is not None:
+        options.poll_us = numbers.count(poll_us, "poll_us") or -1
+    encoded = None if address is None else os.fsencode(address)
+    return Client(Connection(encoded, options, numbers.count(staging_bytes, "staging_bytes")))
+
+
+class Client:
+    """A connection to the daemon, from `connect`. Threads may share it; processes may not.
+
+    Operations run along the last axis, or on the segments of a 1-D array that `offsets` gives.
+    Results are of the input's kind and on its device. Each operation also takes `out` (where to
+    put the results), `engine` and `timeout` (in seconds).
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        weakref.finalize(self, connection.close)
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Cancels other threads' calls, and waits for fenced ones. Shared arrays stay valid."""
+        self._connection.close()
+
+    def info(self) -> Info:
+        """The daemon's version, devices and limits."""
+        with self._connection:
+            return fetch_info(self._connection.handle)
+
+    @property
+    def last_report(self) -> Report | None:
+        """How this thread's latest successful operation was served."""
+        raw = getattr(self._connection.this_thread, "report", None)
+        return None if raw is None else read_report(raw)
+
+    @overload
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = ...) -> NDArray[Any]: ...
+    @overload
+    def empty(self, shape: int | Sequence[int], dtype: torch.dtype) -> torch.Tensor: ...
+    def empty(self, shape: Any, dtype: Any = np.float32) -> Any:
+        """An array in shared memory, which this client's operations use without a copy.
+
+        A PyTorch dtype gives a tensor. The memory lives for as long as any view of it does.
+        """
+        sizes = shape if isinstance(shape, Sequence) else (shape,)
+        shape = tuple(numbers.count(size, "a size in shape") for size in sizes)
+        if not arrays.is_torch_dtype(dtype):
+            dtype = np.dtype(dtype)
+            if dtype.hasobject:
+                raise invalid("shared memory cannot hold Python objects")
+        size = math.prod(shape) * dtype.itemsize
+        if size >= 2**63:
+            raise Error(Status.TOO_LARGE, f"an array of shape {shape} takes {size} bytes")
+        with self._connection:
+            return self._connection.memory.allocate(size).view(0, shape, dtype)
+
+    def empty_cache(self) -> None:
+        """Frees idle staging memory, and has the daemon let go of GPU memory that you freed."""
+        with self._connection:
+            self._connection.reap()
+            self._connection.memory.drop_idle()
+            self._connection.library.rankd_cuda_unshare(self._connection.handle, None)
+
+    def topk(
+        self,
+        x: ArrayT,
+        k: ArrayLike,
+        largest: bool = True,
+        offsets: ArrayLike | None = None,
+        determinism: Determinism | None = None,
+        tie_break: TieBreak | None = None,
+        ordering: Ordering = "stable_sorted",
+        *,
+        out: tuple[ArrayT, ArrayT] | None = None,
+        engine: Engine = "auto",
+        timeout: float | None = None,
+    ) -> tuple[ArrayT, ArrayT]:
+        """The values and indices of each row's best k. `k` may differ from row to row.
+
+        They are as wide as the smaller of the largest k and the longest row. A row with fewer
+        results is padded with value 0 and index -1.
+        """
+        args = TopkArgs()
+        args.smallest = not largest
+        args.determinism = numbers.choice(determinism, "determinism", DETERMINISMS)
+        args.tie_break = numbers.choice(tie_break, "tie_break", TIE_BREAKS)
+        args.ordering = numbers.choice(ordering, "ordering", ORDERINGS)
+        with self._call(x, "x", engine, timeout) as call:
+            return ranking.topk(call, args, k, offsets, out)
+
+    def sort(
+        self,
+        x: ArrayT,
+        descending: bool = False,
+        offsets: ArrayLike | None = None,
+        *,
+        out: ArrayT | None = None,
+        engine: Engine = "auto",
+        timeout: float | None = None,
+    ) -> ArrayT:
+        """Sorts stably. What lies outside every segment is copied. `out` may be `x`."""
+        with self._call(x, "x", engine, timeout) as call:
+            result: ArrayT = ranking.sort(call, descending, offsets, out)
+            return result
+
+    def argsort(
+        self,
+        x: ArrayT,
+        descending: bool = False,
+        offsets: ArrayLike | None = None,
+        *,
+        out: ArrayT | None = None,
+        engine: Engine = "auto",
+        timeout: float | None = None,
+    ) -> ArrayT:
+        """Where in its row or segment each sorted key came from; -1 outside every segment."""
+        with self._call(x, "x", engine, timeout) as call:
+            indices: ArrayT = ranking.argsort(call, descending, offsets, out)
+            return indices
+
+    def sort_by_key(
+        self,
+        keys: ArrayT,
+        values: ArrayT,
+        descending: bool = False,
+        offsets: ArrayLike | None = None,
+        *,
+        out: tuple[ArrayT, ArrayT] | None = None,
+        engine: Engine = "auto",
+        timeout: float | None = None,
+    ) -> tuple[ArrayT, ArrayT]:
+        """The sorted keys, and the values in the same order. `out` may be the two inputs."""
+        with self._call(keys, "keys", engine, timeout) as call:
+            return ranking.sort_by_key(call, values, descending, offsets, out)
+
+    def sample(
+        self,
+        logits: ArrayT,
+        temperature: ArrayLike = 1.0,
+        top_k: ArrayLike = 0,
+        top_p: ArrayLike = 1.0,
+        min_p: ArrayLike = 0.0,
+        seed: ArrayLike | Sequence[int | None] | None = None,
+        position: ArrayLike = 0,
+        mask: ArrayLike | None = None,
+        logprobs: int | None = None,
+        *,
+        allowed_tokens: Tokens | None = None,
+        bias: Bias | Mapping[int, float] | Sequence[Mapping[int, float] | None] | None = None,
+        history: History | Tokens | None = None,
+        prompt: Tokens | None = None,
+        repetition_penalty: ArrayLike = 1.0,
+        frequency_penalty: ArrayLike = 0.0,
+        presence_penalty: ArrayLike = 0.0,
+        keep_ties: ArrayLike = False,
+        min_p_last: ArrayLike = False,
+        top_p_whole: ArrayLike = False,
+        temperature_last: ArrayLike = False,
+        final_logprobs: ArrayLike = False,
+        fence: bool = False,
+        out: ArrayT | None = None,
+        engine: Engine = "auto",
+        timeout: float | None = None,
+    ) -> Sample[ArrayT]:
+        """Draws a token from each row. A parameter is one value for all rows, or one for each.
+
+        A row that fails gets token -1 and a status, and raises nothing: see `Sample.check`.
+        `logprobs=n` adds the drawn token's log-probability and rank, and the n best tokens.
+        `history` is the tokens generated so far. `out` takes the tokens. With `fence`, a call on
+        CUDA tensors returns at once and the current stream waits for the results.
+        """
+        if isinstance(logits, list | tuple):
+            logits = numbers.cast(arrays.to_numpy(logits, "logits"), "logits", "float32")
+        with self._call(logits, "logits", engine, timeout, fence) as call:
+            request = Request(call)
+            request.set_real("temperature", temperature, 1)
+            request.set_real("top_p", top_p, 1)
+            request.set_real("min_p", min_p, 0)
+            request.set_real("repetition_penalty", repetition_penalty, 1)
+            request.set_real("frequency_penalty", frequency_penalty, 0)
+            request.set_real("presence_penalty", presence_penalty, 0)
+            request.set_integer("top_k", top_k)
+            request.set_integer("position", position)
+            if seed is not None:
+                request.set_integer("seed", seed)
+            request.set_switches(
+                keep_ties, min_p_last, top_p_whole, temperature_last, final_logprobs
+            )
+            if mask is not None or allowed_tokens is not None:
+                request.set_mask(mask, allowed_tokens)
+            if bias is not None:
+                request.set_bias(bias)
+            if history is not None or prompt is not None:
+                request.set_history(history, prompt)
+            return request.run(logprobs, out)
+
+    def _call(self, x: Any, name: str, engine: str, timeout: Any, fence: bool = False) -> Call:
+        x = arrays.operand(x, name)
+        options = None
+        if engine != "auto" or timeout is not None:
+            code = numbers.choice(engine, "engine", ENGINES)
+            options = Options(sizeof(Options), code, numbers.duration(timeout, "timeout", 10**6))
+        if isinstance(x, np.ndarray) or not x.is_cuda:
+            if fence:
+                raise invalid(f"a fence orders a CUDA stream, but the {name} are on the host")
+            return Call(self._connection, x, options)
+        return _cuda_call_type(fence)(self._connection, x, options)
+
+
+@functools.cache
+def _cuda_call_type(fence: bool) -> type[Call]:
+    """Imported late, since both need PyTorch."""
+    from ._cuda import CudaCall
+    from ._fence import FencedCall
+
+    return FencedCall if fence else CudaCall

@@ -1,0 +1,86 @@
+"""A rankd_client's life: it is closed once, by the process that opened it, when nobody uses it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from ctypes import c_void_p
+from typing import TYPE_CHECKING
+
+from ._errors import Error, Status
+from ._info import fetch_info
+from ._library import ConnectOptions, checked, load
+from ._memory import Memory
+
+if TYPE_CHECKING:
+    from ._call import Call
+    from ._fence import Fences
+
+# An array up to this size crosses the socket sooner than it is staged (top-k of one f32 row).
+_INLINE_BYTES = 32 << 10
+_MAX_ARRAYS = 32  # in one request, with room to spare for the message itself
+
+# Memory that a daemon which stopped answering may yet write to, and so is never used again.
+stranded: list[object] = []
+
+
+class Connection:
+    """Use `handle` only inside `with connection`."""
+
+    def __init__(self, address: bytes | None, options: ConnectOptions, staging_bytes: int) -> None:
+        self.library = load()
+        self.handle = c_void_p()
+        try:
+            checked(self.library.rankd_connect, address, options, self.handle)
+            info = fetch_info(self.handle)
+        except BaseException:
+            self.library.rankd_close(self.handle)
+            raise
+        self.inline_bytes = min(_INLINE_BYTES, info.limits["max-frame"] // _MAX_ARRAYS)
+        self.gpu_uuids = {device.uuid for device in info.devices}
+        self.memory = Memory(self.handle, staging_bytes)
+        self.fences: Fences | None = None
+        self.unsettled: dict[Call, None] = {}  # calls that returned early, the oldest first
+        self.this_thread = threading.local()
+        self.lock = threading.RLock()
+        self.closed = False
+        self._users = 0
+        self._pid = os.getpid()
+
+    def check_process(self) -> None:
+        if os.getpid() != self._pid:
+            raise Error(Status.UNAVAILABLE, "a client does not survive fork(); connect again")
+
+    def __enter__(self) -> None:
+        self.check_process()
+        with self.lock:
+            if self.closed:
+                raise Error(Status.UNAVAILABLE, "the client is closed")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self._users -= 1
+        if self.closed:
+            self.close()
+
+    def reap(self) -> None:
+        """Lets go of the memory of the calls that have ended since they returned."""
+        for call in tuple(self.unsettled):
+            if not call.settle(wait=False):
+                break
+
+    def close(self) -> None:
+        """Calls in other threads notice `closed` and give up. The last to leave disconnects."""
+        if os.getpid() != self._pid:
+            return
+        with self.lock:
+            self.closed = True
+            if self._users or not self.handle:
+                return
+            stranded.extend(call for call in tuple(self.unsettled) if not call.settle(wait=True))
+            self.unsettled.clear()
+            handle, self.handle = self.handle, c_void_p()
+            self.library.rankd_close(handle)
+            self.memory.drop_idle()
+            self.fences = None

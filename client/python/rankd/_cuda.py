@@ -1,0 +1,91 @@
+"""One call on CUDA tensors, which the daemon uses in place or through a copy on their stream."""
+
+from __future__ import annotations
+
+import functools
+from ctypes import Structure
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import _arrays as arrays
+from ._arrays import Array, DType, Shape
+from ._call import Call
+from ._connection import Connection
+from ._errors import Error, Status
+from ._library import ENGINES, Options, checked
+from ._memory import HOST
+
+
+@functools.cache
+def _uuid(ordinal: int) -> str:
+    return f"GPU-{torch.cuda.get_device_properties(ordinal).uuid}"
+
+
+class CudaCall(Call):
+    """Parameters that are NumPy arrays travel as they do in any call."""
+
+    def __init__(self, connection: Connection, keys: Array, options: Options | None) -> None:
+        super().__init__(connection, keys, options)
+        connection.check_process()
+        if torch.cuda.is_current_stream_capturing():
+            raise Error(Status.UNSUPPORTED, "a call cannot be captured in a CUDA graph")
+        self._device = keys.device
+        self._stream = torch.cuda.current_stream(self._device)
+        wants_cpu = options is not None and ENGINES[options.engine] == "cpu"
+        self._through_host = wants_cpu or _uuid(self._device.index) not in connection.gpu_uuids
+
+    def parameter(self, x: Any, name: str) -> Array:
+        if isinstance(x, torch.Tensor) and x.is_cuda:
+            return x.detach().to(self._device)
+        return super().parameter(x, name)
+
+    def run(self, submit: Any, args: Structure) -> None:
+        # Also for the outputs: the allocator hands out memory that queued kernels still use.
+        self._stream.synchronize()
+        super().run(submit, args)
+
+    def _in_context(self, function: Any, *arguments: object) -> None:
+        """Calls a function of librankd's that needs the device's context to be current."""
+        with torch.cuda.device(self._device):
+            self._stream.query()  # a thread gets its context from its first such call
+            checked(function, *arguments)
+
+    def _reaches(self, x: Array, address: int, packed: bool) -> bool:
+        if isinstance(x, np.ndarray):
+            return super()._reaches(x, address, packed)
+        return not self._through_host and self._share(address)
+
+    def _share(self, address: int) -> bool:
+        """Asked every time, since the allocation may have been freed and its address reused."""
+        connection = self.connection
+        status = connection.library.rankd_cuda_share(connection.handle, address, self._error)
+        if status and status != Status.UNSUPPORTED:
+            raise self._error.exception()
+        return not status
+
+    def _temporary(self, shape: Shape, dtype: DType, size: int) -> tuple[Array, int]:
+        if isinstance(dtype, np.dtype):
+            return super()._temporary(shape, dtype, size)
+        if self._through_host:
+            buffer = self._buffer(size, HOST)
+            if not buffer.pinned:
+                self._in_context(self.connection.library.rankd_region_pin, buffer.region.handle)
+                buffer.pinned = True
+            return buffer.carve(shape, dtype, size)
+        tensor = arrays.empty(shape, dtype, self.keys)
+        if address := self._in_place(tensor, packed=True):
+            return tensor, address
+        return self._buffer(size, self._device.index).carve(shape, dtype, size)
+
+    def _leave(self) -> None:
+        try:
+            if self._buffers:
+                self._stream.synchronize()  # its copies use buffers that are about to be reused
+        except BaseException:
+            self.held.append(self._buffers)
+            self._buffers = []
+            raise
+        finally:
+            super()._leave()

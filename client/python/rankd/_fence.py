@@ -1,0 +1,134 @@
+"""A fenced call: the stream signals the daemon and waits for it, while the CPU goes on."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from ctypes import Structure, sizeof
+from typing import Any
+
+import numpy as np
+import torch
+
+from ._arrays import Array
+from ._call import SLICE_MS
+from ._connection import Connection, stranded
+from ._cuda import CudaCall
+from ._errors import Status
+from ._library import Fence, Options, checked
+from ._memory import Region
+
+_SLOTS = 32  # how many requests the CPU may be ahead of its streams
+_WORD_SPACING = 64  # the GPU and the daemon each write a cache line of their own
+
+
+class Slot:
+    """The three words of one request in flight."""
+
+    def __init__(self, region: Region, index: int) -> None:
+        ready, done, status = ((3 * index + word) * _WORD_SPACING for word in range(3))
+        self.fence = Fence(region.address + ready, region.address + done, region.address + status)
+        self.status = region.view(status, (), torch.int32)
+
+
+class Fences:
+    def __init__(self, region: Region) -> None:
+        self.free = [Slot(region, index) for index in range(_SLOTS)]
+
+
+class FencedCall(CudaCall):
+    """Outlives its `with`, until the request has ended and the stream has passed the fence."""
+
+    def __init__(self, connection: Connection, keys: Array, options: Options | None) -> None:
+        self._fenced_options = options or Options(sizeof(Options))
+        super().__init__(connection, keys, self._fenced_options)
+        self._slot: Slot | None = None
+        self._enqueued = False
+        self._status: int = Status.OK
+        self._passed = torch.cuda.Event()
+        self._settled = False
+        self._settling = threading.Lock()
+
+    def run(self, submit: Any, args: Structure) -> None:
+        self._fences = self._enable_fences()
+        self._slot = slot = self._take_slot()
+        fence = slot.fence
+        fence.ready_value = fence.done_value = fence.done_value + 1  # ctypes wraps it
+        self._fenced_options.fence = fence
+        self._submit(submit, args)
+        enqueue = self.connection.library.rankd_fence_enqueue
+        self._in_context(enqueue, fence, self._stream.cuda_stream)
+        self._enqueued = True
+        self._deliver()
+
+    def on_failure(self, *fills: tuple[Array, int]) -> Callable[[], None]:
+        assert self._slot
+        # Two steps, or the word would be converted on the CPU, before it is written.
+        failed = self._slot.status.to(self._device, non_blocking=True).bool()
+        for result, value in fills:
+            result.masked_fill_(failed, value)
+        return self._wait
+
+    def _wait(self) -> None:
+        self.connection.check_process()
+        self.settle(wait=True)
+        if self._status:
+            raise self._error.exception()
+        self.connection.this_thread.report = self._report
+
+    def settle(self, wait: bool) -> bool:
+        if not self._settling.acquire(blocking=wait):
+            return False
+        try:
+            if not self._settled and (wait or self._passed.query()) and self._finish(wait):
+                self._passed.synchronize()
+                self._settled = True
+                if self._status == Status.UNAVAILABLE:
+                    stranded.append((self.held, self._buffers))
+                if self._slot:
+                    self._fences.free.append(self._slot)
+                self._release(reusable=not self._status)
+            return self._settled
+        finally:
+            self._settling.release()
+
+    def _finish(self, wait: bool) -> bool:
+        """A fenced request always ends, by its deadline if need be."""
+        while self._request:
+            if self.connection.library.rankd_finished(self._request, SLICE_MS if wait else 0):
+                self._status = self._collect()
+            elif not wait:
+                return False
+        return True
+
+    def _enable_fences(self) -> Fences:
+        connection = self.connection
+        with connection.lock:
+            if not connection.fences:
+                checked(connection.library.rankd_fences_enable, connection.handle)
+                region = connection.memory.allocate(_SLOTS * 3 * _WORD_SPACING)
+                self._in_context(connection.library.rankd_region_pin, region.handle)
+                connection.fences = Fences(region)
+            return connection.fences
+
+    def _take_slot(self) -> Slot:
+        while True:
+            try:
+                return self._fences.free.pop()
+            except IndexError:
+                for oldest in tuple(self.connection.unsettled)[:1]:
+                    oldest.settle(wait=True)
+                time.sleep(0)  # or other threads hold them all, and have yet to return
+
+    def _reaches(self, x: Array, address: int, packed: bool) -> bool:
+        # No stream orders the caller's next write to a host array, so the daemon gets a copy.
+        return not isinstance(x, np.ndarray) and super()._reaches(x, address, packed)
+
+    def _leave(self) -> None:
+        try:
+            self._passed.record(self._stream)
+        finally:
+            self.connection.unsettled[self] = None
+            if self._request and not self._enqueued:  # nothing will ever signal `ready`
+                self.connection.library.rankd_cancel(self._request)

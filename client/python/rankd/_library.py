@@ -1,0 +1,213 @@
+"""librankd through ctypes: finding it, and the structs and functions of rankd.h.
+
+Nested structs are flattened, since reaching into one costs ctypes an object each time.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from ctypes import (
+    POINTER,
+    Structure,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from pathlib import Path
+from typing import Any
+
+from ._errors import Error, Status
+
+SONAME = "librankd.so.0"
+
+# An enumeration's values in order, from 0. None is "not given".
+DTYPES = (
+    *(None, "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
+    *("float16", "bfloat16", "float32", "float64"),
+)
+ENGINES = ("auto", "cuda", "cpu")
+DETERMINISMS = (None, "gpu_to_gpu", "run_to_run", "not_guaranteed")
+TIE_BREAKS = (None, "prefer_smaller_index", "prefer_larger_index", "unspecified")
+ORDERINGS = (None, "stable_sorted", "sorted", "unsorted")
+LAYOUT_ROWS, LAYOUT_SEGMENTS = 2, 3
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+def _strided(names: str) -> list[tuple[str, Any]]:
+    return [f for name in names.split() for f in ((name, c_void_p), (f"{name}_stride", c_uint64))]
+
+
+_EVERY_OPERATION = (
+    ("size", c_size_t),
+    ("layout", c_int),
+    *_fields(c_uint64, "rows length stride"),
+    ("offsets", c_void_p),
+    ("longest", c_uint64),
+    *_fields(c_int, "dtype index_type"),
+)
+
+
+class SortArgs(Structure):
+    _fields_ = (
+        *_EVERY_OPERATION,
+        ("value_bytes", c_uint32),
+        ("descending", c_bool),
+        *_fields(c_void_p, "keys values out_keys out_indices out_values"),
+    )
+
+
+class TopkArgs(Structure):
+    _fields_ = (
+        *_EVERY_OPERATION,
+        ("value_bytes", c_uint32),
+        ("smallest", c_bool),
+        *_fields(c_int, "determinism tie_break ordering"),
+        *_fields(c_uint64, "k width"),
+        *_fields(c_void_p, "row_k keys values out_keys out_indices out_values out_counts"),
+    )
+
+
+class SampleArgs(Structure):
+    _fields_ = (
+        *_EVERY_OPERATION,
+        *_fields(c_void_p, "logits mask"),
+        *_fields(c_uint64, "mask_width mask_stride"),
+        *_fields(c_void_p, "bias_offsets bias_tokens bias_values"),
+        ("bias_length", c_uint64),
+        *_fields(c_void_p, "history_offsets history_tokens history_counts"),
+        ("history_length", c_uint64),
+        *_strided("repetition_penalty frequency_penalty presence_penalty"),
+        *_strided("temperature min_p top_k top_p flags seed position"),
+        ("entropy", c_uint64),
+        *_fields(c_void_p, "out_tokens out_status out_seeds out_logprobs out_ranks"),
+        ("top_n", c_uint64),
+        *_fields(c_void_p, "out_top_tokens out_top_logprobs"),
+    )
+
+
+class ConnectOptions(Structure):
+    _fields_ = (("size", c_size_t), ("timeout_ms", c_uint64), ("poll_us", c_int64))
+
+
+class Fence(Structure):
+    _fields_ = (
+        *_fields(c_void_p, "ready done status"),
+        *_fields(c_uint32, "ready_value done_value"),
+    )
+
+
+class Options(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("engine", c_int),
+        ("timeout_us", c_uint64),
+        ("context", c_void_p),
+        ("fence", Fence),
+    )
+
+
+class RawReport(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("engine", c_int),
+        ("device", c_uint32),
+        ("route", c_char * 32),
+        *_fields(c_uint64, "queue_ns run_ns"),
+        ("shared_with", c_uint32),
+    )
+
+
+class RawDevice(Structure):
+    _fields_ = (
+        ("engine", c_int),
+        *_fields(c_char_p, "name uuid"),
+        *_fields(c_uint64, "memory_limit_bytes memory_held_bytes allocations jobs"),
+        ("mps", c_bool),
+    )
+
+
+class RawLimit(Structure):
+    _fields_ = (("name", c_char_p), ("value", c_uint64))
+
+
+class RawInfo(Structure):
+    _fields_ = (
+        *_fields(c_char_p, "version note"),
+        ("features", POINTER(c_char_p)),
+        ("feature_count", c_size_t),
+        ("devices", POINTER(POINTER(RawDevice))),
+        ("device_count", c_size_t),
+        ("limits", POINTER(POINTER(RawLimit))),
+        ("limit_count", c_size_t),
+    )
+
+
+class RawError(Structure):
+    _fields_ = (("status", c_int), ("message", c_char * 380))
+
+    def exception(self) -> Error:
+        retryable = load().rankd_status_retryable(self.status)
+        return Error(Status(self.status), self.message.decode(errors="replace"), retryable)
+
+
+_HANDLE, _NEW_HANDLE, _ERROR = c_void_p, POINTER(c_void_p), POINTER(RawError)
+_SUBMITTED = (POINTER(Options), _NEW_HANDLE, _ERROR)
+
+# The result's type, and then the arguments'.
+_FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "connect": (c_int, c_char_p, POINTER(ConnectOptions), _NEW_HANDLE, _ERROR),
+    "close": (None, _HANDLE),
+    "info_fetch": (c_int, _HANDLE, POINTER(POINTER(RawInfo)), _ERROR),
+    "info_free": (None, POINTER(RawInfo)),
+    "region_create": (c_int, _HANDLE, c_size_t, _NEW_HANDLE, _ERROR),
+    "region_create_cuda": (c_int, _HANDLE, c_int, c_size_t, _NEW_HANDLE, _ERROR),
+    "region_data": (c_void_p, _HANDLE),
+    "region_pin": (c_int, _HANDLE, _ERROR),
+    "region_destroy": (None, _HANDLE),
+    "cuda_share": (c_int, _HANDLE, c_void_p, _ERROR),
+    "cuda_unshare": (None, _HANDLE, c_void_p),
+    "fences_enable": (c_int, _HANDLE, _ERROR),
+    "fence_enqueue": (c_int, POINTER(Fence), c_void_p, _ERROR),
+    "sort_submit": (c_int, _HANDLE, POINTER(SortArgs), *_SUBMITTED),
+    "topk_submit": (c_int, _HANDLE, POINTER(TopkArgs), *_SUBMITTED),
+    "sample_submit": (c_int, _HANDLE, POINTER(SampleArgs), *_SUBMITTED),
+    "finished": (c_bool, _HANDLE, c_uint32),
+    "wait": (c_int, _HANDLE, POINTER(RawReport), _ERROR),
+    "cancel": (None, _HANDLE),
+    "status_retryable": (c_bool, c_int),
+    "row_status_text": (c_char_p, c_int),
+}
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    """$RANKD_LIBRARY, or else the wheel's copy, or else the system's. Calls release the GIL."""
+    bundled = Path(__file__).with_name(SONAME)
+    path = os.environ.get("RANKD_LIBRARY") or (str(bundled) if bundled.exists() else SONAME)
+    try:
+        library = ctypes.CDLL(path)
+        for name, (result, *arguments) in _FUNCTIONS.items():
+            function = getattr(library, f"rankd_{name}")
+            function.restype, function.argtypes = result, arguments
+    except (OSError, AttributeError) as problem:
+        advice = f"install the package with pip, or set RANKD_LIBRARY to the path of {SONAME}"
+        raise Error(Status.NOT_FOUND, f"cannot load librankd: {problem}; {advice}") from None
+    return library
+
+
+def checked(function: Any, *arguments: object) -> None:
+    """Calls a function whose last argument is a rankd_error, and raises that."""
+    error = RawError()
+    if function(*arguments, error):
+        raise error.exception()

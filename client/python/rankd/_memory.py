@@ -1,0 +1,130 @@
+"""Memory that the daemon reads and writes directly, and the pool of it that stages other arrays."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+import weakref
+from ctypes import c_void_p
+from types import SimpleNamespace
+
+import numpy as np
+
+from ._arrays import Array, DType, Shape
+from ._library import checked, load
+
+HOST = -1  # in place of a CUDA device's ordinal
+
+_SMALLEST_BUFFER_BYTES = 2 << 20  # what a GPU allocates at a time
+_BUFFER_STEP_BYTES = 64 << 20
+_MAX_IDLE_BUFFERS = 64
+_MAX_CACHED_VIEWS = 32
+
+
+def _destroy(handle: c_void_p, pid: int, spans: dict[int, int], address: int) -> None:
+    spans.pop(address, None)
+    if os.getpid() == pid:  # a child would unregister it on its parent's socket
+        load().rankd_region_destroy(handle)
+
+
+class Region:
+    """Stays mapped for as long as this object lives, and every view of it holds the object."""
+
+    def __init__(self, client: c_void_p, spans: dict[int, int], size: int, device: int) -> None:
+        self.handle, self.size, self.device = c_void_p(), size, device
+        if device == HOST:
+            checked(load().rankd_region_create, client, size, self.handle)
+        else:
+            checked(load().rankd_region_create_cuda, client, device, size, self.handle)
+        self.address: int = load().rankd_region_data(self.handle)
+        spans[self.address] = self.address + size
+        finalizer = weakref.finalize(self, _destroy, self.handle, os.getpid(), spans, self.address)
+        finalizer.atexit = False  # other threads and exit handlers may still hold views
+
+    def view(self, offset: int, shape: Shape, dtype: DType) -> Array:
+        size = math.prod(shape) * dtype.itemsize
+        data = (self.address + offset, False)
+        interface = {"version": 3, "shape": (size,), "typestr": "|u1", "data": data}
+        if self.device == HOST:
+            source = np.asarray(SimpleNamespace(__array_interface__=interface, region=self))
+            if isinstance(dtype, np.dtype):
+                return np.ndarray(shape, dtype, source)
+        torch = sys.modules["torch"]
+        with torch.inference_mode(False):  # or it could never be written outside that mode
+            if not size:
+                return torch.empty(shape, dtype=dtype, device="cpu")
+            if self.device == HOST:
+                return torch.from_numpy(source).view(dtype).view(shape)
+            owner = SimpleNamespace(__cuda_array_interface__=interface, region=self)
+            tensor = torch.as_tensor(owner, device=torch.device("cuda", self.device))
+            return tensor.view(dtype).view(shape)
+
+
+class Buffer:
+    """A region for staging, which one call at a time carves into arrays."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.used = 0
+        self.pinned = False
+        self._views: dict[tuple[int, Shape, DType], Array] = {}  # a loop asks for the same again
+
+    def carve(self, shape: Shape, dtype: DType, size: int) -> tuple[Array, int]:
+        offset = self.used
+        self.used += -(-size // 256) * 256
+        key = (offset, shape, dtype)
+        view = self._views.get(key)
+        if view is None:
+            if len(self._views) == _MAX_CACHED_VIEWS:
+                self._views.clear()
+            view = self._views[key] = self.region.view(offset, shape, dtype)
+        return view, self.region.address + offset
+
+
+class Memory:
+    """One connection's regions. Making one is slow, so staging buffers are kept for later calls."""
+
+    def __init__(self, client: c_void_p, idle_limit_bytes: int) -> None:
+        self._client = client
+        self._idle_limit_bytes = idle_limit_bytes
+        self._spans: dict[int, int] = {}  # each region's start and end
+        self._idle: list[Buffer] = []  # the longest unused first
+        self._idle_bytes = 0
+        self._lock = threading.RLock()
+
+    def allocate(self, size: int, device: int = HOST) -> Region:
+        return Region(self._client, self._spans, size, device)
+
+    def is_shared(self, address: int) -> bool:
+        spans = self._spans
+        return address in spans or any(a <= address < b for a, b in spans.copy().items())
+
+    def take(self, size: int, device: int) -> Buffer:
+        if size > _BUFFER_STEP_BYTES:
+            size = -(-size // _BUFFER_STEP_BYTES) * _BUFFER_STEP_BYTES
+        else:
+            size = max(1 << (size - 1).bit_length(), _SMALLEST_BUFFER_BYTES)
+        with self._lock:
+            for buffer in reversed(self._idle):
+                if buffer.region.size == size and buffer.region.device == device:
+                    self._idle.remove(buffer)
+                    self._idle_bytes -= size
+                    buffer.used = 0
+                    return buffer
+        return Buffer(self.allocate(size, device))
+
+    def give_back(self, buffers: list[Buffer]) -> None:
+        """Nothing may be reading or writing them any more."""
+        with self._lock:
+            for buffer in reversed(buffers):
+                if buffer.region.size <= self._idle_limit_bytes:
+                    self._idle.append(buffer)
+                    self._idle_bytes += buffer.region.size
+            while self._idle_bytes > self._idle_limit_bytes or len(self._idle) > _MAX_IDLE_BUFFERS:
+                self._idle_bytes -= self._idle.pop(0).region.size
+
+    def drop_idle(self) -> None:
+        with self._lock:
+            self._idle, self._idle_bytes = [], 0

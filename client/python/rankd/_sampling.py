@@ -1,0 +1,215 @@
+"""Sampling: Python's arguments into librankd's, and the result."""
+
+from __future__ import annotations
+
+import math
+import operator
+import secrets
+from collections.abc import Callable
+from ctypes import Structure, addressof, c_float, c_int64, c_uint32, c_uint64, sizeof
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+import numpy as np
+
+from . import _arrays as arrays
+from . import _numbers as numbers
+from ._arrays import Array, ArrayT
+from ._call import Call
+from ._errors import RowStatus, invalid
+from ._library import LAYOUT_ROWS, SampleArgs, load
+from ._tokens import Bias, History, build_bias, build_history, build_mask, pack_mask
+
+# In the order of their bits in the flags.
+SWITCHES = ("keep_ties", "min_p_last", "top_p_whole", "temperature_last", "final_logprobs")
+
+
+@dataclass(eq=False)
+class Sample(Generic[ArrayT]):
+    """One item for each row. A row that failed has token -1 and a nonzero `RowStatus`."""
+
+    tokens: ArrayT
+    status: ArrayT
+    seeds: ArrayT
+    logprobs: ArrayT | None = None  # of the drawn token
+    ranks: ArrayT | None = None  # of the drawn token; the best has rank 1
+    top_tokens: ArrayT | None = None  # best first, padded with -1
+    top_logprobs: ArrayT | None = None  # padded with -inf
+    _wait: Callable[[], None] | None = field(default=None, init=False, repr=False)
+
+    def check(self) -> Sample[ArrayT]:
+        """Waits for a fenced request, and raises `Error` if that or any row failed."""
+        if self._wait:
+            self._wait()
+        status = arrays.to_numpy(self.status, "status").ravel()
+        if status.any():
+            row = np.flatnonzero(status)[0]
+            raise invalid(f"row {row}: {load().rankd_row_status_text(int(status[row])).decode()}")
+        return self
+
+
+class _Scalars(Structure):
+    """Where the parameters lie that are the same for every row."""
+
+    _fields_ = (
+        ("seed", c_uint64),
+        ("position", c_uint64),
+        ("top_k", c_int64),
+        ("flags", c_uint32),
+        ("temperature", c_float),
+        ("top_p", c_float),
+        ("min_p", c_float),
+        ("repetition_penalty", c_float),
+        ("frequency_penalty", c_float),
+        ("presence_penalty", c_float),
+    )
+
+
+_OFFSETS = {name: getattr(_Scalars, name).offset for name, *_ in _Scalars._fields_}
+_LIMITS = {"top_k": -(2**63), "seed": -(2**63), "position": 0}  # the least of each integer
+
+
+def _integer(value: Any, name: str) -> int:
+    """As the int64 with the same bits. A seed may be given either way; a huge top_k means off."""
+    if value is None and name == "seed":
+        value = secrets.randbits(64)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise invalid(f"{name} has {value!r}, not an integer") from None
+    if not _LIMITS[name] <= number < 2**64:
+        raise invalid(f"{name} has {number}; it must be from 0 to 2**64 - 1")
+    return number - 2**64 if number >= 2**63 else number
+
+
+class Request:
+    """Fills in a rankd_sample_args, a part at a time."""
+
+    def __init__(self, call: Call) -> None:
+        logits = call.keys
+        if arrays.dtype_name(logits.dtype) not in ("float32", "float16", "bfloat16"):
+            raise invalid(f"the logits are {logits.dtype}; give float32, float16 or bfloat16")
+        self._call = call
+        self._rows = logits.shape[:-1]
+        self._scalars = _Scalars()
+        call.held.append(self._scalars)
+        args = SampleArgs(sizeof(SampleArgs), LAYOUT_ROWS, math.prod(self._rows), logits.shape[-1])
+        args.dtype = arrays.dtype_code(logits.dtype)
+        args.logits, args.stride = call.read_rows(logits)
+        self._args = args
+
+    def set_real(self, name: str, value: Any, default: float) -> None:
+        if not isinstance(value, float):
+            self._set_array(name, self._call.parameter(value, name), "float32")
+        elif value != default:
+            self._set_scalar(name, value)
+
+    def set_integer(self, name: str, value: Any) -> None:
+        if isinstance(value, int):
+            if value or name == "seed":
+                self._set_scalar(name, _integer(value, name))
+            return
+        if isinstance(value, list | tuple):  # NumPy would make floats of [2**63, -1]
+            items = np.array(value, object)
+            value = np.array([_integer(item, name) for item in items.flat], np.int64)
+            value = value.reshape(items.shape).view(np.uint64)
+        array = self._call.parameter(value, name)
+        if arrays.dtype_name(array.dtype) == "uint64":
+            array = array.view(arrays.sibling_dtype(array.dtype, "int64"))
+        elif isinstance(array, np.ndarray) and array.dtype.kind == "i":
+            _integer(array.min(initial=0), name)
+        self._set_array(name, array, "int64")
+
+    def set_switches(self, *switches: Any) -> None:
+        flags: Any = 0
+        for bit, switch in enumerate(switches):
+            if switch is True:
+                flags = flags | 1 << bit
+            elif switch is not False:
+                each = arrays.to_numpy(switch, SWITCHES[bit]).astype(bool)
+                numbers.row_step(each.shape, SWITCHES[bit], self._rows)
+                flags = flags | (each.ravel() if each.ndim else each).astype(np.int32) << bit
+        if not isinstance(flags, int):
+            self._set_array("flags", np.asarray(flags), "int32")
+        elif flags:
+            self._set_scalar("flags", flags)
+
+    def set_mask(self, mask: Any, allowed_tokens: Any) -> None:
+        args = self._args
+        if allowed_tokens is not None:
+            if mask is not None:
+                raise invalid("both mask and allowed_tokens are given; give one")
+            mask = build_mask(allowed_tokens, args.rows, args.length)
+        mask = self._call.parameter(mask, "mask")
+        kind = arrays.dtype_name(mask.dtype)
+        if kind not in ("bool", "int32", "uint32") or not mask.ndim:
+            raise invalid(
+                f"the mask is {kind} of shape {tuple(mask.shape)}; give a boolean for each token "
+                "or int32 words of 32 tokens, or list tokens in allowed_tokens"
+            )
+        step = numbers.row_step(mask.shape[:-1], "mask", self._rows)
+        if kind == "bool":
+            if mask.shape[-1] != args.length:
+                raise invalid(f"the mask has {mask.shape[-1]} booleans for {args.length} tokens")
+            mask = pack_mask(mask)
+        args.mask, stride = self._call.read_rows(mask)
+        args.mask_width, args.mask_stride = mask.shape[-1], step * stride
+
+    def set_bias(self, bias: Any) -> None:
+        if not isinstance(bias, Bias):
+            bias = build_bias(bias, self._args.rows)
+        self._set_lists("bias", bias, "float32")
+
+    def set_history(self, history: Any, prompt: Any) -> None:
+        if not isinstance(history, History):
+            history = build_history(history, prompt, self._args.rows)
+        elif prompt is not None:
+            raise invalid("a History holds the prompt's tokens, with count 0; leave prompt out")
+        self._set_lists("history", history, "int32")
+
+    def run(self, logprobs: Any, out: Any) -> Sample[Any]:
+        args, rows, write = self._args, self._rows, self._call.write
+        like = self._call.keys.dtype
+        index = numbers.index_dtype(self._call.keys, out)
+        args.index_type = arrays.dtype_code(index)
+        tokens, args.out_tokens = write(rows, index, out)
+        status, args.out_status = write(rows, arrays.sibling_dtype(like, "int32"))
+        seeds, args.out_seeds = write(rows, arrays.sibling_dtype(like, "uint64"))
+        result = Sample(tokens, status, seeds)
+        if logprobs is not None and logprobs is not False:
+            real = arrays.sibling_dtype(like, "float32")
+            top_n = 0 if logprobs is True else numbers.count(logprobs, "logprobs")
+            args.top_n = min(top_n, args.length)
+            result.logprobs, args.out_logprobs = write(rows, real)
+            result.ranks, args.out_ranks = write(rows, index)
+            result.top_tokens, top_tokens = write((*rows, args.top_n), index)
+            result.top_logprobs, top_logprobs = write((*rows, args.top_n), real)
+            if args.top_n:
+                args.out_top_tokens, args.out_top_logprobs = top_tokens, top_logprobs
+        self._call.run(self._call.connection.library.rankd_sample_submit, args)
+        result._wait = self._call.on_failure((tokens, -1), (status, int(RowStatus.REQUEST_FAILED)))
+        return result
+
+    def _set_scalar(self, name: str, value: float) -> None:
+        setattr(self._scalars, name, value)
+        setattr(self._args, name, addressof(self._scalars) + _OFFSETS[name])
+
+    def _set_array(self, name: str, array: Array, dtype: str) -> None:
+        setattr(self._args, f"{name}_stride", numbers.row_step(array.shape, name, self._rows))
+        setattr(self._args, name, self._call.read(numbers.cast(array, name, dtype)))
+
+    def _set_lists(self, name: str, lists: Bias | History, dtype: str) -> None:
+        sizes = []
+        for part, given, target in zip(
+            lists._fields, lists, ("int64", "int32", dtype), strict=True
+        ):
+            label = f"{name}.{part}"
+            array = numbers.vector(self._call.parameter(given, label), label, target)
+            setattr(self._args, f"{name}_{part}", self._call.read(array))
+            sizes.append(len(array))
+        offsets, tokens, amounts = sizes
+        if offsets != self._args.rows + 1:
+            raise invalid(f"the {name} has {offsets} offsets; give {self._args.rows} rows one more")
+        if tokens != amounts:
+            raise invalid(f"the {name} has {tokens} tokens but {amounts} {lists._fields[2]}")
+        setattr(self._args, f"{name}_length", tokens)

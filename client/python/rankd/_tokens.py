@@ -1,0 +1,136 @@
+"""Masks, biases and histories: from the forms that suit Python to the arrays that rankd reads."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _arrays as arrays
+from . import _numbers as numbers
+from ._arrays import Array
+from ._errors import invalid
+
+
+class Bias(NamedTuple):
+    """Row r has entries offsets[r]:offsets[r + 1], with strictly rising tokens."""
+
+    offsets: ArrayLike
+    tokens: ArrayLike
+    values: ArrayLike
+
+
+class History(NamedTuple):
+    """Laid out like a Bias. A count of 0 marks a token that is only in the prompt."""
+
+    offsets: ArrayLike
+    tokens: ArrayLike
+    counts: ArrayLike
+
+
+def _is_one_row(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim == 1
+    if isinstance(value, Mapping) or not len(value):
+        return True
+    first = next(iter(value))
+    return first is not None and (not isinstance(first, Collection) or _is_scalar(first))
+
+
+def _is_scalar(value: Any) -> bool:
+    return getattr(value, "ndim", 1) == 0
+
+
+def _each_row(value: Any, name: str, rows: int) -> Sequence[Any]:
+    """From one collection for all rows, or one (or None) for each."""
+    if arrays.is_tensor(value):
+        value = arrays.to_numpy(value, name)
+    if not isinstance(value, Collection) or _is_scalar(value):
+        raise invalid(f"{name} is {value!r}; give a collection for all rows, or one for each")
+    if _is_one_row(value):
+        return [value] * rows
+    if isinstance(value, np.ndarray):
+        value = value.reshape(int(np.prod(value.shape[:-1])), value.shape[-1])
+    if len(value) != rows:
+        raise invalid(f"{name} is given for {len(value)} rows, but the logits have {rows}")
+    return list(value)
+
+
+def _vector(items: Any, name: str, dtype: str) -> NDArray[Any]:
+    if isinstance(items, Collection) and not hasattr(items, "ndim"):
+        items = list(items)
+    vector: NDArray[Any] = numbers.vector(arrays.to_numpy(items, name), name, dtype)
+    return vector
+
+
+def _merge(
+    entries: list[tuple[int, NDArray[Any], NDArray[Any]]], rows: int
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Sorts (row, tokens, amounts) by row and token, and sums the amounts of equal ones."""
+    if not entries:
+        return np.zeros(rows + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
+    owners, tokens, amounts = zip(*entries, strict=True)
+    keys = np.repeat(np.array(owners, np.int64) << 32, [len(each) for each in tokens])
+    keys |= np.concatenate(tokens).view(np.uint32)
+    keys, slots = np.unique(keys, return_inverse=True)
+    sums = np.bincount(slots, np.concatenate(amounts), len(keys))
+    offsets = np.searchsorted(keys, np.arange(rows + 1, dtype=np.int64) << 32)
+    return offsets, keys.astype(np.int32), sums.astype(amounts[0].dtype)
+
+
+def build_bias(bias: Any, rows: int) -> Bias:
+    entries = []
+    for row, each in enumerate(_each_row(bias, "bias", rows)):
+        if isinstance(each, Mapping):
+            tokens = _vector(each.keys(), "a bias's tokens", "int32")
+            entries.append((row, tokens, _vector(each.values(), "a bias", "float32")))
+        elif each is not None and np.size(each):
+            raise invalid(f"a row's bias is a {type(each).__name__}, not a dict by token")
+    return Bias(*_merge(entries, rows))
+
+
+def build_history(history: Any, prompt: Any, rows: int) -> History:
+    entries = []
+    for name, value, weight in (("history", history, 1), ("prompt", prompt, 0)):
+        for row, each in enumerate(() if value is None else _each_row(value, name, rows)):
+            if each is None:
+                continue
+            tokens = _vector(each, name, "int32")
+            if weight and isinstance(each, Mapping):
+                counts = _vector(each.values(), "a history's counts", "int32")
+            else:
+                counts = np.full(len(tokens), weight, np.int32)
+            entries.append((row, tokens, counts))
+    return History(*_merge(entries, rows))
+
+
+def build_mask(allowed_tokens: Any, rows: int, vocabulary: int) -> NDArray[np.int32]:
+    words = np.zeros((rows, -(-vocabulary // 32)), np.int32)
+    for row, each in enumerate(_each_row(allowed_tokens, "allowed_tokens", rows)):
+        if each is None:
+            words[row] = -1
+            continue
+        tokens = _vector(each, "allowed_tokens", "int32")
+        strays = tokens[(tokens < 0) | (tokens >= vocabulary)]
+        if len(strays):
+            raise invalid(f"allowed_tokens has {strays[0]}; the vocabulary is {vocabulary} tokens")
+        np.bitwise_or.at(words[row], tokens >> 5, np.int32(1) << (tokens & 31))
+    return words
+
+
+def pack_mask(allowed: Array) -> Array:
+    """Booleans into int32 words along the last axis, on the device that they are on."""
+    *rows, vocabulary = allowed.shape
+    width = -(-vocabulary // 32)
+    if isinstance(allowed, np.ndarray):
+        octets = np.zeros((*rows, 4 * width), np.uint8)
+        octets[..., : -(-vocabulary // 8)] = np.packbits(allowed, axis=-1, bitorder="little")
+        return octets.view(np.int32)
+    torch = sys.modules["torch"]
+    bits = allowed.new_zeros((*rows, 32 * width), dtype=torch.int32)
+    bits[..., :vocabulary] = allowed
+    places = torch.arange(32, dtype=torch.int32, device=allowed.device)
+    return (bits.view(*rows, width, 32) << places).sum(-1, dtype=torch.int32)

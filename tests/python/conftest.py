@@ -1,0 +1,117 @@
+"""Real daemons on temporary sockets. RANKD_BIN names the folder that holds the program."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rankd
+
+SEED = int(os.environ.get("RANKD_TEST_SEED", "1"), 0)
+
+
+class Daemon:
+    def __init__(self, *options):
+        self.folder = tempfile.TemporaryDirectory(dir="/tmp")
+        self.address = f"unix:{self.folder.name}/rankd.sock"
+        self.log = Path(self.folder.name, "log")
+        command = [Path(os.environ["RANKD_BIN"], "rankd"), "--listen", self.address, *options]
+        env = {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "LSAN_OPTIONS")}
+        with self.log.open("w") as stderr:
+            self.process = subprocess.Popen(command, stderr=stderr, env=env)
+        while "rankd: ready" not in self.log.read_text():
+            assert self.process.poll() is None, self.log.read_text()
+            time.sleep(0.005)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        with self.folder:
+            if self.process.returncode is None:
+                self.process.terminate()
+                assert self.process.wait(60) == 0, self.log.read_text()
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"RANKD_TEST_SEED={SEED}")
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    with contextlib.closing(Daemon()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def start_cpu_daemon():
+    """For a test that needs options, or harms its daemon."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *options: stack.enter_context(
+            contextlib.closing(Daemon("--engine", "cpu", *options))
+        )
+
+
+@pytest.fixture
+def r(daemon):
+    with rankd.connect(daemon.address) as client:
+        yield client
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(SEED)
+
+
+@pytest.fixture
+def refused():
+    @contextlib.contextmanager
+    def expect(cause, status=rankd.Status.INVALID_ARGUMENT):
+        with pytest.raises(rankd.Error, match=cause) as caught:
+            yield caught
+        assert caught.value.status == status
+
+    return expect
+
+
+@pytest.fixture
+def regions():
+    """Lists the inodes of the shared memory that this process has mapped."""
+
+    def mapped():
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        return {line.split()[4] for line in lines if "memfd:rankd" in line}
+
+    return mapped
+
+
+@pytest.fixture
+def python(daemon):
+    """Runs a fresh interpreter that finds the package and the daemon, and returns its output."""
+
+    def run(*arguments, timeout=60, **variables):
+        env = {**os.environ, "PYTHONPATH": str(Path(rankd.__file__).parents[1])}
+        env.update(RANKD_ADDRESS=daemon.address, **variables)
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
