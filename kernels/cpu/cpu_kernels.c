@@ -10,6 +10,7 @@
 static const rk_cpu_kernel *const kernels[RK_OP_COUNT] = {
     [RK_OP_SORT] = &rk_cpu_sort_kernel,
     [RK_OP_TOPK] = &rk_cpu_topk_kernel,
+    [RK_OP_SAMPLE] = &rk_cpu_sample_kernel,
 };
 
 const char *const *rk_cpu_routes(rk_opcode code) {

@@ -1,0 +1,185 @@
+/* Vectors of floats, as wide as the instruction set being compiled for, and the few operations on
+ * them that C's operators lack. A comparison gives one bit for each lane, and is false of a NaN. */
+#ifndef RK_CPU_LANES_H
+#define RK_CPU_LANES_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined __AVX512F__
+#include <immintrin.h>
+enum { LANES = 16 };
+#define INTRINSIC(name) _mm512_##name
+#elif defined __AVX2__
+#include <immintrin.h>
+enum { LANES = 8 };
+#define INTRINSIC(name) _mm256_##name
+#else
+enum { LANES = 4 };
+#endif
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+
+static inline floats splat(float value) {
+    return value - (floats){0};
+}
+
+static inline floats load(const float *from) {
+    floats loaded;
+    memcpy(&loaded, from, sizeof loaded);
+    return loaded;
+}
+
+static inline void store(float *to, floats values) {
+    memcpy(to, &values, sizeof values);
+}
+
+static inline floats choose(ints condition, floats yes, floats no) {
+    return (floats)((condition & (ints)yes) | (~condition & (ints)no));
+}
+
+static inline words load_halves(const uint16_t *from) {
+#if defined __AVX512F__
+    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from));
+#elif defined __AVX2__
+    return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from));
+#else
+    halves loaded;
+    memcpy(&loaded, from, sizeof loaded);
+    return __builtin_convertvector(loaded, words);
+#endif
+}
+
+static inline floats load_bf16(const uint16_t *from) {
+    return (floats)(load_halves(from) << 16);
+}
+
+static inline floats load_f16(const uint16_t *from) {
+#if defined __AVX512F__
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+#elif defined __AVX2__
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+#else
+    words bits = load_halves(from), magnitude = bits & 0x7fff;
+    words rebiased = (words)((floats)(magnitude << 13) * 0x1p112F);
+    return (floats)(rebiased | ((words)(magnitude >= 0x7c00) & 0x7f800000) | (bits & 0x8000) << 16);
+#endif
+}
+
+/* Both give `b` where either is a NaN. */
+#ifdef INTRINSIC
+#define larger INTRINSIC(max_ps)
+#define smaller INTRINSIC(min_ps)
+#else
+static inline floats larger(floats a, floats b) {
+    return choose(a > b, a, b);
+}
+
+static inline floats smaller(floats a, floats b) {
+    return choose(a < b, a, b);
+}
+#endif
+
+static inline floats fused(floats a, floats b, float c) {
+#ifdef INTRINSIC
+    return INTRINSIC(fmadd_ps)(a, b, splat(c));
+#else
+    for (unsigned lane = 0; lane < LANES; lane++)
+        a[lane] = fmaf(a[lane], b[lane], c);
+    return a;
+#endif
+}
+
+#if defined __AVX512F__
+#define COMPARE(a, b, predicate, portably) _mm512_cmp_ps_mask(a, b, predicate)
+#elif defined __AVX2__
+#define COMPARE(a, b, predicate, portably) \
+    (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, b, predicate))
+#else
+#define COMPARE(a, b, predicate, portably) bits_of(portably)
+static inline unsigned bits_of(ints condition) {
+    ints bits = condition & (ints){1, 2, 4, 8};
+    return (unsigned)(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+#endif
+
+static inline unsigned above(floats a, floats b) {
+    return COMPARE(a, b, _CMP_GT_OQ, a > b);
+}
+
+static inline unsigned at_least(floats a, floats b) {
+    return COMPARE(a, b, _CMP_GE_OQ, a >= b);
+}
+
+static inline unsigned equal(floats a, floats b) {
+    return COMPARE(a, b, _CMP_EQ_OQ, a == b);
+}
+
+static inline unsigned either_nan(floats a, floats b) {
+    return COMPARE(a, b, _CMP_UNORD_Q, ~((a >= b) | (a < b)));
+}
+
+static inline unsigned count_bits(uint64_t bits) {
+    return (unsigned)__builtin_popcountll(bits);
+}
+
+/* The lanes whose bit is set, and -inf in the others. */
+static inline floats allow(floats values, unsigned bits) {
+#ifdef __AVX512F__
+    return _mm512_mask_mov_ps(splat(-INFINITY), (__mmask16)bits, values);
+#else
+    static const uint32_t powers[] = {1, 2, 4, 8, 16, 32, 64, 128};
+    words lane_bits;
+    memcpy(&lane_bits, powers, sizeof lane_bits);
+    return choose((lane_bits & bits) == lane_bits, values, splat(-INFINITY));
+#endif
+}
+
+/* Appends the lanes whose bit is set, and returns the new end. May write a whole vector. */
+static inline float *append(float *end, floats values, unsigned bits) {
+#if defined __AVX512F__
+    store(end, _mm512_maskz_compress_ps((__mmask16)bits, values));
+#elif defined __AVX2__
+    /* For each four bits, the numbers of those that are set, one in a byte. */
+    static const uint32_t set[16] = {0,     0,       0x1,     0x100,    0x2,   0x200,
+                                     0x201, 0x20100, 0x3,     0x300,    0x301, 0x30100,
+                                     0x302, 0x30200, 0x30201, 0x3020100};
+    uint64_t order = set[bits & 15] | (uint64_t)(set[bits >> 4] + 0x04040404)
+                                          << 8 * count_bits(bits & 15);
+    store(end, _mm256_permutevar8x32_ps(values,
+                                        _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)order))));
+#else
+    for (unsigned lane = 0, kept = 0; lane < LANES; kept += bits >> lane++ & 1)
+        end[kept] = values[lane];
+#endif
+    return end + count_bits(bits);
+}
+
+static inline float largest_lane(floats values) {
+#if defined __AVX512F__
+    return _mm512_reduce_max_ps(values);
+#elif defined __AVX2__
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(values), _mm256_extractf128_ps(values, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)));
+#else
+    float largest = values[0];
+    for (unsigned lane = 1; lane < LANES; lane++)
+        largest = values[lane] > largest ? values[lane] : largest;
+    return largest;
+#endif
+}
+
+/* Modulo 2^32. */
+static inline uint32_t sum_of_lanes(words values) {
+    uint32_t sum = 0;
+    for (unsigned lane = 0; lane < LANES; lane++)
+        sum += values[lane];
+    return sum;
+}
+
+#endif

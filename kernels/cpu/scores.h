@@ -1,0 +1,142 @@
+/* A row of scores, and the vectorised steps that the sampler takes over it.
+ *
+ * A row is never copied whole. Each step works out a block's scores from the client's logits when
+ * it needs them, and skips every block whose peak shows that it has nothing to add. If the logits
+ * change between two steps, these disagree, but each stays within its arrays. */
+#ifndef RK_CPU_SCORES_H
+#define RK_CPU_SCORES_H
+
+#include "kernels/cpu/cpu_kernels.h"
+#include "kernels/sampling.h"
+
+#include <float.h>
+
+enum {
+    RK_BLOCK_TOKENS = 128,
+    RK_SPAN_TOKENS = 64, /* as many as a word has bits */
+    /* A *list* is a private array of floats with room for this many more, which are NaN as far as
+     * the end of a vector. */
+    RK_LIST_SLACK = 64,
+};
+
+/* The least score that is not ruled out. */
+#define RK_LOWEST_SCORE (-FLT_MAX)
+
+typedef struct rk_scores {
+    const void *logits;
+    rankd_dtype dtype;
+    size_t count;
+    const uint32_t *mask; /* may be NULL */
+    /* A token whose bit is set in `edited`, which may be NULL, has the score `edits[token]`. */
+    const uint64_t *edited;
+    const float *edits;
+    bool nan_is_out;    /* a NaN logit counts as -inf */
+    const float *peaks; /* a list of each block's best score; NULL if they are not known */
+} rk_scores;
+
+/* Gives each score from `floor` up its rk_weight(), and the others 0. No score that counts may have
+ * a level below -RK_WEIGHT_BITS. */
+typedef struct rk_weighing {
+    float best, scale, floor;
+} rk_weighing;
+
+/* Which of RK_SPAN_TOKENS tokens were gathered, and where the first of them went. */
+typedef struct rk_span {
+    uint64_t members;
+    uint32_t first_token, first_index;
+} rk_span;
+
+typedef struct rk_gathered {
+    float *scores; /* a list, by rising token */
+    rk_span *spans;
+    size_t count, span_count;
+} rk_gathered;
+
+typedef struct rk_tally {
+    uint64_t above; /* a weight or a number */
+    uint64_t equal; /* a number */
+} rk_tally;
+
+typedef struct rk_score_steps {
+    /* Lists the peaks, and returns the best score, or NaN if any score is. */
+    float (*survey)(const rk_scores *row, float *peaks);
+    /* Copies out one block's scores, with -inf past the end of the row. */
+    void (*read)(const rk_scores *row, size_t block, float *scores);
+    /* Writes the weight of each block, and returns their sum. */
+    uint64_t (*weigh)(const rk_scores *row, const rk_weighing *weighing, uint64_t *masses);
+    /* Gathers the scores from `floor` up. Once it has `enough`, it may pass over any that equal
+     * `floor`. The room for scores is the row's whole blocks. */
+    void (*gather)(const rk_scores *row, float floor, size_t enough, rk_gathered *to);
+    /* How many tokens come before `token`, if that has `score`. */
+    size_t (*count_ahead)(const rk_scores *row, float score, size_t token);
+
+    /* The rest work on lists. This one weighs what is above `pivot`; without a weighing, counts it.
+     */
+    rk_tally (*tally)(const float *list, size_t count, float pivot, const rk_weighing *weighing);
+    /* Lists what is strictly above `pivot`, or strictly below, in `to`, which may be `list`. */
+    size_t (*keep_side)(const float *list, size_t count, float pivot, bool upper, float *to);
+    /* Turns the last `ties` elements that equal `score` into -inf. */
+    void (*strike)(float *list, size_t count, float score, size_t ties);
+} rk_score_steps;
+
+extern const rk_score_steps rk_score_steps_baseline, rk_score_steps_avx2, rk_score_steps_avx512;
+
+const rk_score_steps *rk_score_steps_for(rk_isa isa);
+
+static inline size_t rk_block_count(size_t tokens) {
+    return (tokens + RK_BLOCK_TOKENS - 1) / RK_BLOCK_TOKENS;
+}
+
+/* Integers that rise with the scores, one step for each float. Both zeros are 0. */
+static inline int32_t rk_score_place(float score) {
+    int32_t magnitude = (int32_t)(rk_float_bits(score) & INT32_MAX);
+    return rk_float_bits(score) >> 31 ? -magnitude : magnitude;
+}
+
+static inline float rk_score_at(int64_t place) {
+    return rk_bits_float(place < 0 ? (rk_u32)-place | 1U << 31 : (rk_u32)place);
+}
+
+/* The next float up. After +inf that is a NaN, which no score reaches. */
+static inline float rk_score_above(float score) {
+    return rk_score_at((int64_t)rk_score_place(score) + 1);
+}
+
+static inline float rk_higher(float a, float b) {
+    return a > b ? a : b;
+}
+
+/* The least score, never -inf, whose level is at least `level`; `best` if none is. */
+float rk_least_score(float level, float best, float scale);
+
+/* Weighs every score that has any weight. */
+rk_weighing rk_weighing_make(float best, float scale);
+
+static inline rk_weighing rk_weighing_from(rk_weighing weighing, float floor) {
+    weighing.floor = rk_higher(weighing.floor, floor);
+    return weighing;
+}
+
+static inline uint64_t rk_weigh_one(const rk_weighing *weighing, float score) {
+    if (!(score >= weighing->floor && score <= weighing->best))
+        return 0;
+    return rk_weight(rk_level(score, weighing->best, weighing->scale));
+}
+
+/* A token's logit, as given. */
+float rk_logit(const rk_scores *row, size_t token);
+
+/* Room to edit any of a row's tokens, of which only the edited are touched. */
+typedef struct rk_edit_room {
+    uint64_t *edited; /* a bit for each token of the whole blocks */
+    float *edits;
+} rk_edit_room;
+
+/* Checks the bias and the history of row `index`, and applies them to its scores. */
+rankd_row_status rk_scores_edit(rk_scores *row, const rankd_sample_args *sample, uint64_t index,
+                                const rk_sampling *sampling, const rk_edit_room *room);
+
+/* For memory that a client may be writing: the value that is checked is the value that is used. */
+#define RK_READ_ONCE(element) (*(const volatile __typeof__(element) *)&(element))
+
+#endif
