@@ -155,6 +155,37 @@ START_TEST(generated_keys_decode_to_what_was_asked_for) {
 }
 END_TEST
 
+/* Seed 0 draws 0.88 of the way through the weights: the last of the two tokens that tie. */
+START_TEST(a_sample_with_one_spoilt_output_is_rejected) {
+    const float minus_ln_2 = -(float)M_LN2;
+    struct {
+        int32_t token, status, rank, top_tokens[3];
+        float logprob, top_logprobs[3];
+        uint64_t seed;
+    } answer = {2, RANKD_ROW_OK, 2, {0, 2, -1}, minus_ln_2, {minus_ln_2, minus_ln_2, -INFINITY}, 0};
+    rankd_sample_args args = {.shape = rankd_array(3),
+                              .dtype = RANKD_F32,
+                              .index_type = RANKD_I32,
+                              .logits = (float[]){5, -INFINITY, 5},
+                              .seed = {&(uint64_t){0}},
+                              .out_tokens = &answer.token,
+                              .out_status = &answer.status,
+                              .out_seeds = &answer.seed,
+                              .out_logprobs = &answer.logprob,
+                              .out_ranks = &answer.rank,
+                              .top_n = 3,
+                              .out_top_tokens = answer.top_tokens,
+                              .out_top_logprobs = answer.top_logprobs};
+    rankd_error reason;
+    ck_assert_msg(oracle_judge_sample(&args, &reason), "%s", reason.message);
+    for (size_t bit = 0; bit < 8 * sizeof answer; bit++) {
+        ((unsigned char *)&answer)[bit / 8] ^= 1U << bit % 8;
+        ck_assert_msg(!oracle_judge_sample(&args, &reason), "bit %zu does not matter", bit);
+        ((unsigned char *)&answer)[bit / 8] ^= 1U << bit % 8;
+    }
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("oracle");
     TCase *tests = test_case(suite, "judging");
@@ -163,6 +194,7 @@ int main(void) {
     tcase_add_test(tests, each_requirement_accepts_exactly_its_answers);
     tcase_add_test(tests, winning_keys_alone_must_have_bits_that_winners_have);
     tcase_add_test(tests, wrong_padding_and_counts_are_rejected);
+    tcase_add_test(tests, a_sample_with_one_spoilt_output_is_rejected);
     tcase_add_test(tests, generated_keys_decode_to_what_was_asked_for);
     return test_run(suite, CK_FORK_GETENV);
 }

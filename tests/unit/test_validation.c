@@ -7,6 +7,7 @@
 static int64_t memory[64];
 static rankd_sort_args sort;
 static rankd_topk_args topk;
+static rankd_sample_args sample;
 static rk_args loaded;
 static rankd_error error;
 
@@ -22,6 +23,11 @@ static void start_valid(void) {
                              .k = 2,
                              .keys = memory,
                              .out_indices = memory + 16};
+    sample = (rankd_sample_args){.size = sizeof sample,
+                                 .shape = rankd_rows(2, 4, 0),
+                                 .dtype = RANKD_F32,
+                                 .logits = memory,
+                                 .out_tokens = memory + 16};
 }
 
 static rankd_status validate(const rk_operation *operation, const void *given) {
@@ -199,6 +205,68 @@ START_TEST(arrays_in_different_spaces_never_overlap) {
 }
 END_TEST
 
+START_TEST(logits_are_rows_of_floats_within_the_largest_vocabulary) {
+    ACCEPTS(sample, sample.dtype = RANKD_BF16);
+    REFUSES(sample, sample.dtype = RANKD_F64, "dtype is f64");
+    REFUSES(sample, sample.dtype = RANKD_DTYPE_UNSET, "dtype is missing");
+    REFUSES(sample, sample.dtype = 99, "dtype is unknown");
+    REFUSES(sample, sample.index_type = RANKD_U8, "index_type");
+    REFUSES(sample, sample.shape = rankd_segments(memory + 32, 1, 4), "segments");
+    REFUSES(sample, sample.shape.stride = 3, "stride");
+    REFUSES(sample, sample.shape.length = 0, "vocabulary is empty");
+    REFUSES(sample, sample.logits = NULL, "logits are missing");
+    ACCEPTS(sample, (sample.shape.rows = 0, sample.logits = sample.out_tokens = NULL));
+    sample.shape = rankd_array(RANKD_MAX_VOCABULARY);
+    ck_assert_int_eq(rk_args_load(&rk_sample_operation, &sample, &loaded, NULL), RANKD_OK);
+    EXPECT(sample, sample.shape.length++, RANKD_TOO_LARGE, "8388609 tokens");
+}
+END_TEST
+
+START_TEST(a_mask_must_cover_the_vocabulary) {
+    const int32_t *words = (const int32_t *)(memory + 32);
+    sample.shape = rankd_array(32);
+    ACCEPTS(sample, sample.mask = ((rankd_mask){words, 1, 0}));
+    sample.shape = rankd_array(33);
+    REFUSES(sample, sample.mask = ((rankd_mask){words, 1, 0}), "33 tokens need 2");
+    REFUSES(sample, sample.mask = ((rankd_mask){words, 2, 1}), "stride is 1");
+    REFUSES(sample, sample.mask.width = 1, "no words");
+}
+END_TEST
+
+START_TEST(a_list_is_whole_or_absent) {
+    const void *data = memory + 32;
+    ACCEPTS(sample, sample.bias = ((rankd_bias){data, data, data, 1}));
+    ACCEPTS(sample, sample.history.offsets = data);
+    REFUSES(sample, sample.bias = ((rankd_bias){NULL, data, data, 1}), "bias is incomplete");
+    REFUSES(sample, sample.bias = ((rankd_bias){data, data, NULL, 1}), "bias is incomplete");
+    REFUSES(sample, sample.history = ((rankd_history){data, NULL, data, 1}), "history is");
+    REFUSES(sample, sample.history.length = 1, "history is incomplete");
+}
+END_TEST
+
+START_TEST(sampled_outputs_must_be_there_and_apart_from_the_inputs) {
+    REFUSES(sample, sample.out_tokens = NULL, "out_tokens is missing");
+    REFUSES(sample, sample.top_n = 1, "top_n is given without");
+    ACCEPTS(sample, (sample.top_n = 1000000, sample.out_top_tokens = memory + 32));
+    ck_assert_uint_eq(loaded.sample.top_n, 4);
+    REFUSES(sample, sample.out_tokens = memory + 3, "overlaps");
+    REFUSES(sample, sample.top_k = ((rankd_i64s){memory + 8, 8}), "overlaps");
+    REFUSES(sample, sample.seed.values = (const void *)((char *)memory + 4), "misaligned");
+}
+END_TEST
+
+START_TEST(strides_of_parameters_that_would_wrap_are_refused) {
+    const void *data = memory + 32;
+    sample.top_k = (rankd_i64s){data, UINT64_MAX / 8 + 1};
+    ck_assert_int_ne(validate(&rk_sample_operation, &sample), RANKD_OK);
+    ck_assert_contains(error.message, "top_k");
+    start_valid();
+    sample.mask = (rankd_mask){data, 1, UINT64_MAX};
+    ck_assert_int_ne(validate(&rk_sample_operation, &sample), RANKD_OK);
+    ck_assert_contains(error.message, "mask");
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("validation");
     TCase *tests = test_case(suite, "arguments");
@@ -218,5 +286,10 @@ int main(void) {
     tcase_add_test(tests, arrays_must_be_aligned_to_their_elements);
     tcase_add_test(tests, an_output_may_overlap_only_to_sort_in_place);
     tcase_add_test(tests, arrays_in_different_spaces_never_overlap);
+    tcase_add_test(tests, logits_are_rows_of_floats_within_the_largest_vocabulary);
+    tcase_add_test(tests, a_mask_must_cover_the_vocabulary);
+    tcase_add_test(tests, a_list_is_whole_or_absent);
+    tcase_add_test(tests, sampled_outputs_must_be_there_and_apart_from_the_inputs);
+    tcase_add_test(tests, strides_of_parameters_that_would_wrap_are_refused);
     return test_run(suite, CK_FORK_GETENV);
 }

@@ -1,0 +1,143 @@
+/* The arithmetic of sampling against libm, Random123, the oracle and the manual's golden values. */
+#include "kernels/sampling.h"
+#include "tests/oracle/arithmetic.h"
+#include "tests/oracle/keygen.h"
+#include "tests/support/runner.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+/* A prime, so that a walk over the floats' bits meets every pattern of low bits. */
+enum { STEP = 1009 };
+
+#define ONE ((uint64_t)1 << RK_WEIGHT_BITS)
+
+/* ck_assert() makes a system call each time that it passes. */
+#define REQUIRE(condition, ...)        \
+    do {                               \
+        if (!(condition))              \
+            ck_abort_msg(__VA_ARGS__); \
+    } while (0)
+
+START_TEST(golden_values_never_change) {
+    ck_assert(rk_level(1, 3, rk_scale(0.7F)) == -0x1.07ce9ep+2F);
+    ck_assert_uint_eq(rk_weight(0), 1099511627776);
+    ck_assert_uint_eq(rk_weight(-0.5F), 777472049152);
+    ck_assert_uint_eq(rk_weight(-3.25F), 115571916800);
+    ck_assert_uint_eq(rk_weight(-20.75F), 623487);
+    ck_assert_uint_eq(rk_weight(-40), 1);
+    ck_assert(rk_log2(0.05F) == -0x1.149a78p+2F);
+    ck_assert(rk_log2(1000) == 0x1.3ee7b4p+3F);
+    ck_assert_uint_eq(rk_mass_needed(0.9F, 3 * ONE), 2968681316352);
+    ck_assert(rk_logprob(-1, rk_log_total(3 * ONE / 2)) == -0x1.193ea8p+0F);
+    ck_assert_uint_eq(rk_random(0, 0), 0xe169c58d6627e8d5);
+    ck_assert_uint_eq(rk_random(42, 7), 0x68784c855bbd83b1);
+    ck_assert_uint_eq(rk_random(UINT64_MAX, UINT64_MAX), 0x430ac65a4d18d7d2);
+}
+END_TEST
+
+START_TEST(weights_are_powers_of_two_to_2_parts_in_10_million) {
+    for (rk_u32 bits = 0; bits <= rk_float_bits(40); bits += STEP) {
+        float level = -rk_bits_float(bits);
+        uint64_t weight = rk_weight(level);
+        double exact = exp2(RK_WEIGHT_BITS + (double)level);
+        REQUIRE(weight == oracle_weight(level) && weight <= ONE &&
+                    fabs((double)weight - exact) <= 2e-7 * exact + 1,
+                "level %a weighs %" PRIu64, level, weight);
+    }
+    ck_assert_uint_eq(rk_weight(nextafterf(-40, -41)), 0);
+    ck_assert_uint_eq(rk_weight(-INFINITY), 0);
+}
+END_TEST
+
+START_TEST(logarithms_are_within_2_parts_in_10_million) {
+    for (rk_u32 bits = rk_float_bits(FLT_MIN); bits <= rk_float_bits(FLT_MAX); bits += STEP) {
+        float value = rk_bits_float(bits), found = rk_log2(value);
+        double exact = log2((double)value);
+        REQUIRE(found == oracle_lg(value) && fabs(found - exact) <= 2e-7 * fabs(exact),
+                "log2(%a) is %a", value, found);
+    }
+}
+END_TEST
+
+START_TEST(whole_levels_and_powers_of_two_are_exact) {
+    for (int level = 0; level >= -126; level--) {
+        ck_assert(rk_least_level(ldexpf(1, level)) == (float)level);
+        ck_assert_uint_eq(rk_weight((float)level), level < -RK_WEIGHT_BITS ? 0 : ONE >> -level);
+    }
+    ck_assert(rk_least_level(FLT_MIN / 2) == -INFINITY);
+    ck_assert(rk_least_level(0) == -INFINITY);
+}
+END_TEST
+
+START_TEST(no_level_is_nan_at_any_temperature) {
+    static const float temperatures[] = {FLT_TRUE_MIN, 1, FLT_MAX};
+    float scale = rk_scale(temperatures[_i]);
+    ck_assert(rk_level(INFINITY, INFINITY, scale) == 0);
+    ck_assert(rk_level(-0.0F, 0, scale) == 0);
+    ck_assert(rk_level(FLT_MAX, INFINITY, scale) == -INFINITY);
+    ck_assert(rk_level(-INFINITY, 0, scale) == -INFINITY);
+    ck_assert(rk_level(0, FLT_TRUE_MIN, scale) <= 0);
+}
+END_TEST
+
+START_TEST(top_p_needs_some_of_the_mass_and_never_more_than_all) {
+    uint64_t random = test_seed();
+    for (rk_u32 bits = 0; bits < rk_float_bits(1); bits += STEP) {
+        uint64_t total = ONE + (keygen_next(&random) >> (2 + bits % 40));
+        uint64_t needed = rk_mass_needed(rk_bits_float(bits), total);
+        REQUIRE(needed == oracle_needed(rk_bits_float(bits), total) && needed && needed <= total,
+                "%a of %" PRIu64 " is %" PRIu64, rk_bits_float(bits), total, needed);
+    }
+    ck_assert_uint_eq(rk_mass_needed(0.5F, 4 * ONE), 2 * ONE);
+    ck_assert_uint_eq(rk_mass_needed(0.5F, 4 * ONE + 1), 2 * ONE + 1);
+    ck_assert_uint_eq(rk_mass_needed(1 - 0x1p-24F, ONE << 23), (ONE << 23) - ONE / 2);
+}
+END_TEST
+
+START_TEST(the_random_number_is_that_of_random123) {
+    uint64_t random = test_seed();
+    for (unsigned i = 0; i < 100000; i++) {
+        uint64_t seed = keygen_next(&random) >> i % 64;
+        uint64_t position = keygen_next(&random) >> i / 64 % 64;
+        REQUIRE(rk_random(seed, position) == oracle_random(seed, position),
+                "seed %" PRIu64 ", position %" PRIu64, seed, position);
+    }
+}
+END_TEST
+
+/* So a token of no weight is never drawn, before the first survivor or after the last. */
+START_TEST(the_ends_of_the_random_range_stay_within_the_weights) {
+    uint64_t only_the_first = rk_weight(0) + rk_weight(rk_level(-1000, 0, rk_scale(1))) +
+                              rk_weight(rk_level(-INFINITY, 0, rk_scale(1)));
+    ck_assert_uint_eq(only_the_first, ONE);
+    for (uint64_t tokens = 1; tokens <= RANKD_MAX_VOCABULARY; tokens *= 2) {
+        ck_assert_uint_eq(rk_target(0, tokens * ONE), 0);
+        ck_assert_uint_eq(rk_target(UINT64_MAX, tokens * ONE), tokens * ONE - 1);
+    }
+}
+END_TEST
+
+START_TEST(a_token_that_is_only_in_the_prompt_gets_only_the_repetition_penalty) {
+    rk_sampling row = {.repetition = 2, .frequency = 0.5F, .presence = 1};
+    ck_assert(rk_penalise(&row, 8, 0) == 4);
+    ck_assert(rk_penalise(&row, -8, 0) == -16);
+    ck_assert(rk_penalise(&row, 8, 3) == 1.5F);
+}
+END_TEST
+
+int main(void) {
+    Suite *suite = suite_create("sampling");
+    TCase *tests = test_case(suite, "arithmetic");
+    tcase_add_test(tests, golden_values_never_change);
+    tcase_add_test(tests, weights_are_powers_of_two_to_2_parts_in_10_million);
+    tcase_add_test(tests, logarithms_are_within_2_parts_in_10_million);
+    tcase_add_test(tests, whole_levels_and_powers_of_two_are_exact);
+    tcase_add_loop_test(tests, no_level_is_nan_at_any_temperature, 0, 3);
+    tcase_add_test(tests, top_p_needs_some_of_the_mass_and_never_more_than_all);
+    tcase_add_test(tests, the_random_number_is_that_of_random123);
+    tcase_add_test(tests, the_ends_of_the_random_range_stay_within_the_weights);
+    tcase_add_test(tests, a_token_that_is_only_in_the_prompt_gets_only_the_repetition_penalty);
+    return test_run(suite, CK_FORK_GETENV);
+}
