@@ -19,7 +19,7 @@ MODEL = os.environ.get("RANKD_TEST_MODEL")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # "The capital of France is" and "Once upon a time,", in GPT-2's tokens.
 PROMPTS = torch.tensor([[464, 3139, 286, 4881, 318], [7454, 2402, 257, 640, 11]], device=DEVICE)
-SHORT = {"max_new_tokens": 12, "pad_token_id": 50256}
+SHORT = {"min_new_tokens": 12, "max_new_tokens": 12, "pad_token_id": 50256}
 
 
 @pytest.fixture(scope="module")

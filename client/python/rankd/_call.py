@@ -82,6 +82,9 @@ class Call:
         """
         if out is None:
             out = arrays.empty(shape, dtype, self.keys)
+            if type(out) is np.ndarray and 0 < out.nbytes <= self.connection.inline_bytes:
+                self.held.append(out)  # the common case, in half the time of what follows
+                return out, arrays.address_of(out)
         else:
             self._check_out(out, shape, dtype)
         if not out.nbytes:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ._fence import Fences
 
 # An array up to this size crosses the socket sooner than it is staged (top-k of one f32 row).
-_INLINE_BYTES = 32 << 10
+_INLINE_BYTES = 16 << 10
 _MAX_ARRAYS = 32  # in one request, with room to spare for the message itself
 
 # Memory that a daemon which stopped answering may yet write to, and so is never used again.

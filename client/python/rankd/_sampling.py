@@ -99,7 +99,7 @@ class Request:
         self._args = args
 
     def set_real(self, name: str, value: Any, default: float) -> None:
-        if not isinstance(value, float):
+        if not isinstance(value, (float, int)):
             self._set_array(name, self._call.parameter(value, name), "float32")
         elif value != default:
             self._set_scalar(name, value)
