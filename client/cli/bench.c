@@ -4,21 +4,23 @@
 #include "proto/size.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
 enum {
     VOCABULARY = 128256, /* Llama 3's */
     K = 50,
-    TOPK_RUNS = 1000,
+    ROW_RUNS = 1000,
+    POSITIONS = 16,
     SORT_RUNS = 3,
     DEFAULT_SORT_KEYS = 1 << 24,
 };
 
-typedef struct topk_arrays {
+typedef struct row_arrays {
     float logits[VOCABULARY];
     int64_t indices[K];
-} topk_arrays;
+} row_arrays;
 
 static double now_us(void) {
     struct timespec now;
@@ -46,6 +48,12 @@ static rankd_status wrong_answer(const rankd_options *request, const char *opera
                    options_engine_name(request->engine), operation);
 }
 
+static void print_latency(double times_us[ROW_RUNS], const char *route) {
+    qsort(times_us, ROW_RUNS, sizeof *times_us, compare_times);
+    printf("median %.1f us, 99th percentile %.1f us (route %s)\n", times_us[ROW_RUNS / 2],
+           times_us[ROW_RUNS * 99 / 100], route);
+}
+
 static void expect_topk(const float *logits, int64_t best[K]) {
     for (int64_t token = 0; token < VOCABULARY; token++) {
         int64_t place = token < K ? token : K;
@@ -58,7 +66,7 @@ static void expect_topk(const float *logits, int64_t best[K]) {
 }
 
 static rankd_status time_topk(rankd_client *client, const rankd_options *request,
-                              topk_arrays *arrays, rankd_error *error) {
+                              row_arrays *arrays, rankd_error *error) {
     for (uint64_t token = 0; token < VOCABULARY; token++)
         arrays->logits[token] = (float)(scramble(token) >> 40) * 0x1p-20f - 8;
     int64_t expected[K];
@@ -71,8 +79,8 @@ static rankd_status time_topk(rankd_client *client, const rankd_options *request
                             .keys = arrays->logits,
                             .out_indices = arrays->indices};
     rankd_report report = {.size = sizeof report};
-    double times_us[TOPK_RUNS];
-    for (size_t run = 0; run < TOPK_RUNS; run++) {
+    double times_us[ROW_RUNS];
+    for (size_t run = 0; run < ROW_RUNS; run++) {
         memset(arrays->indices, 0, sizeof arrays->indices);
         double start_us = now_us();
         rankd_status status = rankd_topk(client, &args, request, &report, error);
@@ -82,10 +90,58 @@ static rankd_status time_topk(rankd_client *client, const rankd_options *request
         if (memcmp(arrays->indices, expected, sizeof expected) != 0)
             return wrong_answer(request, "top-k", error);
     }
-    qsort(times_us, TOPK_RUNS, sizeof *times_us, compare_times);
-    printf("%-4s  top %d of %d f32: median %.1f us, 99th percentile %.1f us (route %s)\n",
-           options_engine_name(report.engine), K, VOCABULARY, times_us[TOPK_RUNS / 2],
-           times_us[TOPK_RUNS * 99 / 100], report.route);
+    printf("%-4s  top %d of %d f32: ", options_engine_name(report.engine), K, VOCABULARY);
+    print_latency(times_us, report.route);
+    return RANKD_OK;
+}
+
+/* Whether the better tokens leave room for this one, give or take rounding. */
+static bool is_within_top_p(const float *logits, int64_t token, double top_p) {
+    if (token < 0 || token >= VOCABULARY)
+        return false;
+    double better = 0, total = 0;
+    for (int64_t other = 0; other < VOCABULARY; other++) {
+        double weight = exp((double)logits[other]);
+        better += logits[other] > logits[token] ? weight : 0;
+        total += weight;
+    }
+    return better < (top_p + 1e-6) * total;
+}
+
+static rankd_status time_sample(rankd_client *client, const rankd_options *request,
+                                row_arrays *arrays, rankd_error *error) {
+    /* Zipf's law, which leaves a few hundred tokens within top_p. */
+    for (uint64_t token = 0; token < VOCABULARY; token++)
+        arrays->logits[token] = -1.35f * logf((float)(1 + scramble(token) % VOCABULARY));
+    const float top_p = 0.9f;
+    uint64_t seed = 1, position;
+    rankd_sample_args args = {.size = sizeof args,
+                              .shape = rankd_array(VOCABULARY),
+                              .dtype = RANKD_F32,
+                              .logits = arrays->logits,
+                              .top_p = {&top_p, 0},
+                              .seed = {&seed, 0},
+                              .position = {&position, 0},
+                              .out_tokens = arrays->indices};
+    rankd_report report = {.size = sizeof report};
+    double times_us[ROW_RUNS];
+    int64_t *token = arrays->indices, drawn[POSITIONS];
+    for (size_t run = 0; run < ROW_RUNS; run++) {
+        position = run % POSITIONS;
+        *token = -1;
+        double start_us = now_us();
+        rankd_status status = rankd_sample(client, &args, request, &report, error);
+        times_us[run] = now_us() - start_us;
+        if (status)
+            return status;
+        if (run < POSITIONS ? !is_within_top_p(arrays->logits, *token, top_p)
+                            : *token != drawn[position])
+            return wrong_answer(request, "sampling", error);
+        drawn[position] = *token;
+    }
+    printf("%-4s  sample %d f32 at top-p %g: ", options_engine_name(report.engine), VOCABULARY,
+           top_p);
+    print_latency(times_us, report.route);
     return RANKD_OK;
 }
 
@@ -143,9 +199,11 @@ static rankd_status time_engine(rankd_client *client, const options *opts, rankd
     request.engine = engine;
     uint64_t count = opts->keys ? opts->keys : DEFAULT_SORT_KEYS;
     rankd_region *row = NULL, *keys = NULL;
-    rankd_status status = rankd_region_create(client, sizeof(topk_arrays), &row, error);
+    rankd_status status = rankd_region_create(client, sizeof(row_arrays), &row, error);
     if (!status)
         status = time_topk(client, &request, rankd_region_data(row), error);
+    if (!status)
+        status = time_sample(client, &request, rankd_region_data(row), error);
     if (!status)
         status = rankd_region_create(client, rk_mul(count, 2 * sizeof(uint32_t)), &keys, error);
     if (!status)
@@ -195,7 +253,7 @@ static rankd_status run(const options *opts, rankd_error *error) {
 const command bench_command = {
     .name = "bench",
     .synopsis = " [--engine ENGINE] [--keys N]",
-    .summary = "Measures top-k latency and sort throughput on each engine, and checks the answers.",
+    .summary = "Measures top-k, sampling and sorting on each engine, and checks the answers.",
     .accepts = OPTION(ENGINE) | OPTION(KEYS),
     .check = check,
     .run = run,

@@ -17,7 +17,7 @@ typedef struct command {
     rankd_status (*run)(const options *opts, rankd_error *error);
 } command;
 
-extern const command sort_command, topk_command, info_command, bench_command;
+extern const command sort_command, topk_command, sample_command, info_command, bench_command;
 
 /* If no daemon answers, the error says how to start one. */
 rankd_status command_connect(const options *opts, rankd_client **client, rankd_error *error);

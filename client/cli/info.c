@@ -14,6 +14,10 @@ static void print_device(size_t index, const rankd_device_info *device) {
     printf("%11sworking memory: %.1f of %.1f MiB; allocations: %" PRIu64 "; jobs: %" PRIu64 "\n",
            "", in_mib(device->memory_held_bytes), in_mib(device->memory_limit_bytes),
            device->allocations, device->jobs);
+    if (device->engine == RANKD_ENGINE_CUDA)
+        printf("%11sMPS: %s\n", "",
+               device->mps ? "in use"
+                           : "not in use, so it takes turns with other processes on this GPU");
 }
 
 static void print_info(const rankd_info *info) {

@@ -2,7 +2,6 @@
 #include "client/cli/job.h"
 
 #include "client/cli/input.h"
-#include "client/cli/output.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
@@ -15,18 +14,20 @@ typedef struct resources {
     rankd_region *region;
 } resources;
 
+rankd_status job_open_output(output *out, const char *path, const options *opts,
+                             file_format input_format, rankd_error *error) {
+    file_format format = opts->output_format;
+    /* A file that is sorted in place keeps its format, even under a misleading name. */
+    if (!format && strcmp(path, opts->operands[1]) != 0)
+        format = format_of_path(path);
+    return output_open(out, path, format ? format : input_format, error);
+}
+
 static rankd_status open_outputs(resources *held, const options *opts, rankd_error *error) {
     const char *paths[OUTPUT_COUNT] = {[KEYS] = opts->output, [INDICES] = opts->indices};
-    for (size_t i = 0; i < OUTPUT_COUNT; i++) {
-        if (!paths[i])
-            continue;
-        file_format format = opts->output_format;
-        /* A file that is sorted in place keeps its format, even under a misleading name. */
-        if (!format && strcmp(paths[i], opts->operands[1]) != 0)
-            format = format_of_path(paths[i]);
-        if (output_open(&held->outputs[i], paths[i], format ? format : held->in.format, error))
+    for (size_t i = 0; i < OUTPUT_COUNT; i++)
+        if (paths[i] && job_open_output(&held->outputs[i], paths[i], opts, held->in.format, error))
             return RANKD_INVALID_ARGUMENT;
-    }
     if (opts->output && opts->indices &&
         output_collides(&held->outputs[KEYS], &held->outputs[INDICES]))
         return rk_invalid(error, "-o and --indices both lead to %s; give each its own file",
@@ -34,9 +35,8 @@ static rankd_status open_outputs(resources *held, const options *opts, rankd_err
     return RANKD_OK;
 }
 
-/* Makes one region for those of `arrays` that are not NULL. */
-static rankd_status place(rankd_client *client, array *const *arrays, size_t count,
-                          rankd_region **region, rankd_error *error) {
+rankd_status job_place(rankd_client *client, array *const *arrays, size_t count,
+                       rankd_region **region, rankd_error *error) {
     uint64_t size_bytes = 0;
     for (size_t i = 0; i < count; i++)
         if (arrays[i])
@@ -64,20 +64,18 @@ static rankd_status lay_out(job *j, const job_kind *kind, bool wants_indices, re
     j->out_indices = array_like(&j->keys, RANKD_I64, width);
     array *arrays[] = {&j->keys, kind->in_place ? NULL : &j->out_keys,
                        wants_indices ? &j->out_indices : NULL};
-    rankd_status status = place(j->client, arrays, RK_COUNT(arrays), &held->region, error);
+    rankd_status status = job_place(j->client, arrays, RK_COUNT(arrays), &held->region, error);
     if (kind->in_place)
         j->out_keys.data = j->keys.data;
     return status;
 }
 
-/* No file gets its name before all are written, so a full disk leaves none of them. */
-static rankd_status save(const job *j, output *outputs, rankd_error *error) {
-    const array *contents[OUTPUT_COUNT] = {[KEYS] = &j->out_keys, [INDICES] = &j->out_indices};
+rankd_status job_save(output *outputs, const array *contents, size_t count, rankd_error *error) {
     rankd_status status = RANKD_OK;
-    for (size_t i = 0; i < OUTPUT_COUNT && !status; i++)
+    for (size_t i = 0; i < count && !status; i++)
         if (outputs[i].file)
-            status = output_write(&outputs[i], contents[i], error);
-    for (size_t i = 0; i < OUTPUT_COUNT && !status; i++)
+            status = output_write(&outputs[i], &contents[i], error);
+    for (size_t i = 0; i < count && !status; i++)
         if (outputs[i].file)
             status = output_commit(&outputs[i], error);
     return status;
@@ -100,7 +98,7 @@ rankd_status job_run(const job_kind *kind, const options *opts, rankd_error *err
     if (!status)
         status = kind->call(&j, opts, error);
     if (!status)
-        status = save(&j, held.outputs, error);
+        status = job_save(held.outputs, (array[]){j.out_keys, j.out_indices}, OUTPUT_COUNT, error);
     if (!status && prints)
         kind->print(&j);
 

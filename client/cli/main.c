@@ -8,8 +8,8 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const command *const commands[] = {&sort_command, &topk_command, &info_command,
-                                          &bench_command};
+static const command *const commands[] = {&sort_command, &topk_command, &sample_command,
+                                          &info_command, &bench_command};
 
 static const command *find_command(const options *opts) {
     for (size_t i = 0; opts->operand_count && i < RK_COUNT(commands); i++)

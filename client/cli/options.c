@@ -29,7 +29,10 @@ static choices orderings = {[RANKD_ORDERING_STABLE_SORTED] = "stable_sorted", "s
 typedef enum value_kind {
     VALUE_NONE,
     VALUE_TEXT,
+    VALUE_LIST,
     VALUE_COUNT,
+    VALUE_INTEGER,
+    VALUE_REAL,
     VALUE_TIME,
     VALUE_CHOICE
 } value_kind;
@@ -52,7 +55,7 @@ static const option_row table[OPTION_COUNT] = {
     [OPTION_K] = {"k", "how many to take from each row", VALUE(COUNT, "K", k), .letter = 'k'},
     [OPTION_SMALLEST] = {"smallest", .help = "take the smallest keys, not the largest"},
     [OPTION_DESCENDING] = {"descending", .help = "put the largest key first"},
-    [OPTION_OUTPUT] = {"output", "write the keys here, instead of printing the result",
+    [OPTION_OUTPUT] = {"output", "write the keys or tokens here, instead of printing",
                        VALUE(TEXT, "FILE", output), .letter = 'o'},
     [OPTION_INDICES] = {"indices", "write where in its row each key was, from 0, as i64",
                         VALUE(TEXT, "FILE", indices)},
@@ -62,6 +65,54 @@ static const option_row table[OPTION_COUNT] = {
                           CHOICE("WORD", tie_break, tie_breaks)},
     [OPTION_ORDERING] = {"ordering", "how the winners are arranged",
                          CHOICE("WORD", ordering, orderings)},
+    [OPTION_TEMPERATURE] = {"temperature", "by default 1; 0 takes the best token",
+                            VALUE(REAL, "T", temperature)},
+    [OPTION_TOP_K] = {"top-k", "keep the K best tokens; 0 or less keeps all",
+                      VALUE(INTEGER, "K", top_k)},
+    [OPTION_TOP_P] = {"top-p", "keep the fewest best tokens whose probability reaches P",
+                      VALUE(REAL, "P", top_p)},
+    [OPTION_MIN_P] = {"min-p", "keep tokens at least P times as likely as the best",
+                      VALUE(REAL, "P", min_p)},
+    [OPTION_SEED] = {"seed", "for every row; by default each gets a fresh one",
+                     VALUE(COUNT, "SEED", seed)},
+    [OPTION_SEEDS] = {"seeds", "one seed for each row", VALUE(TEXT, "FILE", seeds)},
+    [OPTION_POSITION] = {"position", "which of the seed's random numbers to use; by default 0",
+                         VALUE(COUNT, "N", position)},
+    [OPTION_ALLOW] = {"allow", "draw only from these, such as 5,9,12",
+                      VALUE(LIST, "TOKENS", allow)},
+    [OPTION_MASK] = {"mask", "i32 words; bit t % 32 of word t / 32 allows token t",
+                     VALUE(TEXT, "FILE", mask)},
+    [OPTION_BIAS] = {"bias", "add to logits, such as 5=2.5,9=-inf", VALUE(LIST, "LIST", bias)},
+    [OPTION_PROMPT] = {"prompt", "what the repetition penalty applies to",
+                       VALUE(LIST, "TOKENS", prompt)},
+    [OPTION_GENERATED] = {"generated", "what all three penalties apply to",
+                          VALUE(LIST, "TOKENS", generated)},
+    [OPTION_REPETITION] = {"repetition-penalty",
+                           "divides a positive logit and multiplies a negative one",
+                           VALUE(REAL, "X", repetition)},
+    [OPTION_FREQUENCY] = {"frequency-penalty",
+                          "subtracted for each time that a token was generated",
+                          VALUE(REAL, "X", frequency)},
+    [OPTION_PRESENCE] = {"presence-penalty", "subtracted once from a token that was generated",
+                         VALUE(REAL, "X", presence)},
+    [OPTION_KEEP_TIES] = {"keep-ties", .help = "--top-k also keeps the tokens that equal the K-th"},
+    [OPTION_MIN_P_LAST] = {"min-p-last", .help = "apply --min-p after --top-p"},
+    [OPTION_TOP_P_WHOLE] = {"top-p-whole",
+                            .help = "measure --top-p on the unfiltered distribution"},
+    [OPTION_TEMPERATURE_LAST] = {"temperature-last",
+                                 .help = "apply the temperature after the filters"},
+    [OPTION_LOGPROBS] = {"logprobs", "also give each row's N best tokens and log-probabilities",
+                         VALUE(COUNT, "N", logprobs)},
+    [OPTION_FINAL_LOGPROBS] = {"final-logprobs",
+                               .help = "of the distribution drawn from, not of the raw logits"},
+    [OPTION_OUT_SEEDS] = {"out-seeds", "write each row's seed, as u64",
+                          VALUE(TEXT, "FILE", out_seeds)},
+    [OPTION_OUT_LOGPROBS] = {"out-logprobs", "write each drawn token's log-probability, as f32",
+                             VALUE(TEXT, "FILE", out_logprobs)},
+    [OPTION_OUT_TOP_TOKENS] = {"out-top-tokens", "write the tokens of --logprobs, as i64",
+                               VALUE(TEXT, "FILE", out_top_tokens)},
+    [OPTION_OUT_TOP_LOGPROBS] = {"out-top-logprobs", "write their log-probabilities, as f32",
+                                 VALUE(TEXT, "FILE", out_top_logprobs)},
     [OPTION_DTYPE] = {"dtype", "the keys' type; raw input needs it", CHOICE("TYPE", dtype, dtypes)},
     [OPTION_FORMAT] = {"format", "the input's format; by default from its content and name",
                        CHOICE("FORMAT", format, formats)},
@@ -100,9 +151,9 @@ static bool parse_choice(const option_row *row, const char *text, unsigned *valu
     return false;
 }
 
-static bool parse_count(const char *text, uint64_t *count) {
+static bool parse_number(const char *text, rankd_dtype dtype, void *value) {
     number n;
-    return number_scan(span_of(text), &n) && number_store(&n, RANKD_U64, count);
+    return number_scan(span_of(text), &n) && number_store(&n, dtype, value);
 }
 
 static bool parse_time(const char *text, uint64_t *time_us) {
@@ -136,8 +187,17 @@ static rankd_status store(const option_row *row, const char *text, options *pars
         *(const char **)field = text;
         expected = *text ? NULL : "a name";
         break;
+    case VALUE_LIST:
+        *(const char **)field = text;
+        break;
     case VALUE_COUNT:
-        expected = parse_count(text, field) ? NULL : "a whole number, 0 or more";
+        expected = parse_number(text, RANKD_U64, field) ? NULL : "a whole number, 0 or more";
+        break;
+    case VALUE_INTEGER:
+        expected = parse_number(text, RANKD_I64, field) ? NULL : "a whole number";
+        break;
+    case VALUE_REAL:
+        expected = parse_number(text, RANKD_F32, field) ? NULL : "a number, such as 0.9";
         break;
     case VALUE_TIME:
         expected = parse_time(text, field) ? NULL : "seconds above 0, or a time such as 50ms or 2m";
@@ -212,7 +272,7 @@ rankd_status options_restrict(const options *parsed, option_set allowed, const c
 }
 
 void options_print_help(option_set shown) {
-    enum { HELP_COLUMN = 26 };
+    enum { HELP_COLUMN = 27 };
     for (option_id id = 0; id < OPTION_COUNT; id++) {
         const option_row *row = &table[id];
         if (!(shown >> id & 1))

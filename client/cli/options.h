@@ -13,6 +13,31 @@ typedef enum option_id {
     OPTION_DETERMINISM,
     OPTION_TIE_BREAK,
     OPTION_ORDERING,
+    OPTION_TEMPERATURE,
+    OPTION_TOP_K,
+    OPTION_TOP_P,
+    OPTION_MIN_P,
+    OPTION_SEED,
+    OPTION_SEEDS,
+    OPTION_POSITION,
+    OPTION_ALLOW,
+    OPTION_MASK,
+    OPTION_BIAS,
+    OPTION_PROMPT,
+    OPTION_GENERATED,
+    OPTION_REPETITION,
+    OPTION_FREQUENCY,
+    OPTION_PRESENCE,
+    OPTION_KEEP_TIES,
+    OPTION_MIN_P_LAST,
+    OPTION_TOP_P_WHOLE,
+    OPTION_TEMPERATURE_LAST,
+    OPTION_LOGPROBS,
+    OPTION_FINAL_LOGPROBS,
+    OPTION_OUT_SEEDS,
+    OPTION_OUT_LOGPROBS,
+    OPTION_OUT_TOP_TOKENS,
+    OPTION_OUT_TOP_LOGPROBS,
     OPTION_DTYPE,
     OPTION_FORMAT,
     OPTION_OUTPUT_FORMAT,
@@ -29,6 +54,8 @@ typedef uint64_t option_set;
 
 #define OPTION(name) ((option_set)1 << OPTION_##name)
 #define OPTIONS_GLOBAL (OPTION(ADDRESS) | OPTION(TIMEOUT) | OPTION(HELP) | OPTION(VERSION))
+/* From the first of them to the last. */
+#define OPTIONS_SAMPLING (2 * OPTION(OUT_TOP_LOGPROBS) - OPTION(TEMPERATURE))
 
 /* A field is zero if its option was not given. The strings are those of argv. */
 typedef struct options {
@@ -43,6 +70,12 @@ typedef struct options {
     rankd_determinism determinism;
     rankd_tie_break tie_break;
     rankd_ordering ordering;
+
+    float temperature, top_p, min_p, repetition, frequency, presence;
+    int64_t top_k;
+    uint64_t seed, position, logprobs;
+    const char *allow, *bias, *prompt, *generated;
+    const char *seeds, *mask, *out_seeds, *out_logprobs, *out_top_tokens, *out_top_logprobs;
 } options;
 
 /* Options may stand before or after the operands. Reorders argv. */

@@ -76,3 +76,34 @@ void print_ranking(const array *keys, const array *indices) {
         print_key(keys, i, '\n');
     }
 }
+
+static void print_top(const rankd_sample_args *answer, uint64_t row) {
+    const int64_t *tokens = answer->out_top_tokens;
+    for (uint64_t at = row * answer->top_n; at < (row + 1) * answer->top_n && tokens[at] >= 0; at++)
+        printf("  %" PRId64 ":%.4f", tokens[at], answer->out_top_logprobs[at]);
+}
+
+void print_draws(const rankd_sample_args *answer, bool numbered) {
+    const int64_t *tokens = answer->out_tokens, *ranks = answer->out_ranks;
+    uint64_t rows = answer->shape.rows, largest_seed = 0;
+    for (uint64_t row = 0; row < rows; row++)
+        largest_seed = rk_max(largest_seed, answer->out_seeds[row]);
+    int row_width = column_width("row", rows), seed_width = column_width("seed", largest_seed);
+    int width = column_width("token", answer->shape.length);
+    abridgement limit = isatty(STDOUT_FILENO) ? lines : in_full;
+
+    if (numbered)
+        printf("%*s  ", row_width, "row");
+    printf("%*s  %8s  %*s  %*s%s\n", width, "token", "logprob", width, "rank", seed_width, "seed",
+           answer->top_n ? "  top token:logprob" : "");
+    for (uint64_t row = 0; row < rows && !ferror(stdout); row++) {
+        row += skip_lines(row, rows, limit);
+        if (numbered)
+            printf("%*" PRIu64 "  ", row_width, row);
+        printf("%*" PRId64 "  %8.4f  %*" PRId64 "  %*" PRIu64, width, tokens[row],
+               answer->out_logprobs[row], width, ranks[row], seed_width, answer->out_seeds[row]);
+        print_top(answer, row);
+        putchar('\n');
+    }
+    fflush(stdout); /* before any word on stderr about the rows that failed */
+}

@@ -275,17 +275,155 @@ class Commands(Case):
         shown = self.rankctl("info --timeout 60s").stdout.decode()
         self.assertRegex(shown, r"\d  cpu ")
         self.assertRegex(shown, r"\d  cuda |No GPU: \w")
+        self.assertEqual(shown.count("MPS: "), shown.count("  cuda  "))
         if "No GPU" in shown:
             self.refused("sort - --engine cuda", "cuda engine", stdin=b"1\n")
 
-    def test_bench_measures_both_operations(self):
+    def test_bench_measures_every_operation(self):
         shown = self.rankctl("bench --engine cpu --keys 1e5").stdout.decode()
         self.assertRegex(shown, r"cpu +top 50 of 128256 f32: median \d")
+        self.assertRegex(shown, r"cpu +sample 128256 f32 at top-p 0.9: median \d")
         self.assertRegex(shown, r"cpu +sort 100000 u32: median \d")
 
     def test_the_c_example_prints_the_three_best(self):
         shown = subprocess.check_output([BIN / "example_topk"], timeout=120)
         self.assertEqual(shown, b"scores[3] = 9\nscores[1] = 2.25\nscores[4] = 2.25\n")
+
+
+class Sampling(Case):
+    GOLDEN = np.arange(1000) * 37 % 101
+
+    def table(self, line, **options):
+        header, *rows = self.rankctl(f"sample {line}", **options).stdout.decode().splitlines()
+        return header.split(), [row.split() for row in rows]
+
+    def chances(self, logits, line):
+        np.save("in.npy", logits)
+        self.rankctl(
+            f"sample in.npy {line} --final-logprobs --logprobs 1000000 -o token.npy "
+            "--out-top-tokens top.npy --out-top-logprobs logprobs.npy"
+        )
+        top, logprobs = np.load("top.npy"), np.load("logprobs.npy")
+        chances = np.zeros((*top.shape[:-1], top.shape[-1] + 1))  # the padding lands in the last
+        np.put_along_axis(chances, top, np.exp(logprobs), -1)
+        return chances[..., :-1]
+
+    def assert_chances(self, logits, line, odds):
+        expected = odds / np.sum(odds, -1, keepdims=True)
+        np.testing.assert_allclose(self.chances(logits, line), expected, rtol=1e-5, err_msg=line)
+
+    def test_the_example_of_the_manual(self):
+        done = self.rankctl("sample - --seed 42 --logprobs 2", stdin=b"1\n3\n2\n")
+        self.assertEqual(
+            done.stdout.decode(),
+            "token   logprob   rank  seed  top token:logprob\n"
+            "    1   -0.4076      1    42  1:-0.4076  2:-1.4076\n",
+        )
+
+    def test_every_type_draws_the_golden_token(self):
+        for code in CODES:
+            np.save("in.npy", self.GOLDEN.astype(code))
+            line = "in.npy --temperature 8 --seed 42 --position 3"
+            self.assertEqual(self.table(line)[1][0][0], "668", code)
+        np.savetxt("in.txt", self.GOLDEN / 8)
+        ((self.GOLDEN / 8).astype("f4").view("u4") >> 16).astype("u2").tofile("in.bin")
+        for source in ["in.txt", "in.bin --dtype bf16"]:
+            line = f"sample {source} --top-k 50 --seed 42 --position 6 -o - --output-format text"
+            self.assertEqual(self.rankctl(line).stdout, b"756\n")
+
+    def test_results_have_the_shape_of_the_rows(self):
+        x = self.random.normal(size=(2, 3, 50)).astype("f4")
+        np.save("in.npy", x)
+        done = self.rankctl("sample in.npy --temperature 0 -o out.npy --out-logprobs logprobs.npy")
+        self.assertEqual(done.stdout, b"")
+        self.assert_holds("out.npy", x.argmax(-1))
+        expected = x.max(-1) - np.log(np.exp(x).sum(-1))
+        np.testing.assert_allclose(np.load("logprobs.npy"), expected, rtol=1e-5)
+
+    def test_fresh_seeds_are_shown_and_repeat_the_draw(self):
+        np.save("in.npy", np.zeros((20, 1000), "f2"))
+        header, rows = self.table("in.npy --out-seeds seeds.txt")
+        self.assertEqual(header, ["row", "token", "logprob", "rank", "seed"])
+        self.assertEqual(len({row[4] for row in rows}), 20)
+        self.assertEqual(self.table("in.npy --seeds seeds.txt")[1], rows)
+        self.assertEqual(self.table(f"in.npy --seed {rows[7][4]}")[1][7], rows[7])
+        self.assertNotEqual(self.table("in.npy")[1], rows)
+
+    def test_each_switch_changes_the_distribution(self):
+        for odds, line, default, switch, switched in [
+            ([4, 3, 2, 1], "--top-k 2 --top-p .5", [1, 0, 0, 0], "--top-p-whole", [4, 3, 0, 0]),
+            ([5, 3, 1, 1], "--min-p .5 --top-p .6", [1, 0, 0, 0], "--min-p-last", [5, 3, 0, 0]),
+            ([6, 3, 1], "--temperature .5 --top-p .7", [1, 0, 0], "--temperature-last", [4, 1, 0]),
+            ([3, 2, 2, 1], "--top-k 2", [3, 2, 0, 0], "--keep-ties", [3, 2, 2, 0]),
+        ]:
+            self.assert_chances(np.log(odds), line, default)
+            self.assert_chances(np.log(odds), f"{line} {switch}", switched)
+        self.assert_chances(np.log([1, 3]), "--top-k -1", [1, 3])
+
+    def test_bias_and_penalties_apply_to_every_row(self):
+        self.assert_chances(
+            [[4, -1, 4, 0, 9], [2, 2, -2, 1, 9]],
+            "--bias 4=-inf,3=1.5 --prompt 1,0 --generated 2,0,2 --repetition-penalty 2 "
+            "--frequency-penalty .5 --presence-penalty .25",
+            np.exp([[1.25, -2, 0.75, 1.5, -np.inf], [0.25, 1, -5.25, 2.5, -np.inf]]),
+        )
+
+    def test_a_mask_is_shared_or_has_a_row_for_each_row(self):
+        allowed = self.random.random((3, 64)) < 0.5
+        words = np.packbits(allowed, axis=-1, bitorder="little").view("i4")
+        np.save("each.npy", words)
+        np.savetxt("shared.txt", words[0], "%d")
+        listed = ",".join(map(str, np.flatnonzero(allowed[0, :40])))
+        x = np.zeros((3, 40))
+        self.assert_chances(x, "--mask each.npy", allowed[:, :40])
+        self.assert_chances(x, "--mask shared.txt", allowed[[0, 0, 0], :40])
+        self.assert_chances(x, f"--allow {listed}", allowed[[0, 0, 0], :40])
+
+    def test_failed_rows_are_named_and_the_others_are_drawn(self):
+        np.save("in.npy", [[0, 9], [np.nan, 0], [-np.inf, -1e300], [9, 0]])
+        done = self.rankctl("sample in.npy --top-k 1 -o out.npy", status=1)
+        self.assertRegex(done.stderr, rb"row 1: .*NaN\n.*row 2: .*-inf\n.*2 of 4 rows failed")
+        self.assert_holds("out.npy", np.array([1, -1, -1, 0]))
+        rows = self.table("in.npy --top-k 1 --logprobs 2", status=1)[1]
+        self.assertEqual([row[1] for row in rows], ["1", "-1", "-1", "0"])
+
+    def test_bad_inputs_are_named_and_leave_no_file(self):
+        np.save("in.npy", np.zeros((3, 40)))
+        np.save("huge.npy", [0, 1e300])
+        np.save("narrow.npy", np.ones(1, "i4"))
+        np.save("two.npy", np.ones((2, 2), "i4"))
+        Path("one.txt").write_text("7\n")
+        for line, cause in [
+            ("-", "stdin has no logits"),
+            ("huge.npy", "1e+300 does not fit"),
+            ("in.npy --top-p 90", "top_p must be from 0 to 1; it is 90"),
+            ("in.npy --temperature -1", "temperature must be"),
+            ("in.npy --mask narrow.npy", "40 tokens need 2"),
+            ("in.npy --mask two.npy", "two.npy has 2 rows"),
+            ("in.npy --mask huge.npy", "holds f64"),
+            ("in.npy --mask absent.npy", "absent.npy: No such file"),
+            ("in.npy --seeds one.txt", "has 1 seeds; give 3"),
+            ("in.npy --allow 40", "tokens are 0 to 39"),
+            ("in.npy --prompt -1", "token -1"),
+            ("in.npy --bias 3", "5=2.5"),
+            ("in.npy --bias 3=nan", '"3=nan"'),
+            ("in.npy --out-seeds out.npy", "two outputs"),
+        ]:
+            self.refused(f"sample {line} -o out.npy", cause)
+
+    def test_mistakes_of_usage_exit_with_2(self):
+        for line, cause in [
+            ("--top-p high", '"high"'),
+            ("--top-k 1.5", "whole number"),
+            ("--seed -1", '"-1"'),
+            ("--seed 1 --seeds s", "give one"),
+            ("--mask m --allow 1", "give one"),
+            ("--presence-penalty 1", "--generated"),
+            ("--out-top-tokens t", "--logprobs 5"),
+            ("--logprobs 5 -o t", "--out-top-tokens"),
+            ("--indices i", "does not take --indices"),
+        ]:
+            self.refused(f"sample a {line}", cause, status=2)
 
 
 if __name__ == "__main__":

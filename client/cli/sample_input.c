@@ -1,0 +1,208 @@
+/* The inputs of rankctl sample, gathered from its files and options. */
+#include "client/cli/sample_input.h"
+
+#include "proto/error.h"
+#include "proto/size.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static array vector(rankd_dtype dtype, uint64_t length) {
+    return (array){.dtype = dtype, .axes = 1, .dims = {length}};
+}
+
+static rankd_status measure_logits(sample_input *in, const options *opts, rankd_error *error) {
+    input *file = &in->files[SAMPLE_LOGITS];
+    rankd_status status = input_open(file, opts->operands[1], opts->format, opts->dtype, error);
+    if (status)
+        return status;
+    array *logits = &in->arrays[SAMPLE_LOGITS];
+    *logits = file->layout.shape;
+    if (logits->dtype != RANKD_F16 && logits->dtype != RANKD_BF16)
+        logits->dtype = RANKD_F32;
+    return array_count(logits) ? RANKD_OK : rk_invalid(error, "%s has no logits", file->name);
+}
+
+/* A .npy file may have `dtype` or its twin of the other sign. */
+static rankd_status measure_integers(sample_input *in, size_t index, const char *path,
+                                     rankd_dtype dtype, rankd_dtype twin, rankd_error *error) {
+    input *file = &in->files[index];
+    rankd_dtype assumed = format_of_path(path) == FORMAT_NPY ? RANKD_DTYPE_UNSET : dtype;
+    rankd_status status = input_open(file, path, FORMAT_UNSET, assumed, error);
+    if (status)
+        return status;
+    array *found = &in->arrays[index];
+    *found = file->layout.shape;
+    if (found->dtype != dtype && found->dtype != twin)
+        return rk_invalid(error, "%s holds %s; save it as %s", file->name,
+                          rankd_dtype_name(found->dtype), rankd_dtype_name(dtype));
+    return RANKD_OK;
+}
+
+static rankd_status measure_mask(sample_input *in, const char *path, uint64_t rows,
+                                 rankd_error *error) {
+    rankd_status status = measure_integers(in, SAMPLE_MASK, path, RANKD_I32, RANKD_U32, error);
+    uint64_t found = array_rows(&in->arrays[SAMPLE_MASK]);
+    if (!status && found != 1 && found != rows)
+        return rk_invalid(error, "%s has %" PRIu64 " rows; give one mask, or %" PRIu64, path, found,
+                          rows);
+    return status;
+}
+
+static rankd_status measure_seeds(sample_input *in, const char *path, uint64_t rows,
+                                  rankd_error *error) {
+    rankd_status status = measure_integers(in, SAMPLE_SEEDS, path, RANKD_U64, RANKD_I64, error);
+    uint64_t found = array_count(&in->arrays[SAMPLE_SEEDS]);
+    if (!status && found != rows)
+        return rk_invalid(error, "%s has %" PRIu64 " seeds; give %" PRIu64 ", one for each row",
+                          path, found, rows);
+    return status;
+}
+
+static void measure_list(const token_list *list, rankd_dtype values, uint64_t rows, array *three) {
+    if (!list->count)
+        return;
+    three[0] = vector(RANKD_I64, rows + 1);
+    three[1] = vector(RANKD_I32, rk_mul(rows, list->count));
+    three[2] = vector(values, rk_mul(rows, list->count));
+}
+
+rankd_status sample_input_measure(sample_input *in, const options *opts, rankd_error *error) {
+    static const float zero = 0, one = 1;
+    rankd_status status = measure_logits(in, opts, error);
+    if (status)
+        return status;
+    uint64_t rows = array_rows(&in->arrays[SAMPLE_LOGITS]);
+    uint64_t vocabulary = array_length(&in->arrays[SAMPLE_LOGITS]);
+    if (token_list_add(&in->allowed, "--allow", opts->allow, &zero, vocabulary, error) ||
+        token_list_add(&in->bias, "--bias", opts->bias, NULL, vocabulary, error) ||
+        token_list_add(&in->history, "--prompt", opts->prompt, &zero, vocabulary, error) ||
+        token_list_add(&in->history, "--generated", opts->generated, &one, vocabulary, error))
+        return RANKD_INVALID_ARGUMENT;
+    measure_list(&in->bias, RANKD_F32, rows, &in->arrays[SAMPLE_BIAS]);
+    measure_list(&in->history, RANKD_I32, rows, &in->arrays[SAMPLE_HISTORY]);
+    if (opts->allow)
+        in->arrays[SAMPLE_MASK] = vector(RANKD_I32, rk_ceil_div(vocabulary, 32));
+    if (opts->mask)
+        status = measure_mask(in, opts->mask, rows, error);
+    return !status && opts->seeds ? measure_seeds(in, opts->seeds, rows, error) : status;
+}
+
+/* Of an array of integers or of f64. */
+static float nearest_f32(const array *numbers, uint64_t at) {
+#define CASE(dtype, type) \
+    case RANKD_##dtype:   \
+        return (float)((const type *)numbers->data)[at]
+    switch (numbers->dtype) {
+        CASE(U8, uint8_t);
+        CASE(I8, int8_t);
+        CASE(U16, uint16_t);
+        CASE(I16, int16_t);
+        CASE(U32, uint32_t);
+        CASE(I32, int32_t);
+        CASE(U64, uint64_t);
+        CASE(I64, int64_t);
+    default:
+        return (float)((const double *)numbers->data)[at];
+    }
+#undef CASE
+}
+
+/* A logit below f32's range becomes -inf and keeps its meaning. One above it would not. */
+static rankd_status round_logits(const char *name, const array *given, float *logits,
+                                 rankd_error *error) {
+    for (uint64_t at = 0, count = array_count(given); at < count; at++) {
+        logits[at] = nearest_f32(given, at);
+        if (logits[at] == INFINITY && isfinite(((const double *)given->data)[at]))
+            return rk_invalid(error, "%s: the logit %g does not fit in f32; scale the logits", name,
+                              ((const double *)given->data)[at]);
+    }
+    return RANKD_OK;
+}
+
+static rankd_status read_file(input *file, const array *to, rankd_error *error) {
+    array given = file->layout.shape;
+    if (given.dtype == to->dtype)
+        return input_read(file, to, error);
+    given.data = malloc(array_bytes(&given));
+    if (!given.data)
+        return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory to read %s", file->name);
+    rankd_status status = input_read(file, &given, error);
+    if (!status)
+        status = round_logits(file->name, &given, to->data, error);
+    free(given.data);
+    return status;
+}
+
+/* Every row gets the whole list. */
+static void write_list(const token_list *list, uint64_t rows, const array *three) {
+    for (uint64_t row = 0; list->count && row <= rows; row++)
+        ((int64_t *)three[0].data)[row] = (int64_t)(row * list->count);
+    for (uint64_t at = 0; at < rows * list->count; at++) {
+        token_entry entry = list->entries[at % list->count];
+        ((int32_t *)three[1].data)[at] = entry.token;
+        if (three[2].dtype == RANKD_F32)
+            ((float *)three[2].data)[at] = entry.value;
+        else
+            ((int32_t *)three[2].data)[at] = (int32_t)entry.value;
+    }
+}
+
+static void write_allowed(const token_list *allowed, const array *mask) {
+    uint32_t *words = memset(mask->data, 0, array_bytes(mask));
+    for (size_t i = 0; i < allowed->count; i++)
+        words[allowed->entries[i].token / 32] |= 1U << allowed->entries[i].token % 32;
+}
+
+rankd_status sample_input_read(sample_input *in, const options *opts, rankd_sample_args *args,
+                               rankd_error *error) {
+    for (size_t i = 0; i < SAMPLE_FILE_COUNT; i++)
+        if (in->files[i].name && read_file(&in->files[i], &in->arrays[i], error))
+            return RANKD_INVALID_ARGUMENT;
+    const array *logits = &in->arrays[SAMPLE_LOGITS], *mask = &in->arrays[SAMPLE_MASK];
+    const array *bias = &in->arrays[SAMPLE_BIAS], *history = &in->arrays[SAMPLE_HISTORY];
+    uint64_t rows = array_rows(logits), width = mask->data ? array_length(mask) : 0;
+    write_list(&in->bias, rows, bias);
+    write_list(&in->history, rows, history);
+    if (opts->allow)
+        write_allowed(&in->allowed, mask);
+
+#define FLAG(name) (opts->given & OPTION(name) ? RANKD_SAMPLE_##name : 0)
+#define GIVEN(NAME, name) .name = {opts->given & OPTION(NAME) ? &opts->name : NULL, 0}
+    in->flags = FLAG(KEEP_TIES) | FLAG(MIN_P_LAST) | FLAG(TOP_P_WHOLE) | FLAG(TEMPERATURE_LAST) |
+                FLAG(FINAL_LOGPROBS);
+    *args = (rankd_sample_args){
+        .size = sizeof *args,
+        .shape = rankd_rows(rows, array_length(logits), 0),
+        .dtype = logits->dtype,
+        .logits = logits->data,
+        .mask = {mask->data, width, array_rows(mask) > 1 ? width : 0},
+        .bias = {bias[0].data, bias[1].data, bias[2].data, rows * in->bias.count},
+        .history = {history[0].data, history[1].data, history[2].data, rows * in->history.count},
+        GIVEN(REPETITION, repetition),
+        GIVEN(FREQUENCY, frequency),
+        GIVEN(PRESENCE, presence),
+        GIVEN(TEMPERATURE, temperature),
+        GIVEN(MIN_P, min_p),
+        GIVEN(TOP_K, top_k),
+        GIVEN(TOP_P, top_p),
+        GIVEN(SEED, seed),
+        GIVEN(POSITION, position),
+        .flags = {&in->flags, 0},
+    };
+#undef GIVEN
+#undef FLAG
+    if (opts->seeds)
+        args->seed = (rankd_u64s){in->arrays[SAMPLE_SEEDS].data, 1};
+    return RANKD_OK;
+}
+
+void sample_input_close(sample_input *in) {
+    for (size_t i = 0; i < SAMPLE_FILE_COUNT; i++)
+        if (in->files[i].name)
+            input_close(&in->files[i]);
+    free(in->allowed.entries);
+    free(in->bias.entries);
+    free(in->history.entries);
+}
