@@ -168,6 +168,10 @@ void run_job(void) {
     rk_core_advance(rig.core, rig.now_ns);
 }
 
+void *rig_region_data(int descriptor) {
+    return region_memory[descriptor];
+}
+
 void run_chores(void) {
     while (rig.map_count) {
         rk_mapping *mapping = rig.to_map[--rig.map_count];
@@ -256,5 +260,7 @@ int main(void) {
     add_admission_tests(suite);
     add_scheduling_tests(suite);
     add_allocation_tests(suite);
+    add_fence_tests(suite);
+    add_gpu_region_tests(suite);
     return test_run(suite, CK_FORK_GETENV);
 }

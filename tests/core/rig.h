@@ -55,6 +55,7 @@ void run_job(void);
 /* Does the mapping and unmapping that the core has asked for. Equal descriptors are equal memory.
  */
 void run_chores(void);
+void *rig_region_data(int descriptor);
 uint64_t register_region(rk_session *to, int descriptor);
 
 typedef struct reply {
@@ -78,5 +79,7 @@ void add_framing_tests(Suite *suite);
 void add_admission_tests(Suite *suite);
 void add_scheduling_tests(Suite *suite);
 void add_allocation_tests(Suite *suite);
+void add_fence_tests(Suite *suite);
+void add_gpu_region_tests(Suite *suite);
 
 #endif

@@ -111,5 +111,11 @@ int main(int argc, char **argv) {
     add_client_tests(suite);
     add_memory_tests(suite);
     add_life_tests(suite);
+    add_fence_tests(suite);
+    add_sample_tests(suite);
+#if RK_HAVE_CUDA
+    if (strcmp(engine_name, "cuda") == 0)
+        add_gpu_tests(suite);
+#endif
     return test_run(suite, CK_FORK_GETENV);
 }

@@ -44,5 +44,8 @@ void await_mapping_count(int count);
 void add_client_tests(Suite *suite);
 void add_memory_tests(Suite *suite);
 void add_life_tests(Suite *suite);
+void add_fence_tests(Suite *suite);
+void add_sample_tests(Suite *suite);
+void add_gpu_tests(Suite *suite);
 
 #endif

@@ -5,6 +5,7 @@ add_library(rk_test_daemon STATIC daemon.c)
 target_link_libraries(rk_test_daemon PUBLIC rk_contract)
 
 add_library(rk_bench STATIC bench.c)
+target_link_libraries(rk_bench PUBLIC rk_contract)
 
 add_library(rk_test_faults OBJECT faults.c)
 target_link_options(rk_test_faults INTERFACE LINKER:--wrap=malloc,--wrap=calloc,--wrap=mmap)

@@ -6,6 +6,13 @@
 #include <stdlib.h>
 #include <time.h>
 
+void bench_require(bool ok, const char *what, const rankd_error *error) {
+    if (ok)
+        return;
+    fprintf(stderr, "%s failed%s%s\n", what, error ? ": " : "", error ? error->message : "");
+    exit(EXIT_FAILURE);
+}
+
 double bench_now_us(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -3,11 +3,14 @@
 #ifndef RK_BENCH_H
 #define RK_BENCH_H
 
-#include <stddef.h>
+#include <rankd_types.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Ends the program, naming `what`, unless `ok`. `error` may be NULL. */
+void bench_require(bool ok, const char *what, const rankd_error *error);
 
 double bench_now_us(void);
 
