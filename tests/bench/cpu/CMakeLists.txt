@@ -1,2 +1,4 @@
-add_executable(bench_cpu_kernels bench_cpu_kernels.c)
-target_link_libraries(bench_cpu_kernels PRIVATE rk_cpu_kernels rk_oracle rk_bench)
+foreach(program bench_cpu_kernels bench_cpu_sampler)
+  add_executable(${program} ${program}.c harness.c)
+  target_link_libraries(${program} PRIVATE rk_cpu_kernels rk_oracle rk_bench)
+endforeach()

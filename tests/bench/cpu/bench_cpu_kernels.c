@@ -1,21 +1,17 @@
-/* Times the CPU kernels on all cores, each shape after the oracle has accepted its result. */
-#include "kernels/cpu/cpu_kernels.h"
+/* Times the CPU sort and top-k on all cores, each shape after the oracle has accepted its result.
+ */
 #include "proto/size.h"
+#include "tests/bench/cpu/harness.h"
 #include "tests/oracle/keygen.h"
 #include "tests/oracle/oracle.h"
 #include "tests/support/bench.h"
 
 #include <err.h>
-#include <getopt.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
-enum { MIN_SAMPLES = 3, MAX_SAMPLES = 2001, BUDGET_US = 60000, QUICK_MAX_KEYS = 1 << 20 };
+enum { QUICK_MAX_KEYS = 1 << 20 };
 
 typedef struct shape {
     rk_opcode code;
@@ -43,21 +39,6 @@ static const shape shapes[] = {
     {RK_OP_SORT, RANKD_F32, 65536, 16, .permutation = true},
 };
 
-typedef struct machine {
-    rk_cpu cpu;
-    rk_team *team;
-} machine;
-
-/* On huge pages where the system allows it, as NumPy's large arrays are. */
-static void *allocate(uint64_t bytes) {
-    bytes = rk_round_up(bytes + 1, RK_MIB(2));
-    void *memory = aligned_alloc(RK_MIB(2), bytes);
-    if (!memory)
-        err(EXIT_FAILURE, "allocating %" PRIu64 " bytes", bytes);
-    madvise(memory, bytes, MADV_HUGEPAGE);
-    return memory;
-}
-
 static rk_args make_args(const shape *timed, const void *keys, void *out_keys, void *out_indices) {
     rankd_shape rows = rankd_rows(timed->rows, timed->length, timed->length);
     if (timed->code == RK_OP_TOPK)
@@ -76,7 +57,7 @@ static rk_args make_args(const shape *timed, const void *keys, void *out_keys, v
                               .out_indices = timed->permutation ? out_indices : NULL}};
 }
 
-static void time_shape(const machine *on, const shape *timed, const char *data, const void *keys) {
+static void time_shape(const harness *on, const shape *timed, const char *data, const void *keys) {
     bool topk = timed->code == RK_OP_TOPK;
     char name[96], detail[32];
     if (topk)
@@ -87,39 +68,26 @@ static void time_shape(const machine *on, const shape *timed, const char *data, 
              timed->rows, timed->length, detail);
 
     uint64_t results = timed->rows * (topk ? timed->k : timed->length);
-    void *out_keys = allocate(results * rankd_dtype_bytes(timed->dtype));
-    void *out_indices = allocate(results * sizeof(int64_t));
+    void *out_keys = harness_allocate(results * rankd_dtype_bytes(timed->dtype));
+    void *out_indices = harness_allocate(results * sizeof(int64_t));
     const rk_operation *operation = topk ? &rk_topk_operation : &rk_sort_operation;
-    rk_args given = make_args(timed, keys, out_keys, out_indices), args;
-    rk_cpu_plan plan;
+    rk_args given = make_args(timed, keys, out_keys, out_indices);
+    timed_job job;
+    timed_job_init(&job, on, operation, &given, name);
     rankd_error error;
-    if (rk_args_load(operation, &given, &args, &error) ||
-        rk_args_inspect(operation, &args, &error) ||
-        rk_cpu_plan_make(on->cpu, timed->code, &args, NULL, &plan, &error))
-        errx(EXIT_FAILURE, "%s: %s", name, error.message);
-    void *scratch = allocate(plan.scratch_bytes);
-
-    rk_cpu_run(&plan, timed->code, &args, scratch, on->team, NULL);
     if (!(topk ? oracle_judge_topk(&given.topk, &error) : oracle_judge_sort(&given.sort, &error)))
         errx(EXIT_FAILURE, "%s, %s: wrong result: %s", name, data, error.message);
 
-    static double samples[MAX_SAMPLES];
-    size_t count = 0;
-    for (double spent = 0; count < MIN_SAMPLES || (count < MAX_SAMPLES && spent < BUDGET_US);) {
-        double start = bench_now_us();
-        rk_cpu_run(&plan, timed->code, &args, scratch, on->team, NULL);
-        spent += samples[count++] = bench_now_us() - start;
-    }
-    bench_record(topk ? "cpu topk" : "cpu sort", name, data, "rankd", plan.route,
-                 bench_quantile(samples, count, 0.5));
-    free(scratch);
+    bench_record(topk ? "cpu topk" : "cpu sort", name, data, "rankd", job.plan.route,
+                 timed_job_median_us(&job));
+    timed_job_fini(&job);
     free(out_indices);
     free(out_keys);
 }
 
-static void time_generated(const machine *on, const shape *timed) {
+static void time_generated(const harness *on, const shape *timed) {
     uint64_t count = timed->rows * timed->length;
-    void *keys = allocate(count * rankd_dtype_bytes(timed->dtype));
+    void *keys = harness_allocate(count * rankd_dtype_bytes(timed->dtype));
     for (keygen_kind kind = 0; kind < KEYGEN_KIND_COUNT; kind++) {
         if (kind != KEYGEN_NORMAL && !timed->hard_data)
             continue;
@@ -129,64 +97,26 @@ static void time_generated(const machine *on, const shape *timed) {
     free(keys);
 }
 
-static void time_logits(const machine *on, const char *path, uint64_t vocabulary) {
-    FILE *file = fopen(path, "rb");
-    struct stat status;
-    if (!file || fstat(fileno(file), &status))
-        err(EXIT_FAILURE, "%s", path);
-    uint64_t bytes = (uint64_t)status.st_size, row_bytes = rk_mul(vocabulary, sizeof(float));
-    if (!bytes || bytes % row_bytes)
-        errx(EXIT_FAILURE, "%s has %" PRIu64 " bytes, which is not whole rows of %" PRIu64 " f32",
-             path, bytes, vocabulary);
-    void *keys = allocate(bytes);
-    if (fread(keys, 1, bytes, file) != bytes)
-        err(EXIT_FAILURE, "%s", path);
-    fclose(file);
+static void time_logits(const harness *on) {
     const shape of_logits[] = {
-        {RK_OP_TOPK, RANKD_F32, 1, vocabulary, .k = 50},
-        {RK_OP_TOPK, RANKD_F32, bytes / row_bytes, vocabulary, .k = 50},
-        {RK_OP_SORT, RANKD_F32, bytes / row_bytes, vocabulary, .permutation = true},
+        {RK_OP_TOPK, RANKD_F32, 1, on->vocabulary, .k = 50},
+        {RK_OP_TOPK, RANKD_F32, on->logit_rows, on->vocabulary, .k = 50},
+        {RK_OP_SORT, RANKD_F32, on->logit_rows, on->vocabulary, .permutation = true},
     };
     for (size_t i = 0; i < RK_COUNT(of_logits); i++) {
-        time_shape(on, &of_logits[i], "real logits", keys);
+        time_shape(on, &of_logits[i], "real logits", on->logits);
         time_generated(on, &of_logits[i]);
     }
-    free(keys);
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {{"logits", required_argument, NULL, 'l'},
-                                            {"vocabulary", required_argument, NULL, 'v'},
-                                            {"quick", no_argument, NULL, 'q'},
-                                            {0}};
-    const char *logits = NULL;
-    uint64_t vocabulary = 0;
-    bool quick = false, unknown = false;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == 'l')
-            logits = optarg;
-        else if (option == 'v')
-            vocabulary = strtoull(optarg, NULL, 10);
-        else if (option == 'q')
-            quick = true;
-        else
-            unknown = true;
-    }
-    if (unknown || optind < argc || !logits != !vocabulary)
-        errx(2, "usage: bench_cpu_kernels [--logits FILE --vocabulary N] [--quick]");
-
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed))
-        err(EXIT_FAILURE, "counting the cores");
-    machine on = {.cpu = {rk_isa_detect(), (unsigned)CPU_COUNT(&allowed)}};
-    on.team = rk_team_create(on.cpu.threads);
-    if (!on.team)
-        errx(EXIT_FAILURE, "cannot start %u threads", on.cpu.threads);
+    harness on;
+    harness_init(&on, argc, argv);
     for (size_t i = 0; i < RK_COUNT(shapes); i++)
-        if (!quick || shapes[i].rows * shapes[i].length <= QUICK_MAX_KEYS)
+        if (!on.quick || shapes[i].rows * shapes[i].length <= QUICK_MAX_KEYS)
             time_generated(&on, &shapes[i]);
-    if (logits)
-        time_logits(&on, logits, vocabulary);
-    rk_team_destroy(on.team);
+    if (on.logits)
+        time_logits(&on);
+    harness_fini(&on);
     return EXIT_SUCCESS;
 }
