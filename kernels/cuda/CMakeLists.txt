@@ -1,7 +1,6 @@
 add_library(rk_cuda_kernels STATIC
   cuda_kernels.c plan_sample.c plan_sort.c plan_topk.c rankd_kernels.c tuning.c
-  cub_keys.cu cub_pairs.cu launch_sample.cu launch_sort.cu launch_topk.cu
-  launch_topk_radix.cu)
+  cub_keys.cu cub_pairs.cu launch_sample.cu launch_sort.cu launch_topk.cu launch_topk_radix.cu)
 target_include_directories(rk_cuda_kernels PUBLIC ../include)
 target_link_libraries(rk_cuda_kernels PUBLIC rk_contract CUDA::cudart_static)
 target_compile_definitions(rk_cuda_kernels PRIVATE CCCL_DISABLE_NVTX)
@@ -11,3 +10,15 @@ endif()
 
 # CUB needs a little of the C++ runtime, which a machine that runs C programs may lack.
 target_link_options(rk_cuda_kernels INTERFACE -static-libstdc++ -static-libgcc)
+
+add_library(rankd_kernels SHARED $<TARGET_OBJECTS:rk_cuda_kernels>)
+target_link_libraries(rankd_kernels PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,rk_contract>"
+                                            CUDA::cudart_static)
+target_include_directories(rankd_kernels INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/kernels/include;${PROJECT_SOURCE_DIR}/proto/include>")
+target_link_options(rankd_kernels PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/proto/exports.map)
+set_target_properties(rankd_kernels PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                               LINKER_LANGUAGE CUDA)
+install(TARGETS rankd_kernels EXPORT rankd INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(FILES ../include/rankd_kernels.h TYPE INCLUDE)

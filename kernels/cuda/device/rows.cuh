@@ -28,6 +28,15 @@ RK_DEVICE rk_u32 shared_address(const void *pointer) {
     return (rk_u32)__cvta_generic_to_shared(pointer);
 }
 
+/* For something in shared memory. Left alone, the compiler works its address out again, from a slow
+ * special register, in each step that uses it. It cannot see through a shuffle. */
+template <class T>
+RK_DEVICE T &in_register(T &shared) {
+    rk_u32 address = shared_address(&shared);
+    asm volatile("" : "+r"(address));
+    return *(T *)__cvta_shared_to_generic(__shfl_sync(ALL_LANES, address, 0));
+}
+
 /* For loops that stride over the grid. */
 RK_DEVICE rk_u64 grid_thread() {
     return (rk_u64)blockIdx.x * blockDim.x + threadIdx.x;

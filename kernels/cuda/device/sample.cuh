@@ -8,21 +8,26 @@
 
 namespace rk {
 
+template <bool STAGED>
 class RowSampler {
   public:
     /* In shared memory. */
     struct Room {
-        Many::Room many;
+        typename Many<STAGED>::Room many;
         Fields fields;
         Rules rules;
-        Team::Words team, block;
+        TeamWords team, block;
     };
 
     static RK_DEVICE void sample(const rk_sample_job &job, rk_u64 row, const rk_tiling &tiling) {
-        __shared__ Room room;
+        __shared__ Room fixed;
+        extern __shared__ float4 tile_memory[];
+        Room &room = in_register(fixed);
         /* Members that referred to each other would not stay in registers. */
-        Team team(room.team, gridDim.y, blockIdx.y), block(room.block, 1, 0);
-        Many many(job, row, tiling, room.rules, room.many, team, block);
+        Team team(room.team);
+        Block block(room.block);
+        Many<STAGED> many(job, row, tiling, room.rules, room.many, &in_register(*tile_memory), team,
+                          block);
         RowSampler(job, row, tiling, room, team, many).run();
     }
 
@@ -38,10 +43,10 @@ class RowSampler {
     Room &room;
     const Rules &rules;
     Team &team;
-    Many &many;
+    Many<STAGED> &many;
 
     RK_DEVICE RowSampler(const rk_sample_job &job, rk_u64 row, const rk_tiling &tiling, Room &room,
-                         Team &team, Many &many)
+                         Team &team, Many<STAGED> &many)
         : job(job), row(row), tiling(tiling), room(room), rules(room.rules), team(team),
           many(many) {}
 
@@ -63,7 +68,7 @@ class RowSampler {
     }
 
     RK_DEVICE bool is_writer() const {
-        return team.rank == 0 && threadIdx.x == 0;
+        return team.rank() == 0 && threadIdx.x == 0;
     }
 
     template <class T>
@@ -79,16 +84,31 @@ class RowSampler {
             store((long long *)output, at, (long long)index);
     }
 
+    RK_DEVICE void copy_rules() {
+        rk_u32 *words = (rk_u32 *)&room.rules;
+        if (team.rank() > 0 && threadIdx.x < sizeof(Rules) / sizeof *words)
+            words[threadIdx.x] = team.of(0, words[threadIdx.x]);
+    }
+
     RK_DEVICE rankd_row_status load() {
-        bool reader = team.rank == 0 && threadIdx.x < RK_ROW_FIELDS;
-        rk_u64 field = reader ? load_field(job, row, threadIdx.x) : 0;
+        bool reader = team.rank() == 0 && threadIdx.x >= RK_THREADS - RK_WARP;
+        rk_u64 field = reader && lane() < RK_ROW_FIELDS ? load_field(job, row, lane()) : 0;
         many.request();
-        if (reader)
-            room.fields.of[threadIdx.x] = field;
-        team.exchange();
-        if (threadIdx.x == RK_THREADS - 1)
-            room.rules.init(job, row, team.of(0, room.fields));
-        many.survey();
+        if (reader) {
+            if (lane() < RK_ROW_FIELDS)
+                room.fields.of[lane()] = field;
+            __syncwarp(); /* the fields, before they are read */
+            if (lane() == 0)
+                room.rules.init(job, row, room.fields);
+        }
+        if (job.edited) { /* only edits need the rules before the first exchange that is due */
+            team.exchange();
+            copy_rules();
+        }
+        many.survey([&] {
+            if (!job.edited)
+                copy_rules();
+        });
         if (rules.status)
             return rules.status;
         if (many.best >= rank_of_fault(RANKD_ROW_NAN))
@@ -164,8 +184,8 @@ class RowSampler {
             store(job.out_logprobs, row, logprob);
             store_index(job.out_ranks, row, rank);
         }
-        for (rk_u32 place = listed + team.rank * RK_THREADS + threadIdx.x; place < job.top_n;
-             place += team.size * RK_THREADS)
+        for (rk_u32 place = listed + team.rank() * RK_THREADS + threadIdx.x; place < job.top_n;
+             place += team.size() * RK_THREADS)
             store_listed(place, -1, -RK_INFINITY);
     }
 
@@ -190,7 +210,7 @@ class RowSampler {
                     break; /* the logits have changed */
             }
             rk_u32 count = lesser(many.few.count, job.top_n - listed);
-            if (team.rank == 0 && threadIdx.x < count) {
+            if (team.rank() == 0 && threadIdx.x < count) {
                 float level = weigh.level(score_of(many.few.mine));
                 store_listed(listed + threadIdx.x,
                              level > -RK_INFINITY ? (int)id_of(many.few.mine) : -1,
@@ -205,21 +225,23 @@ class RowSampler {
     }
 };
 
-static_assert(sizeof(RowSampler::Room) + sizeof(rk_sample_job) <= RK_SAMPLE_FIXED_BYTES,
+static_assert(sizeof(RowSampler<false>::Room) + sizeof(rk_sample_job) <= RK_SAMPLE_FIXED_BYTES,
               "planning leaves room");
 
-static __global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
+template <bool STAGED>
+__global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
     sample_rows(const __grid_constant__ rk_tiling tiling, rk_u64 first_row,
                 const __grid_constant__ rk_sample_job job) {
-    RowSampler::sample(job, first_row + blockIdx.x, tiling);
+    RowSampler<STAGED>::sample(job, first_row + blockIdx.x, tiling);
 }
 
-static __global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
+template <bool STAGED>
+__global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
     sample_jobs(const __grid_constant__ rk_tiling tiling,
                 const __grid_constant__ rk_job_table table) {
     __shared__ rk_sample_job job;
     rk_u32 row = fetch_job(table, blockIdx.x, job);
-    RowSampler::sample(job, row, tiling);
+    RowSampler<STAGED>::sample(job, row, tiling);
 }
 
 } // namespace rk

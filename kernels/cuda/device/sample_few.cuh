@@ -21,7 +21,7 @@ class Few {
     rk_u32 count = 0;
     Token mine = 0; /* thread i has the i-th best */
 
-    RK_DEVICE Few(Room &room, Team &block) : room(room), block(block) {}
+    RK_DEVICE Few(Room &room, Block &block) : room(room), block(block) {}
 
     /* The first `given` threads each bring a token, and the others 0. Ranks them by counting. */
     RK_DEVICE void fill(Token token, rk_u32 given) {
@@ -65,7 +65,7 @@ class Few {
 
   private:
     Room &room;
-    Team &block;
+    Block &block;
 
     RK_DEVICE rk_u64 weight(Weigher weigh, Token cut) const {
         return mine >= cut ? weigh(score_of(mine)) : 0;

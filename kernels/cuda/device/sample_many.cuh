@@ -9,6 +9,8 @@
 
 namespace rk {
 
+/* Unless STAGED, the row is one tile for each block, and is loaded just once. */
+template <bool STAGED>
 class Many {
   public:
     /* In shared memory: what a block shows the others at an exchange. */
@@ -30,25 +32,27 @@ class Many {
     rk_u32 best; /* the rank of the best score, or of a fault */
 
     RK_DEVICE Many(const rk_sample_job &job, rk_u64 row, const rk_tiling &tiling,
-                   const Rules &rules, Room &room, Team &team, Team &block)
+                   const Rules &rules, Room &room, float4 *tile_memory, Team &team, Block &block)
         : few(room.few, block), job(job), row(row), tiling(tiling), rules(rules), room(room),
-          team(team), block(block), tile(job, row, tiling.quads, team.rank) {}
+          team(team), block(block), tile(job, row, tiling.quads, team.rank(), tile_memory) {}
 
     /* The first tile's loads need no rules. */
     RK_DEVICE void request() const {
         tile.request(job, row);
     }
 
-    /* Waits for them, and finds `best`. */
-    RK_DEVICE void survey() {
+    /* Waits for them, and finds `best`. Calls meanwhile() just after an exchange, and a barrier
+     * follows it. */
+    template <class Step>
+    RK_DEVICE void survey(Step meanwhile) {
         tile.receive(job);
-        survey_loaded(job.edited ? tile.edit(job, row, rules) : 0);
+        survey_loaded(job.edited ? tile.edit(job, row, rules) : 0, meanwhile);
     }
 
     /* From here on the scores are the logits as given. */
     RK_DEVICE void survey_raw() {
         raw = true;
-        survey_loaded(load(0));
+        survey_loaded(load(0), [] {});
     }
 
     RK_DEVICE Weigher weigher(float scale) const {
@@ -84,7 +88,7 @@ class Many {
         Token found = 0;
         for_each_tile([&] {
             if (id - tile.first_id < tile.quads * RK_QUAD)
-                found = make_token(tile_scores()[id - tile.first_id], id);
+                found = make_token(tile.score(id - tile.first_id), id);
         });
         return team.max(found);
     }
@@ -92,7 +96,7 @@ class Many {
     /* The weight of the tokens that reach the cut. */
     RK_DEVICE rk_u64 mass(Weigher weigh, Token cut) {
         rk_u64 sum = 0;
-        for_each_tile([&] { sum += weigh_part(dealt(), weigh, cut); });
+        for_each_tile([&] { sum += weigh_part(tile.dealt(), weigh, cut); });
         return team.sum(sum);
     }
 
@@ -114,7 +118,7 @@ class Many {
         });
         team.exchange();
 
-        rk_u32 count = lane() < team.size ? team.of(lane(), list.count) : 0;
+        rk_u32 count = team.of(lane(), list.count);
         rk_u32 end = warp_running_sum(count), total = __shfl_sync(ALL_LANES, end, RK_WARP - 1);
         if (total > Few::CAPACITY) {
             range = {team.min(seen.low), team.max(seen.high)};
@@ -124,8 +128,8 @@ class Many {
 #pragma unroll
         for (rk_u32 step = Team::LARGEST / 2; step > 0; step /= 2)
             owner += __shfl_sync(ALL_LANES, end, owner + step - 1) <= threadIdx.x ? step : 0;
-        rk_u32 place = threadIdx.x - __shfl_sync(ALL_LANES, end - count, owner);
-        few.fill(threadIdx.x < total ? team.of(owner, list.tokens[place]) : 0, total);
+        rk_u32 place = (threadIdx.x - __shfl_sync(ALL_LANES, end - count, owner)) % Few::CAPACITY;
+        few.fill(team.of(threadIdx.x < total ? owner : Team::LARGEST, list.tokens[place]), total);
         return true;
     }
 
@@ -161,15 +165,14 @@ class Many {
         return search(weigh, needed, from(cut), tiling.shortcuts ? guess : 0);
     }
 
-    /* Each thread weighs a run of neighbours, so that threads are in the order of ids. */
     RK_DEVICE Draw draw(Weigher weigh, Token cut, rk_u64 random) {
-        rk_u64 total = tiling.stages > 1 ? mass(weigh, cut) : 0, passed = 0;
+        rk_u64 total = STAGED ? mass(weigh, cut) : 0, passed = 0;
         Token drawn = 0;
         for_each_tile([&] {
-            Part part = run();
+            Part part = tile.run();
             rk_u64 own = weigh_part(part, weigh, cut);
             Prefix prefix = team.prefix(own);
-            if (tiling.stages == 1)
+            if (!STAGED)
                 total = prefix.total;
             rk_u64 target = rk_target(random, total) - passed - prefix.before;
             passed += prefix.total;
@@ -185,56 +188,42 @@ class Many {
     const rk_tiling &tiling;
     const Rules &rules;
     Room &room;
-    Team &team, &block;
+    Team &team;
+    Block &block;
     Tile tile;         /* the one in shared memory */
     bool raw = false;  /* whether tiles are loaded without their edits */
     rk_u32 group_best; /* a rank. A thread's group is one thread's quads in every tile */
-
-    /* A thread's quads of the tile: fewer than 32. */
-    struct Part {
-        rk_u32 first, step, count;
-    };
-
-    /* Spreads the likely tokens, which tend to lie together, over the threads. */
-    RK_DEVICE Part dealt() const {
-        return {threadIdx.x, RK_THREADS, (tile.quads + RK_THREADS - 1 - threadIdx.x) / RK_THREADS};
-    }
-
-    /* An odd length keeps the lanes to different banks. */
-    RK_DEVICE Part run() const {
-        rk_u32 length = (tile.quads + RK_THREADS - 1) / RK_THREADS | 1;
-        rk_u32 first = lesser(threadIdx.x * length, tile.quads);
-        return {first, 1, lesser(length, tile.quads - first)};
-    }
 
     static RK_DEVICE float greatest(float4 four) {
         return max_or_nan(max_or_nan(four.x, four.y), max_or_nan(four.z, four.w));
     }
 
+    RK_DEVICE rk_u32 stages() const {
+        return STAGED ? tiling.stages : 1;
+    }
+
     RK_DEVICE rk_u32 load(rk_u32 stage) {
-        tile = Tile(job, row, tiling.quads, stage * team.size + team.rank);
+        tile = Tile(job, row, tiling.quads, stage * team.size() + team.rank(), tile.memory);
         return reload(tile, job, row, rules, raw);
     }
 
     template <class Visit>
     RK_DEVICE void for_each_tile(Visit visit) {
-        rk_u32 stage = 0;
-        do {
-            if (__builtin_expect(tiling.stages > 1, false))
+        for (rk_u32 stage = 0; stage < stages(); stage++) {
+            if (STAGED)
                 load(stage);
             visit();
-        } while (++stage < tiling.stages);
+        }
     }
 
     /* Calls visit(quad) if it has a score of at least `least`. Marking those first lets the lanes
      * visit theirs at the same time. */
     template <class Visit>
-    static RK_DEVICE void for_each_quad(Part part, float least, Visit visit) {
+    RK_DEVICE void for_each_quad(Part part, float least, Visit visit) const {
         rk_u32 marked = 0;
-#pragma unroll 4
-        for (rk_u32 i = 0; i < part.count; i++)
-            marked |= (rk_u32)(greatest(tile_quads[part.first + i * part.step]) >= least) << i;
-        for (; marked; marked &= marked - 1)
+        tile.read(part,
+                  [&](rk_u32 i, float4 four) { marked |= (rk_u32)(greatest(four) >= least) << i; });
+        for (marked &= (1u << part.count) - 1; marked; marked &= marked - 1)
             visit(part.first + (__ffs(marked) - 1) * part.step);
     }
 
@@ -244,13 +233,13 @@ class Many {
         float least = score_of(range.low), most = score_of(range.high);
         auto within = [&](float score) -> rk_u32 { return score >= least && score <= most; };
         for_each_tile([&] {
-            for_each_quad(dealt(), least, [&](rk_u32 quad) {
-                float4 four = tile_quads[quad];
+            for_each_quad(tile.dealt(), least, [&](rk_u32 quad) {
+                float4 four = tile.memory[quad];
                 rk_u32 marked = within(four.x) | within(four.y) << 1 | within(four.z) << 2 |
                                 within(four.w) << 3;
                 for (; marked; marked &= marked - 1) {
                     rk_u32 place = quad * RK_QUAD + __ffs(marked) - 1;
-                    float score = tile_scores()[place];
+                    float score = tile.score(place);
                     Token token = make_token(score, tile.first_id + place);
                     if (token >= range.low && token <= range.high)
                         visit(token, score);
@@ -270,15 +259,17 @@ class Many {
     RK_DEVICE rk_u64 weigh_part(Part part, Weigher weigh, Token cut) const {
         rk_u64 sum = 0;
         if (cut == KEEP_ALL && weigh.scale > 0) { /* then -inf weighs nothing, and needs no test */
-#pragma unroll 2
-            for (rk_u32 i = 0; i < part.count; i++) {
-                float4 four = tile_quads[part.first + i * part.step];
+            float4 next = tile.memory[part.count ? part.first : 0];
+#pragma unroll 1
+            for (rk_u32 i = 1; i <= part.count; i++) {
+                float4 four = next;
+                next = tile.memory[part.first + lesser(i, part.count - 1) * part.step];
                 sum += weigh(four.x) + weigh(four.y) + weigh(four.z) + weigh(four.w);
             }
             return sum;
         }
         for_each_quad(part, score_of(cut), [&](rk_u32 quad) {
-            float4 four = tile_quads[quad];
+            float4 four = tile.memory[quad];
             float scores[] = {four.x, four.y, four.z, four.w};
 #pragma unroll
             for (rk_u32 i = 0; i < RK_QUAD; i++)
@@ -296,7 +287,7 @@ class Many {
 #pragma unroll 1
         for (; first < end; first += RK_WARP) {
             rk_u32 place = first + lane();
-            float score = place < end ? tile_scores()[place] : -RK_INFINITY;
+            float score = place < end ? tile.score(place) : -RK_INFINITY;
             rk_u64 own = weigh_one(score, place, weigh, cut), running = warp_running_sum(own);
             if (target - (running - own) < own)
                 drawn = make_token(score, tile.first_id + place);
@@ -306,13 +297,13 @@ class Many {
     }
 
     /* The first tile is in shared memory, with this fault in its lists. */
-    RK_DEVICE void survey_loaded(rk_u32 fault) {
+    template <class Step>
+    RK_DEVICE void survey_loaded(rk_u32 fault, Step meanwhile) {
         float most = -RK_INFINITY;
         for (rk_u32 stage = 1;; stage++) {
-#pragma unroll 4
-            for (rk_u32 quad = threadIdx.x; quad < tile.quads; quad += RK_THREADS)
-                most = max_or_nan(most, greatest(tile_quads[quad]));
-            if (stage == tiling.stages)
+            tile.read(tile.dealt(),
+                      [&](rk_u32, float4 four) { most = max_or_nan(most, greatest(four)); });
+            if (stage == stages())
                 break;
             fault = greater(fault, load(stage));
         }
@@ -321,6 +312,7 @@ class Many {
         maxima[threadIdx.x % RK_WARPS * RK_WARP + threadIdx.x / RK_WARPS] =
             greater(fault, lesser(rank_of_score(most), rank_of_fault(RANKD_ROW_NAN)));
         team.exchange();
+        meanwhile();
         group_best = 0;
         team.for_each_copy(maxima[threadIdx.x],
                            [&](rk_u32 rank) { group_best = greater(group_best, rank); });

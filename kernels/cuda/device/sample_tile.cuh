@@ -6,11 +6,10 @@
 
 namespace rk {
 
-extern __shared__ float4 tile_quads[];
-
-RK_DEVICE float *tile_scores() {
-    return (float *)tile_quads;
-}
+/* Some of a tile's quads: fewer than 32. */
+struct Part {
+    rk_u32 first, step, count;
+};
 
 /* What can be wrong with a row's scores. Each is a rank above +inf's, and a fault that is reported
  * before another is greater, so that one maximum finds either the status or the best score. */
@@ -19,18 +18,56 @@ RK_DEVICE rk_u32 rank_of_fault(rankd_row_status status) {
 }
 
 /* Quads are aligned in memory wherever the row lies, so the first and the last may reach outside
- * it, where the scores are -inf. A thread loads every RK_THREADS-th quad. */
+ * it, where the scores are -inf. */
 struct Tile {
     rk_u32 first_id; /* wraps below 0 if the first quad begins before the row */
     rk_u32 quads;
+    float4 *memory; /* shared */
 
     /* Tile `number` of the row. */
-    RK_DEVICE Tile(const rk_sample_job &job, rk_u64 row, rk_u32 tile_length, rk_u32 number) {
+    RK_DEVICE Tile(const rk_sample_job &job, rk_u64 row, rk_u32 tile_length, rk_u32 number,
+                   float4 *memory)
+        : memory(memory) {
         rk_u64 address = (rk_u64)job.logits + row * job.row_bytes;
         rk_u32 skew = (rk_u32)(job.type == RK_LOGITS_F32 ? address / 4 : address / 2) % RK_QUAD;
         rk_u32 first = number * tile_length, end = (skew + job.vocabulary + RK_QUAD - 1) / RK_QUAD;
         first_id = first * RK_QUAD - skew;
         quads = lesser(tile_length, end - lesser(first, end));
+    }
+
+    RK_DEVICE float &score(rk_u32 place) const {
+        return ((float *)memory)[place];
+    }
+
+    /* The quads that this thread loads. The likely tokens tend to lie together, and this spreads
+     * them over the threads. */
+    RK_DEVICE Part dealt() const {
+        return {threadIdx.x, RK_THREADS, (quads + RK_THREADS - 1 - threadIdx.x) / RK_THREADS};
+    }
+
+    /* Neighbours, so that threads are in the order of ids. An odd length keeps the lanes to
+     * different banks. */
+    RK_DEVICE Part run() const {
+        rk_u32 length = (quads + RK_THREADS - 1) / RK_THREADS | 1;
+        rk_u32 first = lesser(threadIdx.x * length, quads);
+        return {first, 1, lesser(length, quads - first)};
+    }
+
+    /* Calls visit(i, quad) for each of the part's quads, loading several at a time. May go on past
+     * the last i, with the last quad again. */
+    template <class Visit>
+    RK_DEVICE void read(Part part, Visit visit) const {
+        constexpr rk_u32 LOADS = 4;
+#pragma unroll 1
+        for (rk_u32 first = 0; first < part.count; first += LOADS) {
+            float4 held[LOADS];
+#pragma unroll
+            for (rk_u32 i = 0; i < LOADS; i++)
+                held[i] = memory[part.first + lesser(first + i, part.count - 1) * part.step];
+#pragma unroll
+            for (rk_u32 i = 0; i < LOADS; i++)
+                visit(first + i, held[i]);
+        }
     }
 
     /* Every load is in flight at once, and none takes a register. */
@@ -77,11 +114,10 @@ struct Tile {
 
     /* In place of edit(), for the raw distribution. */
     RK_DEVICE void drop_nans() const {
-        for (rk_u32 quad = threadIdx.x; quad < quads; quad += RK_THREADS) {
-            float4 four = tile_quads[quad];
-            tile_quads[quad] = {fmaxf(four.x, -RK_INFINITY), fmaxf(four.y, -RK_INFINITY),
-                                fmaxf(four.z, -RK_INFINITY), fmaxf(four.w, -RK_INFINITY)};
-        }
+        rewrite([](float4 four) -> float4 {
+            return {fmaxf(four.x, -RK_INFINITY), fmaxf(four.y, -RK_INFINITY),
+                    fmaxf(four.z, -RK_INFINITY), fmaxf(four.w, -RK_INFINITY)};
+        });
     }
 
   private:
@@ -98,40 +134,46 @@ struct Tile {
         rk_u32 end = quads - (quads && id_at(quads) > vocabulary);
         rk_u32 own = threadIdx.x < begin ? RK_THREADS : threadIdx.x;
         const Logit *from = logits + id_at(own);
-#pragma unroll 4
+#pragma unroll 2
         for (rk_u32 quad = own; quad < end; quad += RK_THREADS, from += RK_THREADS * RK_QUAD) {
-            rk_u32 to = shared_address(&tile_quads[quad]);
+            rk_u32 to = shared_address(&memory[quad]);
             if constexpr (sizeof(Logit) == 4)
                 asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from));
             else
                 asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(to), "l"(from));
         }
-        auto fetch_partial = [&](rk_u32 quad) {
+#pragma unroll 1
+        for (rk_u32 side = 0; side < 2; side++) { /* the quads that reach outside the row */
+            rk_u32 quad = side ? end : 0;
+            if (!(side ? end < quads : begin) || threadIdx.x != quad % RK_THREADS)
+                continue;
             Logit four[RK_QUAD];
 #pragma unroll
             for (rk_u32 i = 0; i < RK_QUAD; i++)
                 four[i] = id_at(quad) + i < vocabulary ? logits[id_at(quad) + i] : outside;
 #pragma unroll
             for (rk_u32 i = 0; i < RK_QUAD; i++)
-                ((Logit *)&tile_quads[quad])[i] = four[i];
-        };
-        if (threadIdx.x < begin)
-            fetch_partial(0);
-        if (end < quads && threadIdx.x == end % RK_THREADS)
-            fetch_partial(end);
+                ((Logit *)&memory[quad])[i] = four[i];
+        }
         asm volatile("" ::: "memory");
+    }
+
+    template <class Change>
+    RK_DEVICE void rewrite(Change change) const {
+        Part own = dealt();
+        read(own, [&](rk_u32 i, float4 four) {
+            if (i < own.count)
+                memory[own.first + i * own.step] = change(four);
+        });
     }
 
     /* Four logits of 16 bits arrive in the first half of their quad. */
     template <class Convert>
     RK_DEVICE void widen(Convert convert) const {
-#pragma unroll 4
-        for (rk_u32 quad = threadIdx.x; quad < quads; quad += RK_THREADS) {
-            rk_u32 low = __float_as_uint(tile_quads[quad].x);
-            rk_u32 high = __float_as_uint(tile_quads[quad].y);
-            tile_quads[quad] = {convert(low), convert(low >> 16), convert(high),
-                                convert(high >> 16)};
-        }
+        rewrite([&](float4 four) -> float4 {
+            rk_u32 low = __float_as_uint(four.x), high = __float_as_uint(four.y);
+            return {convert(low), convert(low >> 16), convert(high), convert(high >> 16)};
+        });
     }
 
     /* Calls change(score, value) for each of the row's entries, with no score if the token is in
@@ -149,7 +191,7 @@ struct Tile {
             rk_u32 value = list.values[at], place = (rk_u32)id - first_id;
             bool in_order = id > previous && (rk_u32)id < vocabulary;
             bool ours = in_order && place < quads * RK_QUAD;
-            valid &= change(ours ? tile_scores() + place : nullptr, value) && in_order;
+            valid &= change(ours ? &score(place) : nullptr, value) && in_order;
         }
         __syncthreads(); /* this edit of a score, before the next */
         return valid;
@@ -165,7 +207,7 @@ struct Tile {
             for (rk_u32 i = 0; i < 32 && ~allowed; i++) {
                 rk_u32 bit = (i + lane()) % 32, place = word * 32 + bit - first_id;
                 if (!(allowed >> bit & 1) && place < quads * RK_QUAD)
-                    tile_scores()[place] = -RK_INFINITY;
+                    score(place) = -RK_INFINITY;
             }
         }
         __syncthreads(); /* the mask, before the scores are read */
@@ -176,6 +218,7 @@ struct Tile {
  */
 static __device__ __noinline__ rk_u32 reload(Tile tile, const rk_sample_job &job, rk_u64 row,
                                              const Rules &rules, bool raw) {
+    __builtin_assume(__isShared(tile.memory));
     rk_u32 fault = 0;
     __syncthreads(); /* the old tile's readers, before it is overwritten */
     tile.request(job, row);

@@ -157,14 +157,6 @@ class Selector {
         rk_u32 place; /* how many are greater; ~0 in a thread that has no entry */
     };
 
-    /* Left alone, the compiler works the address out again, from a slow special register, in each
-     * step that uses it. It cannot see through a shuffle. */
-    static RK_DEVICE Shortlist<Entry> &in_register(Shortlist<Entry> &list) {
-        rk_u32 address = shared_address(&list);
-        asm volatile("" : "+r"(address));
-        return *(Shortlist<Entry> *)__cvta_shared_to_generic(__shfl_sync(ALL_LANES, address, 0));
-    }
-
     template <rk_u32 COUNT>
     static RK_DEVICE Entry greatest(const Entry *entries) {
         if constexpr (COUNT == 1)

@@ -40,64 +40,82 @@ struct Prefix {
     rk_u64 before, total;
 };
 
+/* In shared memory: a word from each warp, in each buffer. */
+struct alignas(16) TeamWords {
+    rk_u64 of[2][RK_WARPS];
+};
+
 /* Every thread of every block makes the same calls. A block has RK_THREADS. */
-class Team {
+template <bool CLUSTER>
+class TeamOf {
   public:
     static constexpr rk_u32 LARGEST = 16;
 
-    /* In shared memory: a word from each warp. */
-    struct Words {
-        rk_u64 of[2][RK_WARPS];
-    };
-
-    const rk_u32 size, rank;
     rk_u32 turn = 0; /* the buffer to write before the next exchange */
 
-    RK_DEVICE Team(Words &words, rk_u32 size, rk_u32 rank) : size(size), rank(rank), words(words) {}
+    RK_DEVICE explicit TeamOf(TeamWords &words) : words(words) {}
+
+    static RK_DEVICE rk_u32 size() {
+        return CLUSTER ? gridDim.y : 1;
+    }
+
+    static RK_DEVICE rk_u32 rank() {
+        return CLUSTER ? blockIdx.y : 0;
+    }
 
     /* What each block has written to its shared memory, all can now read. */
     RK_DEVICE void exchange() {
         turn ^= 1;
-        if (size == 1)
-            return __syncthreads();
-#if __CUDA_ARCH__ >= 900
-        /* The barrier's own fence covers global memory too, and takes half a microsecond. */
-        asm volatile("fence.release.sync_restrict::shared::cta.cluster;"
-                     "barrier.cluster.arrive.relaxed;"
-                     "barrier.cluster.wait;" ::
-                         : "memory");
-#endif
+        /* A cluster barrier's own fence covers global memory too, and takes half a microsecond. */
+        if constexpr (CLUSTER)
+            asm volatile("bar.warp.sync -1;"
+                         "fence.release.sync_restrict::shared::cta.cluster;"
+                         "barrier.cluster.arrive.relaxed.aligned;"
+                         "barrier.cluster.wait.aligned;" ::
+                             : "memory");
+        else
+            __syncthreads();
     }
 
     /* A block's shared memory must outlast the others' reads of it. */
     RK_DEVICE void leave() {
-        if (size > 1)
+        if constexpr (CLUSTER)
             exchange();
     }
 
-    /* Block `block`'s copy of something in shared memory. */
+    /* A block's copy of a word of 4 or 8 bytes in shared memory, or 0 past the last block. */
     template <class T>
-    RK_DEVICE const T &of(rk_u32 block, const T &ours) const {
-#if __CUDA_ARCH__ >= 900
-        if (size > 1)
-            return *(const T *)__cluster_map_shared_rank(&ours, block);
-#endif
-        return ours;
+    static RK_DEVICE T of(rk_u32 block, const T &ours) {
+        T theirs = CLUSTER || block ? 0 : ours;
+#define RK_LOAD_FROM_BLOCK(type, constraint)                           \
+    asm volatile("{ .reg .pred exists; .reg .u32 at;"                  \
+                 "setp.lt.u32 exists, %2, %3;"                         \
+                 "mapa.shared::cluster.u32 at, %1, %2;"                \
+                 "@exists ld.shared::cluster." type " %0, [at]; }"     \
+                 : constraint(theirs)                                  \
+                 : "r"(shared_address(&ours)), "r"(block), "r"(size()) \
+                 : "memory")
+        if constexpr (CLUSTER && sizeof(T) == 4)
+            RK_LOAD_FROM_BLOCK("u32", "+r");
+        else if constexpr (CLUSTER)
+            RK_LOAD_FROM_BLOCK("u64", "+l");
+#undef RK_LOAD_FROM_BLOCK
+        return theirs;
     }
 
-    /* Calls use(copy) with every block's copy, loading several at a time. */
+    /* Calls use(copy) with every block's copy, and perhaps with some zeros. */
     template <class T, class Use>
-    RK_DEVICE void for_each_copy(const T &ours, Use use) const {
-        constexpr rk_u32 LOADS = 8;
+    static RK_DEVICE void for_each_copy(const T &ours, Use use) {
+        constexpr rk_u32 LOADS = CLUSTER ? 8 : 1;
 #pragma unroll 1
-        for (rk_u32 first = 0; first < size; first += LOADS) {
+        for (rk_u32 first = 0; first < size(); first += LOADS) {
             T copies[LOADS];
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
-                copies[i] = first + i < size ? of(first + i, ours) : T{};
+                copies[i] = of(first + i, ours);
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
-                use(copies[i]); /* zero past the last block */
+                use(copies[i]);
         }
     }
 
@@ -121,14 +139,14 @@ class Team {
     RK_DEVICE Prefix prefix(rk_u64 mine) {
         rk_u64 running = warp_running_sum(mine), before = 0, total = 0;
         share(running, [&](rk_u32 warp, rk_u64 word) {
-            before += warp < rank * RK_WARPS + threadIdx.x / RK_WARP ? word : 0;
+            before += warp < rank() * RK_WARPS + threadIdx.x / RK_WARP ? word : 0;
             total += word;
         });
         return {warp_sum(before) + running - mine, warp_sum(total)};
     }
 
   private:
-    Words &words;
+    TeamWords &words;
 
     /* Publishes the last lane's word. Then the lanes between them use(warp, word) for every warp.
      */
@@ -138,14 +156,23 @@ class Team {
         if (lane() == RK_WARP - 1)
             ours[threadIdx.x / RK_WARP] = word;
         exchange();
+        constexpr rk_u32 LOADS = CLUSTER ? LARGEST * RK_WARPS / RK_WARP : 1;
+        rk_u64 theirs[LOADS];
 #pragma unroll
-        for (rk_u32 first = 0; first < LARGEST * RK_WARPS; first += RK_WARP) {
-            rk_u32 warp = first + lane();
-            if (first < size * RK_WARPS)
-                use(warp, warp < size * RK_WARPS ? of(warp / RK_WARPS, ours[warp % RK_WARPS]) : 0);
-        }
+        for (rk_u32 i = 0; i < LOADS; i++)
+            theirs[i] = of((i * RK_WARP + lane()) / RK_WARPS, ours[lane() % RK_WARPS]);
+#pragma unroll
+        for (rk_u32 i = 0; i < LOADS; i++)
+            use(i * RK_WARP + lane(), theirs[i]);
     }
 };
+
+using Block = TeamOf<false>;
+#if __CUDA_ARCH__ >= 900
+using Team = TeamOf<true>; /* a launch without clusters has them of one block */
+#else
+using Team = Block;
+#endif
 
 } // namespace rk
 #endif

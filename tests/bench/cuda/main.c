@@ -9,14 +9,35 @@
 #include <sys/stat.h>
 
 static const char usage[] =
-    "usage: bench_cuda_kernels [--logits FILE --vocabulary N] [--quick]\n"
+    "usage: bench_cuda_kernels [--logits FILE --vocabulary N] [--quick] [--sampling]\n"
     "  --logits FILE  raw f32 rows of N logits, timed beside normal data of that shape\n"
-    "  --quick        only the top-k of LLM batches, and no hard distributions\n";
+    "  --quick        only LLM batches, and no hard distributions\n"
+    "  --sampling     only sampling\n";
 
 enum { LLM_VOCABULARY = 128256, LLM_K = 50, EXIT_USAGE = 2 };
 
 /* peers.py lists the same top-k shapes. */
 static const uint32_t llm_batches[] = {1, 8, 64, 256, 1024};
+
+/* And the same batches and filters for sampling. Hard distributions get the first two filters. */
+static const uint32_t sample_batches[] = {1, 8, 64, 256};
+static const bench_shape filters[] = {
+    {.temperature = 0.8F, .k = LLM_K, .top_p = 0.9F},
+    {.temperature = 0.8F, .top_p = 0.9F},
+    {.temperature = 0.8F},
+    {.temperature = 0},
+};
+
+static const bench_shape other_samples[] = {
+    {RANKD_BF16, 1, 128256, .temperature = 0.8F, .k = 50, .top_p = 0.9F},
+    {RANKD_BF16, 256, 128256, .temperature = 0.8F, .k = 50, .top_p = 0.9F},
+    {RANKD_F32, 1, 262144, .temperature = 0.8F, .top_p = 0.9F},
+    {RANKD_F32, 64, 151936, .temperature = 0.8F, .top_p = 0.9F},
+    {RANKD_F32, 64, 262144, .temperature = 0.8F, .top_p = 0.9F},
+    {RANKD_F32, 64, 128256, .temperature = 0.8F, .min_p = 0.05F},
+    {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 1024},
+    {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 50, .top_n = 20},
+};
 
 static const bench_shape other_topks[] = {
     {RANKD_BF16, 1, 128256, .k = 50},    {RANKD_BF16, 64, 128256, .k = 50},
@@ -75,7 +96,16 @@ static row_pool read_logits(const char *path, uint64_t vocabulary) {
     return pool;
 }
 
-static void run_the_rest(const rankd_gpu *gpu, const bench_shape *llm) {
+static void run_topk_and_sort(const rankd_gpu *gpu, const bench_shape *llm, const char *logits,
+                              uint64_t vocabulary, bool quick) {
+    on_llm_batches(gpu, *llm, generate_rows(llm, KEYGEN_NORMAL));
+    if (logits) {
+        bench_shape model = {RANKD_F32, 1, vocabulary, .k = LLM_K};
+        on_llm_batches(gpu, model, read_logits(logits, vocabulary));
+        on_llm_batches(gpu, model, generate_rows(&model, KEYGEN_NORMAL));
+    }
+    if (quick)
+        return;
     for (keygen_kind kind = KEYGEN_NORMAL + 1; kind < KEYGEN_KIND_COUNT; kind++)
         on_llm_batches(gpu, *llm, generate_rows(llm, kind));
     for (size_t i = 0; i < RK_COUNT(other_topks); i++)
@@ -86,14 +116,44 @@ static void run_the_rest(const rankd_gpu *gpu, const bench_shape *llm) {
         on_generated(measure_sort, gpu, &hard_sort, kind);
 }
 
+/* Measures each batch size with the first so many filters, and frees the pool. */
+static void on_sample_batches(const rankd_gpu *gpu, uint64_t vocabulary, size_t filter_count,
+                              row_pool pool) {
+    for (size_t filter = 0; filter < filter_count; filter++) {
+        for (size_t i = 0; i < RK_COUNT(sample_batches); i++) {
+            bench_shape shape = filters[filter];
+            shape.dtype = RANKD_F32;
+            shape.rows = sample_batches[i];
+            shape.length = vocabulary;
+            measure_sample(gpu, &shape, &pool);
+        }
+    }
+    free(pool.keys);
+}
+
+static void run_sampling(const rankd_gpu *gpu, const bench_shape *llm, const char *logits,
+                         uint64_t vocabulary, bool quick) {
+    on_sample_batches(gpu, llm->length, RK_COUNT(filters), generate_rows(llm, KEYGEN_NORMAL));
+    if (logits)
+        on_sample_batches(gpu, vocabulary, RK_COUNT(filters), read_logits(logits, vocabulary));
+    if (quick)
+        return;
+    for (size_t i = 0; i < RK_COUNT(other_samples); i++)
+        on_generated(measure_sample, gpu, &other_samples[i], KEYGEN_NORMAL);
+    /* The kinds before this one have NaNs, which fail a row at once. */
+    for (keygen_kind kind = KEYGEN_ALL_EQUAL; kind < KEYGEN_KIND_COUNT; kind++)
+        on_sample_batches(gpu, llm->length, 2, generate_rows(llm, kind));
+}
+
 int main(int argc, char **argv) {
     static const struct option options[] = {{"logits", required_argument, NULL, 'l'},
                                             {"vocabulary", required_argument, NULL, 'v'},
                                             {"quick", no_argument, NULL, 'q'},
+                                            {"sampling", no_argument, NULL, 's'},
                                             {0}};
     const char *logits = NULL;
     uint64_t vocabulary = 0;
-    bool quick = false, understood = true;
+    bool quick = false, sampling_only = false, understood = true;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'l')
             logits = optarg;
@@ -101,6 +161,8 @@ int main(int argc, char **argv) {
             vocabulary = strtoull(optarg, NULL, 10);
         else if (option == 'q')
             quick = true;
+        else if (option == 's')
+            sampling_only = true;
         else
             understood = false;
     }
@@ -113,14 +175,9 @@ int main(int argc, char **argv) {
     rankd_error error;
     require(!rankd_gpu_open(0, &gpu, &error), "bench_cuda_kernels", &error);
     bench_shape llm = {RANKD_F32, 1, LLM_VOCABULARY, .k = LLM_K};
-    on_llm_batches(gpu, llm, generate_rows(&llm, KEYGEN_NORMAL));
-    if (logits) {
-        bench_shape model = {RANKD_F32, 1, vocabulary, .k = LLM_K};
-        on_llm_batches(gpu, model, read_logits(logits, vocabulary));
-        on_llm_batches(gpu, model, generate_rows(&model, KEYGEN_NORMAL));
-    }
-    if (!quick)
-        run_the_rest(gpu, &llm);
+    if (!sampling_only)
+        run_topk_and_sort(gpu, &llm, logits, vocabulary, quick);
+    run_sampling(gpu, &llm, logits, vocabulary, quick);
     rankd_gpu_close(gpu);
     return EXIT_SUCCESS;
 }

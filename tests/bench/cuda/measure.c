@@ -25,6 +25,8 @@ typedef struct trial {
     size_t sets;
     uint64_t distinct_rows;
     array keys, out_keys, out_indices;
+    array out_top_tokens;
+    struct row_parameters *parameters; /* sampling: on the GPU, for each row of each set */
     rankd_plan plan;
     void *scratch;
     size_t scratch_bytes;
@@ -72,6 +74,8 @@ static void trial_fini(trial *run) {
     cudaFree(run->keys.data);
     cudaFree(run->out_keys.data);
     cudaFree(run->out_indices.data);
+    cudaFree(run->out_top_tokens.data);
+    cudaFree(run->parameters);
     cudaFree(run->scratch);
 }
 
@@ -205,5 +209,92 @@ void measure_sort(const rankd_gpu *gpu, const bench_shape *shape, const row_pool
         bench_record("sort kernel", run.name, pool->name, "cub", NULL,
                      time_us(run_cub, &run, run.sets));
     }
+    trial_fini(&run);
+}
+
+typedef struct row_parameters {
+    uint64_t seed;
+    int64_t top_k;
+    float temperature, top_p, min_p;
+} row_parameters;
+
+static rankd_sample_args sample_args(const trial *run, size_t set, const row_parameters *all) {
+    const row_parameters *first = all + set * run->shape.rows;
+#define COLUMN(name) .name = { &first->name, sizeof *first / sizeof first->name }
+    return (rankd_sample_args){
+        .size = sizeof(rankd_sample_args),
+        .shape = rankd_rows(run->shape.rows, run->shape.length, 0),
+        .dtype = run->shape.dtype,
+        .logits = in_set(run, run->keys, set),
+        COLUMN(seed),
+        COLUMN(top_k),
+        COLUMN(temperature),
+        COLUMN(top_p),
+        COLUMN(min_p),
+        .out_tokens = in_set(run, run->out_indices, set),
+        .top_n = run->shape.top_n,
+        .out_top_tokens = in_set(run, run->out_top_tokens, set),
+    };
+#undef COLUMN
+}
+
+static void run_sample(const void *context, size_t set, cudaStream_t stream) {
+    const trial *run = context;
+    rankd_sample_args args = sample_args(run, set, run->parameters);
+    rankd_error error;
+    require(!rankd_sample_launch(&run->plan, &args, run->scratch, stream, &error), run->name,
+            &error);
+}
+
+static void name_sampling(trial *run) {
+    const bench_shape *shape = &run->shape;
+    FILE *name = fmemopen(run->name, sizeof run->name, "w");
+    require(name, "naming the shape", NULL);
+    (void)fprintf(name, "%s %" PRIu32 " x %" PRIu64 ", T %g", rankd_dtype_name(shape->dtype),
+                  shape->rows, shape->length, shape->temperature);
+    const struct {
+        const char *label;
+        double value;
+    } options[] = {{"k", (double)shape->k},
+                   {"p", shape->top_p},
+                   {"min p", shape->min_p},
+                   {"top", shape->top_n}};
+    for (size_t i = 0; i < RK_COUNT(options); i++)
+        if (options[i].value > 0)
+            (void)fprintf(name, ", %s %g", options[i].label, options[i].value);
+    (void)fclose(name);
+}
+
+void measure_sample(const rankd_gpu *gpu, const bench_shape *shape, const row_pool *pool) {
+    trial run;
+    rankd_error error;
+    trial_init(&run, shape, pool, 1, true);
+    name_sampling(&run);
+    if (shape->top_n)
+        run.out_top_tokens = poisoned(&run, shape->top_n * sizeof(int64_t));
+    size_t rows = run.sets * shape->rows;
+    row_parameters *parameters = host_alloc(rows * sizeof *parameters);
+    for (size_t row = 0; row < rows; row++)
+        parameters[row] =
+            (row_parameters){row % run.distinct_rows, (int64_t)shape->k, shape->temperature,
+                             shape->top_p > 0 ? shape->top_p : 1, shape->min_p};
+    run.parameters = device_alloc(rows * sizeof *parameters);
+    copy(run.parameters, parameters, rows * sizeof *parameters);
+    rankd_sample_args args = sample_args(&run, 0, parameters);
+    require(!rankd_sample_plan(gpu, &args, &run.plan, &error), run.name, &error);
+    give_scratch(&run, run.plan.scratch_bytes);
+
+    for (size_t set = 0; set < run.sets; set++)
+        run_sample(&run, set, NULL);
+    args.shape.rows = run.distinct_rows;
+    args.logits = pool->keys;
+    args.out_tokens = fetch(&run, run.out_indices);
+    args.out_top_tokens = fetch(&run, run.out_top_tokens);
+    require(oracle_judge_sample(&args, &error), run.name, &error);
+    free(args.out_tokens);
+    free(args.out_top_tokens);
+    free(parameters);
+
+    record("sample kernel", &run, pool, run_sample);
     trial_fini(&run);
 }

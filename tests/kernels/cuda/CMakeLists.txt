@@ -1,4 +1,7 @@
 rankd_test(cuda_plan SOURCES test_plan.c LIBRARIES rk_cuda_kernels)
+rankd_test(cuda_library SOURCES test_library.c
+           LIBRARIES rankd_kernels rk_oracle CUDA::cudart_static)
+rankd_test(cuda_shared SOURCES test_shared.c LIBRARIES rk_cuda_kernels rk_oracle)
 rankd_test(cuda_unchecked SOURCES test_unchecked.c LIBRARIES rk_cuda_kernels rk_oracle)
 
 if(TARGET CUDA::nvrtc AND NOT RANKD_SANITIZE) # it runs none of our host code

@@ -4,7 +4,8 @@
 #include <nvrtc.h>
 #include <stdlib.h>
 
-static const char source[] = "#include \"kernels/cuda/device/sort_block.cuh\"\n"
+static const char source[] = "#include \"kernels/cuda/device/sample.cuh\"\n"
+                             "#include \"kernels/cuda/device/sort_block.cuh\"\n"
                              "#include \"kernels/cuda/device/sort_keys.cuh\"\n"
                              "#include \"kernels/cuda/device/sort_pairs.cuh\"\n"
                              "#include \"kernels/cuda/device/topk_block.cuh\"\n"
@@ -19,6 +20,7 @@ START_TEST(the_kernel_headers_compile_at_run_time) {
     ck_assert(!nvrtcCreateProgram(&program, source, "kernels.cu", 0, NULL, NULL));
     ck_assert(!nvrtcAddNameExpression(program, "rk::topk_stream<rk_u64>"));
     ck_assert(!nvrtcAddNameExpression(program, "rk::topk_cluster<rk_u32, RK_SELECT_VECTORS>"));
+    ck_assert(!nvrtcAddNameExpression(program, "rk::sample_jobs<false>"));
     nvrtcResult result = nvrtcCompileProgram(program, sizeof options / sizeof *options, options);
     size_t log_bytes = 0;
     ck_assert(!nvrtcGetProgramLogSize(program, &log_bytes));

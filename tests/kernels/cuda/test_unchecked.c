@@ -1,4 +1,4 @@
-/* The GPU kernels on inputs that the host cannot check: keys that change while they run, and
+/* The GPU kernels on inputs that the host cannot check: any that change while they run, and
  * offsets, per-row k and promises that are wrong. The answers may be spoilt, but nothing else. */
 #include "kernels/cuda/cuda_kernels.h"
 #include "proto/size.h"
@@ -6,17 +6,23 @@
 #include "tests/support/runner.h"
 
 #include <cuda_runtime_api.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
-enum { LENGTH = 60000, ROWS = 6, K = 20, GUARD = 1024, ROUNDS = 8 };
+enum { LENGTH = 60000, ROWS = 6, K = 20, GUARD = 1024, ROUNDS = 8, LISTED = 64 };
 enum { UNWRITTEN = 0x5a, STALE = 0x77 }; /* the bytes that fill the outputs and the scratch */
 
 /* In pinned host memory, so that the CPU can write it while a kernel reads. */
 static struct {
     uint32_t keys[LENGTH];
     int64_t offsets[ROWS + 1], row_k[ROWS];
+    struct {
+        float temperature[ROWS], top_p[ROWS], min_p[ROWS], bias[LISTED];
+        int32_t mask[LENGTH / 32], tokens[LISTED], counts[LISTED];
+        uint32_t flags[ROWS];
+    } sampling;
     struct {
         uint32_t before[GUARD], keys[LENGTH], between[GUARD];
         int32_t indices[LENGTH];
@@ -41,6 +47,33 @@ static void *rewrite_keys(void *unused) {
     return unused;
 }
 
+/* Valid most of the time, so that rows get past their checks, and never the same for long. */
+static void *rewrite_sampling(void *unused) {
+    static const float logits[] = {0, -INFINITY, 1e30F, -3, 7}, chances[] = {0, 0.3F, 0.99F, 1};
+    static const int64_t ks[] = {0, 1, 50, 3000};
+    volatile __typeof__(*shared) *live = shared;
+    for (uint64_t state = test_seed(); rewriting;) {
+        uint64_t bits = keygen_next(&state), row = bits % ROWS, entry = bits % LISTED;
+        uint64_t first = keygen_next(&state) % LENGTH;
+        bool wild = bits >> 54 == 0;
+        for (uint64_t i = first; i < rk_min(first + 500, LENGTH); i++)
+            ((volatile float *)live->keys)[i] =
+                logits[(bits >> 8) % 5] + (float)(i & bits >> 12 & 63);
+        live->sampling.temperature[row] = chances[bits >> 20 & 3];
+        live->sampling.top_p[row] = chances[bits >> 22 & 3];
+        live->sampling.min_p[row] = bits >> 24 & 3 ? 0 : 0.01F;
+        live->sampling.flags[row] = bits >> 26 & RANKD_SAMPLE_ALL_FLAGS;
+        live->row_k[row] = ks[bits >> 31 & 3];
+        live->sampling.mask[first / 32] = (int32_t)(bits >> 16);
+        live->sampling.tokens[entry] = wild ? (int32_t)bits : (int32_t)entry * 100;
+        live->offsets[row + 1] = wild ? (int64_t)(bits << 20) : (int64_t)(row + 1) * LISTED / ROWS;
+        ((volatile float *)live->keys)[first / 500] = wild ? NAN : 0;
+    }
+    return unused;
+}
+
+static int64_t index_limit; /* that no index may reach */
+
 static void check_outputs(const char *route) {
     for (size_t i = 0; i < GUARD; i++)
         if (shared->out.before[i] != word_of(UNWRITTEN) ||
@@ -51,7 +84,7 @@ static void check_outputs(const char *route) {
         int32_t index = shared->out.indices[i];
         if ((shared->out.keys[i] & ~0x80000000U) == word_of(STALE))
             ck_abort_msg("%s let stale scratch reach key %zu", route, i);
-        if ((uint32_t)index != word_of(UNWRITTEN) && (index < -1 || index >= LENGTH))
+        if ((uint32_t)index != word_of(UNWRITTEN) && (index < -1 || index >= index_limit))
             ck_abort_msg("%s gave index %d", route, index);
     }
 }
@@ -61,6 +94,7 @@ static void run_every_route(const rk_operation *operation, const void *given) {
     rankd_error error;
     ck_assert_msg(!rk_args_load(operation, given, &args, &error), "%s", error.message);
     ck_assert_msg(!rk_args_trust(operation, &args, &error), "%s", error.message);
+    index_limit = (int64_t)args.any.shape.length;
     int served = 0;
     for (const char *const *route = rk_cuda_routes(operation->code); *route; route++) {
         rankd_plan plan;
@@ -120,6 +154,40 @@ START_TEST(keys_that_keep_changing_spoil_only_the_answer) {
 }
 END_TEST
 
+START_TEST(a_token_is_in_range_whatever_changes_under_the_sampler) {
+    enum { VOCABULARY = LENGTH / ROWS - 1, TOP_N = 300 };
+    rankd_sample_args args = {
+        .size = sizeof args,
+        .shape = rankd_rows(ROWS, VOCABULARY, 0),
+        .dtype = RANKD_F32,
+        .index_type = RANKD_I32,
+        .logits = shared->keys,
+        .temperature = {shared->sampling.temperature, 1},
+        .min_p = {shared->sampling.min_p, 1},
+        .top_k = {shared->row_k, 1},
+        .top_p = {shared->sampling.top_p, 1},
+        .flags = {shared->sampling.flags, 1},
+        .out_tokens = shared->out.indices,
+        .top_n = TOP_N,
+        .out_top_tokens = shared->out.indices + LENGTH - (size_t)ROWS * TOP_N, /* ends at a guard */
+    };
+    if (_i) {
+        const int32_t *tokens = shared->sampling.tokens;
+        args.mask = (rankd_mask){shared->sampling.mask, VOCABULARY / 32 + 1, 0};
+        args.bias = (rankd_bias){shared->offsets, tokens, shared->sampling.bias, LISTED};
+        args.history = (rankd_history){shared->offsets, tokens, shared->sampling.counts, LISTED};
+    }
+    memset(shared, 0, sizeof *shared);
+    pthread_t writer;
+    rewriting = true;
+    ck_assert(!pthread_create(&writer, NULL, rewrite_sampling, NULL));
+    for (int round = 0; round < ROUNDS; round++)
+        run_every_route(&rk_sample_operation, &args);
+    rewriting = false;
+    ck_assert(!pthread_join(writer, NULL));
+}
+END_TEST
+
 START_TEST(wrong_offsets_row_k_and_promises_are_clamped) {
     static const int64_t offsets[ROWS + 1] = {-7,        40000, 9,         INT64_MAX,
                                               INT64_MIN, 59990, LENGTH + 1};
@@ -150,6 +218,7 @@ int main(void) {
     TCase *tests = test_case(suite, "unchecked");
     tcase_add_loop_test(tests, wrong_offsets_row_k_and_promises_are_clamped, 0, 2);
     tcase_add_test(tests, keys_that_keep_changing_spoil_only_the_answer);
+    tcase_add_loop_test(tests, a_token_is_in_range_whatever_changes_under_the_sampler, 0, 2);
     int status = test_run(suite, CK_NOFORK);
     rankd_gpu_close(gpu);
     return status;
