@@ -42,7 +42,7 @@ rankd_status rk_cpu_plan_make(rk_cpu cpu, rk_opcode code, const rk_args *args, c
                               rk_cpu_plan *plan, rankd_error *error);
 
 /* Runs inspected arguments, allocating nothing. Returns false, with the outputs unspecified, if it
- * stopped early because `*stop` was set; `stop` may be NULL. Keys that change meanwhile may spoil
+ * stopped early because `*stop` was set; `stop` may be NULL. Inputs that change meanwhile may spoil
  * the answer, but no access leaves the arrays, and nothing that was in the scratch beforehand
  * reaches an output. Needs up to 1 MiB of stack. */
 bool rk_cpu_run(const rk_cpu_plan *plan, rk_opcode code, const rk_args *args, void *scratch,

@@ -174,12 +174,66 @@ static inline float largest_lane(floats values) {
 #endif
 }
 
-/* Modulo 2^32. */
-static inline uint32_t sum_of_lanes(words values) {
-    uint32_t sum = 0;
-    for (unsigned lane = 0; lane < LANES; lane++)
-        sum += values[lane];
-    return sum;
+/* Adding this to a small number rounds it to an integer, which the low bits then hold. */
+#define ROUNDER 0x1.8p23F
+
+static inline floats past_nearest_integer(floats values) {
+#ifdef __AVX512F__
+    return _mm512_reduce_ps(values, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+    return values - ((values + ROUNDER) - ROUNDER);
+#endif
 }
+
+/* Where `gate` is at least `floor`, values * 2^exponents, which must be normal. Elsewhere 0. */
+static inline floats times_power_of_two(floats values, floats exponents, floats gate, float floor) {
+#ifdef __AVX512F__
+    return _mm512_maskz_scalef_ps((__mmask16)at_least(gate, splat(floor)), values, exponents);
+#else
+    return (floats)(((words)values + ((words)(exponents + ROUNDER) << 23)) &
+                    (words)(gate >= floor));
+#endif
+}
+
+/* The exact sum of the whole parts of up to 128 floats from 0 to 2^40. */
+#ifdef __AVX512F__
+typedef __m512i whole_sum;
+
+static inline void add_whole_parts(whole_sum *sum, floats values) {
+    *sum += _mm512_cvttps_epi64(_mm512_castps512_ps256(values)) +
+            _mm512_cvttps_epi64(_mm512_extractf32x8_ps(values, 1));
+}
+
+static inline uint64_t total_of(whole_sum sum) {
+    return (uint64_t)_mm512_reduce_add_epi64(sum);
+}
+#else
+/* Nothing converts to 64 bits here, so each float is split into its nearest multiple of 2^24 and
+ * the rest. Only one below 2^23 has a fraction, and that one is all rest. */
+typedef struct whole_sum {
+    ints multiples, rests;
+} whole_sum;
+
+static inline void add_whole_parts(whole_sum *sum, floats values) {
+    const floats rounder = splat(0x1p47F), rounded = values + rounder;
+    sum->multiples += (ints)rounded - (ints)rounder;
+    sum->rests += __builtin_convertvector(values - (rounded - rounder), ints);
+}
+
+static inline int64_t sum_of_lanes(ints values) {
+#ifdef __AVX2__
+    __m128i four = _mm_add_epi32(_mm256_castsi256_si128((__m256i)values),
+                                 _mm256_extracti128_si256((__m256i)values, 1));
+    __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+    return _mm_cvtsi128_si32(two) + _mm_extract_epi32(two, 1);
+#else
+    return values[0] + values[1] + values[2] + values[3];
+#endif
+}
+
+static inline uint64_t total_of(whole_sum sum) {
+    return (uint64_t)(sum_of_lanes(sum.multiples) * (1 << 24) + sum_of_lanes(sum.rests));
+}
+#endif
 
 #endif

@@ -24,7 +24,7 @@ typedef struct sampler {
     float *peaks;
     uint64_t *masses; /* of each block */
     rk_shortlist shortlist;
-    rk_edit_room edit_room;
+    rk_editor editor;
     size_t top_batch;
     uint64_t *top_items, *top_spare;
 } sampler;
@@ -46,8 +46,9 @@ static void sampler_init(sampler *self, rk_isa isa, const rankd_sample_args *sam
     self->top_spare = rk_scratch_take(scratch, self->top_batch, sizeof(uint64_t));
     rk_shortlist_init(&self->shortlist, self->steps, vocabulary, scratch);
     if (sample->bias.length || sample->history.length) {
-        self->edit_room.edited = rk_scratch_take(scratch, blocks, RK_BLOCK_TOKENS / 8);
-        self->edit_room.edits = rk_scratch_take(scratch, vocabulary, sizeof(float));
+        self->editor.steps = self->steps;
+        self->editor.edited = rk_scratch_take(scratch, blocks, sizeof(float *));
+        self->editor.copies = rk_scratch_take(scratch, blocks * RK_BLOCK_TOKENS, sizeof(float));
     }
 }
 
@@ -76,12 +77,6 @@ static rk_scores logits_of(const rankd_sample_args *sample, uint64_t index) {
     return (rk_scores){.logits = (const char *)sample->logits + index * row_bytes,
                        .dtype = sample->dtype,
                        .count = sample->shape.length};
-}
-
-/* Returns the best score. */
-static float survey(const sampler *self, rk_scores *row) {
-    row->peaks = self->peaks;
-    return self->steps->survey(row, self->peaks);
 }
 
 /* The tokens of a row or of the shortlist whose scores reach a floor, and one of them. */
@@ -149,31 +144,22 @@ static bool draw(const sampler *self, distribution *from, uint64_t random) {
     size_t block = 0;
     for (; target >= self->masses[block]; block++)
         target -= self->masses[block];
-    float scores[RK_BLOCK_TOKENS];
-    self->steps->read(&from->scores, block, scores);
-    for (size_t i = 0; i < RK_BLOCK_TOKENS; i++) {
-        uint64_t weight = rk_weigh_one(&weighing, scores[i]);
-        if (target < weight) {
-            from->drawn = block * RK_BLOCK_TOKENS + i;
-            from->drawn_score = scores[i];
-            return true;
-        }
-        target -= weight;
-    }
-    return false;
+    from->drawn = self->steps->pick(&from->scores, &weighing, block, target, &from->drawn_score);
+    return from->drawn != SIZE_MAX;
 }
 
 /* The softmax of a row's logits, given its surveyed scores and their best. */
 static distribution raw_distribution(const sampler *self, uint64_t index, const rk_scores *row,
                                      float best, size_t token) {
-    distribution raw = {*row,           .floor = RK_LOWEST_SCORE,
-                        .best = best,   .scale = rk_scale(1),
-                        .drawn = token, .drawn_score = rk_logit(row, token)};
-    if (row->mask || row->edited) {
-        raw.scores = logits_of(self->sample, index);
-        raw.scores.nan_is_out = true;
-        raw.best = survey(self, &raw.scores);
-    }
+    distribution raw = {logits_of(self->sample, index), .floor = RK_LOWEST_SCORE, .best = best,
+                        .scale = rk_scale(1), .drawn = token};
+    raw.scores.peaks = self->peaks;
+    bool saw_nan;
+    if (row->mask || row->edited)
+        raw.best = self->steps->survey(&raw.scores, self->peaks, &saw_nan);
+    float block[RK_BLOCK_TOKENS];
+    self->steps->read(&raw.scores, token / RK_BLOCK_TOKENS, block);
+    raw.drawn_score = block[token % RK_BLOCK_TOKENS];
     if (self->sample->out_logprobs || self->sample->out_top_logprobs)
         raw.total = weigh(self, &raw.scores, rk_weighing_make(raw.best, raw.scale));
     return raw;
@@ -232,12 +218,14 @@ static rankd_row_status decide(sampler *self, uint64_t index, const rk_sampling 
         row.mask = (const uint32_t *)sample->mask.words + index * sample->mask.stride;
     rankd_row_status status = rk_sampling_check(sampling);
     if (!status)
-        status = rk_scores_edit(&row, sample, index, sampling, &self->edit_room);
+        status = rk_scores_edit(&row, sample, index, sampling, &self->editor);
     if (status)
         return status;
-    float best = survey(self, &row);
-    if (!(best > -INFINITY))
-        return isnan(best) ? RANKD_ROW_NAN : RANKD_ROW_NOTHING_TO_DRAW;
+    bool saw_nan;
+    float best = self->steps->survey(&row, self->peaks, &saw_nan);
+    if (saw_nan || best == -INFINITY)
+        return saw_nan ? RANKD_ROW_NAN : RANKD_ROW_NOTHING_TO_DRAW;
+    row.peaks = self->peaks;
 
     distribution shown = filter(self, &row, best, sampling);
     shown.best = best;

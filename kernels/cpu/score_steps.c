@@ -8,6 +8,13 @@
 
 enum { BLOCK = RK_BLOCK_TOKENS, SPAN = RK_SPAN_TOKENS, MASK_WORDS = BLOCK / 32 };
 
+/* Chosen on top-p over rows of 128,256, normal with sigma 3. */
+enum {
+    GROUP = LANES == 16 ? 8 : 4, /* vectors weighed together */
+    PACKS_LANES = LANES == 16,
+    FEW_MEMBERS = 4,
+};
+
 typedef struct block_buffer {
     _Alignas(64) float scores[BLOCK];
 } block_buffer;
@@ -35,7 +42,8 @@ INLINED void widen_any(rankd_dtype dtype, const void *logits, size_t first, cons
         widen(RANKD_BF16, logits, first, mask, scores);
 }
 
-static void widen_last(const rk_scores *row, size_t first, float *scores) {
+__attribute__((cold, noinline)) static void widen_last(const rk_scores *row, size_t first,
+                                                       float *scores) {
     size_t count = row->count - first, bytes = row->dtype == RANKD_F32 ? 4 : 2;
     block_buffer logits = {{0}};
     uint32_t mask[MASK_WORDS] = {0};
@@ -47,45 +55,31 @@ static void widen_last(const rk_scores *row, size_t first, float *scores) {
     widen_any(row->dtype, &logits, 0, mask, scores);
 }
 
-INLINED void read_block(const rk_scores *row, size_t block, float *scores) {
+/* A block's scores: where they already lie, or else in `buffer`. */
+INLINED const float *fetch(const rk_scores *row, size_t block, float *buffer) {
     size_t first = block * BLOCK;
-    if (row->count - first < BLOCK)
-        widen_last(row, first, scores);
+    const float *edited = row->edited ? row->edited[block] : NULL;
+    bool whole = first + BLOCK <= row->count;
+    if (__builtin_expect(whole && row->dtype == RANKD_F32 && !row->mask, true))
+        return edited ? edited : (const float *)row->logits + first;
+    if (edited)
+        return edited;
+    if (!whole)
+        widen_last(row, first, buffer);
     else if (row->mask)
-        widen_any(row->dtype, row->logits, first, row->mask + first / 32, scores);
+        widen_any(row->dtype, row->logits, first, row->mask + first / 32, buffer);
     else
-        widen_any(row->dtype, row->logits, first, NULL, scores);
-    for (size_t i = 0; row->nan_is_out && i < BLOCK; i += LANES)
-        store(scores + i, larger(load(scores + i), splat(-INFINITY)));
-    for (size_t span = 0; row->edited && span < BLOCK; span += SPAN) {
-        for (uint64_t bits = row->edited[(first + span) / SPAN]; bits; bits &= bits - 1) {
-            size_t i = span + (size_t)__builtin_ctzll(bits);
-            scores[i] = row->edits[first + i];
-        }
-    }
+        widen_any(row->dtype, row->logits, first, NULL, buffer);
+    return buffer;
 }
 
-static void read_scores(const rk_scores *row, size_t block, float *scores) {
-    read_block(row, block, scores);
-}
-
-/* Hands out a row's blocks: in place where the logits are the scores already. */
-typedef struct reader {
-    const rk_scores *row;
-    const float *logits;
-    size_t blocks_in_place;
-} reader;
-
-INLINED reader reader_of(const rk_scores *row) {
-    bool plain = row->dtype == RANKD_F32 && !row->mask && !row->edited && !row->nan_is_out;
-    return (reader){row, row->logits, plain ? row->count / BLOCK : 0};
-}
-
-INLINED const float *fetch(const reader *from, size_t block, block_buffer *buffer) {
-    if (block < from->blocks_in_place)
-        return from->logits + block * BLOCK;
-    read_scores(from->row, block, buffer->scores);
-    return buffer->scores;
+static void read_block(const rk_scores *row, size_t block, float *to) {
+    const float *scores = fetch(row, block, to);
+    if (scores == to)
+        return;
+    UNROLLED
+    for (size_t i = 0; i < BLOCK; i += LANES)
+        store(to + i, load(scores + i));
 }
 
 INLINED uint64_t span_at_least(const float *scores, float floor) {
@@ -121,107 +115,147 @@ INLINED bool next_block(block_walk *walk, float floor, size_t *block) {
 }
 
 INLINED size_t end_list(float *list, float *end) {
-    store(end, splat(NAN));
+    UNROLLED
+    for (size_t i = 0; i < RK_LIST_SLACK; i += LANES)
+        store(end + i, splat(NAN));
     return (size_t)(end - list);
 }
 
 /* Weights */
 
-/* rk_weight(rk_level()) before it is rounded down. The polynomial is rk_exp2_near_zero() times
- * 2^40, which changes no rounding. */
-INLINED floats weights_of(floats scores, rk_weighing weighing) {
-    /* The product is a NaN only for the best score, when that or the scale is infinite. */
-    floats level = smaller((scores - weighing.best) * weighing.scale, splat(0));
-#ifdef __AVX512F__
-    floats fraction = _mm512_reduce_ps(level, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-#else
-    floats shifted = level + 0x1.8p23F, fraction = level - (shifted - 0x1.8p23F);
-#endif
-    floats power = fused(splat(0x1.5bba1p30F), fraction, 0x1.3cea88p33F);
-    power = fused(power, fraction, 0x1.c6b752p35F);
-    power = fused(power, fraction, 0x1.ebf9bcp37F);
-    power = fused(power, fraction, 0x1.62e42ap39F);
-    power = fused(power, fraction, 0x1p40F);
-#ifdef __AVX512F__
-    return _mm512_maskz_scalef_ps((__mmask16)at_least(scores, splat(weighing.floor)), power,
-                                  level - fraction);
-#else
-    return (floats)(((words)power + ((words)shifted << 23)) & (words)(scores >= weighing.floor));
-#endif
+/* rk_weight(rk_level()) of a group of vectors, before it is rounded down. They go through each
+ * stage together, since one alone is too long a chain to keep a processor busy. */
+INLINED void weigh_group(const float *scores, rk_weighing weighing, floats weights[GROUP]) {
+    /* Those of rk_exp2_near_zero() times 2^40, which changes no rounding. */
+    static const float terms[] = {0x1.5bba1p30F,  0x1.3cea88p33F, 0x1.c6b752p35F,
+                                  0x1.ebf9bcp37F, 0x1.62e42ap39F, 0x1p40F};
+    floats values[GROUP], levels[GROUP], fractions[GROUP];
+    UNROLLED
+    for (size_t i = 0; i < GROUP; i++) {
+        values[i] = load(scores + i * LANES);
+        /* The product is a NaN for the best score, if that or the scale is infinite. */
+        levels[i] = smaller((values[i] - weighing.best) * weighing.scale, splat(0));
+        fractions[i] = past_nearest_integer(levels[i]);
+        weights[i] = splat(terms[0]);
+    }
+    UNROLLED
+    for (size_t term = 1; term < RK_COUNT(terms); term++) {
+        UNROLLED
+        for (size_t i = 0; i < GROUP; i++)
+            weights[i] = fused(weights[i], fractions[i], terms[term]);
+    }
+    UNROLLED
+    for (size_t i = 0; i < GROUP; i++)
+        weights[i] =
+            times_power_of_two(weights[i], levels[i] - fractions[i], values[i], weighing.floor);
 }
 
-/* The exact weight of up to a block of scores, in whole vectors. Narrow lanes are twice as many, so
- * each weight is split into its nearest multiple of 2^24 and the rest. Only a weight below 2^23 has
- * a fraction, and that is all rest. */
-INLINED uint64_t weigh_few(const float *scores, size_t count, rk_weighing weighing) {
-    const float rounder = 0x1p47F; /* whose last bit is worth 2^24 */
-    words high = {0}, low = {0};
+INLINED uint64_t weigh_block(const float *scores, rk_weighing weighing) {
+    whole_sum sum = {0};
     UNROLLED
-    for (size_t i = 0; i < count; i += LANES) {
-        floats weights = weights_of(load(scores + i), weighing), rounded = weights + rounder;
-        high += (words)rounded - rk_float_bits(rounder);
-        low += (words) __builtin_convertvector(weights - (rounded - rounder), ints);
+    for (size_t first = 0; first < BLOCK; first += GROUP * (size_t)LANES) {
+        floats weights[GROUP];
+        weigh_group(scores + first, weighing, weights);
+        UNROLLED
+        for (size_t i = 0; i < GROUP; i++)
+            add_whole_parts(&sum, weights[i]);
     }
-    return ((uint64_t)sum_of_lanes(high) << 24) + (uint64_t)(int32_t)sum_of_lanes(low);
+    return total_of(sum);
 }
 
 /* Steps on rows */
 
-static float survey(const rk_scores *row, float *peaks) {
-    const reader from = reader_of(row);
+static float survey(const rk_scores *row, float *peaks, bool *saw_nan) {
+    const rk_scores from = *row;
     const size_t blocks = rk_block_count(row->count);
     block_buffer buffer;
     floats best = splat(-INFINITY);
     unsigned nans = 0;
     for (size_t block = 0; block < blocks; block++) {
-        const float *scores = fetch(&from, block, &buffer);
-        floats peak = splat(-INFINITY);
+        const float *scores = fetch(&from, block, buffer.scores);
+        floats even = splat(-INFINITY), odd = even;
         UNROLLED
         for (size_t i = 0; i < BLOCK; i += 2 * (size_t)LANES) {
             floats a = load(scores + i), b = load(scores + i + LANES);
             nans |= either_nan(a, b);
-            peak = i ? larger(peak, larger(a, b)) : larger(a, b);
+            even = larger(a, even);
+            odd = larger(b, odd);
         }
-        peaks[block] = largest_lane(peak);
-        best = larger(best, peak);
+        peaks[block] = largest_lane(larger(even, odd));
+        best = larger(best, larger(even, odd));
     }
-    for (size_t i = 0; i < RK_LIST_SLACK; i += LANES)
-        end_list(peaks, peaks + blocks + i);
-    return nans ? NAN : largest_lane(best);
+    end_list(peaks, peaks + blocks);
+    *saw_nan = nans;
+    return largest_lane(best);
 }
 
 static uint64_t weigh(const rk_scores *row, const rk_weighing *given, uint64_t *masses) {
-    const reader from = reader_of(row);
+    const rk_scores from = *row;
     const rk_weighing weighing = *given;
     block_walk walk = walk_of(row);
     block_buffer buffer;
     uint64_t total = 0;
     memset(masses, 0, walk.blocks * sizeof *masses);
     for (size_t block; next_block(&walk, weighing.floor, &block);)
-        total += masses[block] = weigh_few(fetch(&from, block, &buffer), BLOCK, weighing);
+        total += masses[block] = weigh_block(fetch(&from, block, buffer.scores), weighing);
     return total;
 }
 
+static size_t pick(const rk_scores *row, const rk_weighing *weighing, size_t block, uint64_t target,
+                   float *score) {
+    block_buffer buffer;
+    read_block(row, block, buffer.scores);
+    floats weights[BLOCK / LANES];
+    for (size_t i = 0; i < BLOCK / LANES; i += GROUP)
+        weigh_group(buffer.scores + i * LANES, *weighing, weights + i);
+    for (size_t i = 0; i < BLOCK; i++) {
+        uint64_t weight = (uint64_t)(int64_t)weights[i / LANES][i % LANES];
+        if (target < weight) {
+            *score = buffer.scores[i];
+            return block * BLOCK + i;
+        }
+        target -= weight;
+    }
+    return SIZE_MAX;
+}
+
+/* Appends the scores of a span from `floor` up, and returns which they were. Most spans have few.
+ * Without an instruction that packs lanes, it is quicker to copy a fixed number, needed or not. */
+INLINED uint64_t gather_span(const float *scores, float floor, float **end) {
+    uint64_t members = PACKS_LANES ? 0 : span_at_least(scores, floor);
+    if (!PACKS_LANES && count_bits(members) <= FEW_MEMBERS) {
+        uint64_t left = members;
+        UNROLLED
+        for (size_t i = 0; i < FEW_MEMBERS; i++, left &= left - 1)
+            (*end)[i] = scores[__builtin_ctzll(left | (uint64_t)1 << (SPAN - 1))];
+        *end += count_bits(members);
+        return members;
+    }
+    members = 0;
+    UNROLLED
+    for (size_t i = 0; i < SPAN; i += LANES) {
+        floats values = load(scores + i);
+        unsigned bits = at_least(values, splat(floor));
+        *end = append(*end, values, bits);
+        members |= (uint64_t)bits << i;
+    }
+    return members;
+}
+
 static void gather(const rk_scores *row, float floor, size_t enough, rk_gathered *to) {
-    const reader from = reader_of(row);
+    const rk_scores from = *row;
     block_walk walk = walk_of(row);
     block_buffer buffer;
     float *const list = to->scores, *end = list;
     rk_span *span = to->spans;
     for (size_t block; next_block(&walk, floor, &block);) {
-        const float *scores = fetch(&from, block, &buffer);
+        const float *scores = fetch(&from, block, buffer.scores);
         UNROLLED
         for (size_t first = 0; first < BLOCK; first += SPAN) {
-            rk_span found = {0, (uint32_t)(block * BLOCK + first), (uint32_t)(end - list)};
-            UNROLLED
-            for (size_t i = 0; i < SPAN; i += LANES) {
-                floats values = load(scores + first + i);
-                unsigned bits = at_least(values, splat(floor));
-                end = append(end, values, bits);
-                found.members |= (uint64_t)bits << i;
-            }
-            *span = found;
-            span += found.members != 0;
+            span->first_token = (uint32_t)(block * BLOCK + first);
+            span->first_index = (uint32_t)(end - list);
+            span->members = gather_span(scores + first, floor, &end);
+            span += span->members != 0;
         }
         if ((size_t)(end - list) >= enough) {
             floor = rk_score_above(floor);
@@ -233,13 +267,13 @@ static void gather(const rk_scores *row, float floor, size_t enough, rk_gathered
 }
 
 static size_t count_ahead(const rk_scores *row, float score, size_t token) {
-    const reader from = reader_of(row);
+    const rk_scores from = *row;
     const float higher = rk_score_above(score);
     block_walk walk = walk_of(row);
     block_buffer buffer;
     size_t ahead = 0;
     for (size_t block; next_block(&walk, score, &block);) {
-        const float *scores = fetch(&from, block, &buffer);
+        const float *scores = fetch(&from, block, buffer.scores);
         for (size_t i = 0, first = block * BLOCK; i < BLOCK; i += SPAN, first += SPAN) {
             uint64_t bits = span_at_least(scores + i, first + SPAN <= token ? score : higher);
             if (first / SPAN == token / SPAN)
@@ -261,10 +295,9 @@ static rk_tally tally(const float *list, size_t count, float pivot, const rk_wei
     if (!weighing || !sum.above)
         return sum;
     const rk_weighing upper = rk_weighing_from(*weighing, rk_score_above(pivot));
-    size_t done = 0;
-    for (sum.above = 0; count - done > BLOCK; done += BLOCK)
-        sum.above += weigh_few(list + done, BLOCK, upper);
-    sum.above += weigh_few(list + done, count - done, upper);
+    sum.above = 0;
+    for (size_t i = 0; i < count; i += BLOCK)
+        sum.above += weigh_block(list + i, upper);
     return sum;
 }
 
@@ -291,8 +324,9 @@ static void strike(float *list, size_t count, float score, size_t ties) {
 
 const rk_score_steps RK_SCORE_STEPS = {
     .survey = survey,
-    .read = read_scores,
+    .read = read_block,
     .weigh = weigh,
+    .pick = pick,
     .gather = gather,
     .count_ahead = count_ahead,
     .tally = tally,

@@ -17,32 +17,28 @@ const rk_score_steps *rk_score_steps_for(rk_isa isa) {
     }
 }
 
+/* Strides outward from an estimate, which is nearly always within a float or two, then bisects. */
 float rk_least_score(float level, float best, float scale) {
     if (level == -INFINITY)
         return RK_LOWEST_SCORE;
     int64_t out = rk_score_place(-INFINITY), in = rk_score_place(best);
-    while (in - out > 1) {
-        int64_t middle = out + (in - out) / 2;
-        if (rk_level(rk_score_at(middle), best, scale) >= level)
-            in = middle;
-        else
-            out = middle;
+    int64_t probe = rk_score_place(best + level / scale);
+    for (int64_t stride = 1; in - out > 1; stride += stride < INT32_MAX ? stride : 0) {
+        if (probe <= out || probe >= in)
+            probe = out + (in - out) / 2;
+        if (rk_level(rk_score_at(probe), best, scale) >= level) {
+            in = probe;
+            probe -= stride;
+        } else {
+            out = probe;
+            probe += stride;
+        }
     }
     return rk_score_at(in);
 }
 
 rk_weighing rk_weighing_make(float best, float scale) {
     return (rk_weighing){best, scale, rk_least_score(-RK_WEIGHT_BITS, best, scale)};
-}
-
-float rk_logit(const rk_scores *row, size_t token) {
-    if (row->dtype == RANKD_F32)
-        return ((const float *)row->logits)[token];
-    rk_u32 bits = ((const uint16_t *)row->logits)[token], magnitude = bits & 0x7fff;
-    if (row->dtype == RANKD_BF16)
-        return rk_bits_float(bits << 16);
-    rk_u32 rebiased = rk_float_bits(rk_bits_float(magnitude << 13) * 0x1p112F);
-    return rk_bits_float(rebiased | (magnitude >= 0x7c00 ? 0x7f800000 : 0) | (bits & 0x8000) << 16);
 }
 
 /* One row's entries in the bias or the history. */
@@ -69,23 +65,23 @@ static bool take_token(entries *list, size_t vocabulary) {
 }
 
 /* Where to change a token's score. NULL if it is masked. */
-static float *edit(rk_scores *row, const rk_edit_room *room, size_t token) {
+static float *edit(rk_scores *row, rk_editor *editor, size_t token) {
     if (row->mask && !(row->mask[token / 32] >> token % 32 & 1))
         return NULL;
     if (!row->edited) {
-        memset(room->edited, 0, rk_block_count(row->count) * (RK_BLOCK_TOKENS / 8));
-        row->edited = room->edited;
-        row->edits = room->edits;
+        row->edited = memset(editor->edited, 0, rk_block_count(row->count) * sizeof(float *));
+        editor->copy_count = 0;
     }
-    uint64_t *word = &room->edited[token / 64], bit = (uint64_t)1 << token % 64;
-    if (!(*word & bit))
-        room->edits[token] = rk_logit(row, token);
-    *word |= bit;
-    return &room->edits[token];
+    size_t block = token / RK_BLOCK_TOKENS;
+    if (!editor->edited[block]) {
+        float *copy = editor->copies + editor->copy_count++ * RK_BLOCK_TOKENS;
+        editor->steps->read(row, block, copy);
+        editor->edited[block] = copy;
+    }
+    return &editor->edited[block][token % RK_BLOCK_TOKENS];
 }
 
-static bool add_bias(rk_scores *row, const rankd_bias *bias, uint64_t index,
-                     const rk_edit_room *room) {
+static bool add_bias(rk_scores *row, const rankd_bias *bias, uint64_t index, rk_editor *editor) {
     entries list;
     if (!find_entries(&list, bias->offsets, bias->tokens, bias->length, index))
         return false;
@@ -93,7 +89,7 @@ static bool add_bias(rk_scores *row, const rankd_bias *bias, uint64_t index,
         float value = RK_READ_ONCE(bias->values[list.at]);
         if (!take_token(&list, row->count) || isnan(value))
             return false;
-        float *score = edit(row, room, (size_t)list.token);
+        float *score = edit(row, editor, (size_t)list.token);
         if (score)
             *score = rk_add_bias(*score, value);
     }
@@ -101,7 +97,7 @@ static bool add_bias(rk_scores *row, const rankd_bias *bias, uint64_t index,
 }
 
 static bool penalise(rk_scores *row, const rankd_history *history, uint64_t index,
-                     const rk_sampling *sampling, const rk_edit_room *room) {
+                     const rk_sampling *sampling, rk_editor *editor) {
     entries list;
     if (!find_entries(&list, history->offsets, history->tokens, history->length, index))
         return false;
@@ -109,7 +105,7 @@ static bool penalise(rk_scores *row, const rankd_history *history, uint64_t inde
         int32_t count = RK_READ_ONCE(history->counts[list.at]);
         if (!take_token(&list, row->count) || count < 0)
             return false;
-        float *score = edit(row, room, (size_t)list.token);
+        float *score = edit(row, editor, (size_t)list.token);
         if (score)
             *score = rk_penalise(sampling, *score, count);
     }
@@ -117,10 +113,10 @@ static bool penalise(rk_scores *row, const rankd_history *history, uint64_t inde
 }
 
 rankd_row_status rk_scores_edit(rk_scores *row, const rankd_sample_args *sample, uint64_t index,
-                                const rk_sampling *sampling, const rk_edit_room *room) {
-    if (!add_bias(row, &sample->bias, index, room))
+                                const rk_sampling *sampling, rk_editor *editor) {
+    if (!add_bias(row, &sample->bias, index, editor))
         return RANKD_ROW_BAD_BIAS;
-    if (!penalise(row, &sample->history, index, sampling, room))
+    if (!penalise(row, &sample->history, index, sampling, editor))
         return RANKD_ROW_BAD_HISTORY;
     return RANKD_ROW_OK;
 }

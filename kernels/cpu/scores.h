@@ -1,8 +1,9 @@
 /* A row of scores, and the vectorised steps that the sampler takes over it.
  *
- * A row is never copied whole. Each step works out a block's scores from the client's logits when
- * it needs them, and skips every block whose peak shows that it has nothing to add. If the logits
- * change between two steps, these disagree, but each stays within its arrays. */
+ * Only blocks with a bias or a penalty are copied. Otherwise each step works out a block's scores
+ * from the client's logits when it needs them, and skips every block whose peak shows that it has
+ * nothing to add. If the logits change between two steps, these disagree, but each stays within its
+ * arrays. */
 #ifndef RK_CPU_SCORES_H
 #define RK_CPU_SCORES_H
 
@@ -14,9 +15,8 @@
 enum {
     RK_BLOCK_TOKENS = 128,
     RK_SPAN_TOKENS = 64, /* as many as a word has bits */
-    /* A *list* is a private array of floats with room for this many more, which are NaN as far as
-     * the end of a vector. */
-    RK_LIST_SLACK = 64,
+    /* A *list* is a private array of floats that this many NaNs follow. */
+    RK_LIST_SLACK = RK_BLOCK_TOKENS,
 };
 
 /* The least score that is not ruled out. */
@@ -27,10 +27,9 @@ typedef struct rk_scores {
     rankd_dtype dtype;
     size_t count;
     const uint32_t *mask; /* may be NULL */
-    /* A token whose bit is set in `edited`, which may be NULL, has the score `edits[token]`. */
-    const uint64_t *edited;
-    const float *edits;
-    bool nan_is_out;    /* a NaN logit counts as -inf */
+    /* For each block, a private copy that stands in for its logits and mask, or NULL. May be NULL.
+     */
+    float *const *edited;
     const float *peaks; /* a list of each block's best score; NULL if they are not known */
 } rk_scores;
 
@@ -58,20 +57,23 @@ typedef struct rk_tally {
 } rk_tally;
 
 typedef struct rk_score_steps {
-    /* Lists the peaks, and returns the best score, or NaN if any score is. */
-    float (*survey)(const rk_scores *row, float *peaks);
+    /* Lists the peaks and returns the best of them. Like every step, it passes over NaNs. */
+    float (*survey)(const rk_scores *row, float *peaks, bool *saw_nan);
     /* Copies out one block's scores, with -inf past the end of the row. */
     void (*read)(const rk_scores *row, size_t block, float *scores);
     /* Writes the weight of each block, and returns their sum. */
     uint64_t (*weigh)(const rk_scores *row, const rk_weighing *weighing, uint64_t *masses);
+    /* The token of `block` that takes the running weight past `target`, and its score. SIZE_MAX if
+     * none does. */
+    size_t (*pick)(const rk_scores *row, const rk_weighing *weighing, size_t block, uint64_t target,
+                   float *score);
     /* Gathers the scores from `floor` up. Once it has `enough`, it may pass over any that equal
      * `floor`. The room for scores is the row's whole blocks. */
     void (*gather)(const rk_scores *row, float floor, size_t enough, rk_gathered *to);
     /* How many tokens come before `token`, if that has `score`. */
     size_t (*count_ahead)(const rk_scores *row, float score, size_t token);
 
-    /* The rest work on lists. This one weighs what is above `pivot`; without a weighing, counts it.
-     */
+    /* The rest work on lists. This weighs what is above `pivot`, or with no weighing counts it. */
     rk_tally (*tally)(const float *list, size_t count, float pivot, const rk_weighing *weighing);
     /* Lists what is strictly above `pivot`, or strictly below, in `to`, which may be `list`. */
     size_t (*keep_side)(const float *list, size_t count, float pivot, bool upper, float *to);
@@ -123,18 +125,17 @@ static inline uint64_t rk_weigh_one(const rk_weighing *weighing, float score) {
     return rk_weight(rk_level(score, weighing->best, weighing->scale));
 }
 
-/* A token's logit, as given. */
-float rk_logit(const rk_scores *row, size_t token);
-
-/* Room to edit any of a row's tokens, of which only the edited are touched. */
-typedef struct rk_edit_room {
-    uint64_t *edited; /* a bit for each token of the whole blocks */
-    float *edits;
-} rk_edit_room;
+/* Makes the edited blocks of one row after another. */
+typedef struct rk_editor {
+    const rk_score_steps *steps;
+    float **edited; /* room for a pointer for each block */
+    float *copies;  /* room for every block, used from the front */
+    size_t copy_count;
+} rk_editor;
 
 /* Checks the bias and the history of row `index`, and applies them to its scores. */
 rankd_row_status rk_scores_edit(rk_scores *row, const rankd_sample_args *sample, uint64_t index,
-                                const rk_sampling *sampling, const rk_edit_room *room);
+                                const rk_sampling *sampling, rk_editor *editor);
 
 /* For memory that a client may be writing: the value that is checked is the value that is used. */
 #define RK_READ_ONCE(element) (*(const volatile __typeof__(element) *)&(element))

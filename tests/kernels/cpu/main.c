@@ -6,6 +6,8 @@ int main(void) {
     add_plan_tests(suite);
     add_team_tests(suite);
     add_long_row_tests(suite);
+    add_score_tests(suite);
     add_interference_tests(suite);
+    add_sample_interference_tests(suite);
     return test_run(suite, CK_FORK_GETENV);
 }

@@ -36,6 +36,20 @@ static rk_cpu_plan topk_plan(uint64_t rows, uint64_t length, uint64_t k) {
     return best_plan(RK_OP_TOPK, topk_args(RANKD_F32, rows, length, k));
 }
 
+/* With every option that takes scratch. */
+static rk_cpu_plan sample_plan(uint64_t rows, uint64_t vocabulary, uint64_t top_n) {
+    const void *unread = &never_read;
+    rk_args given = {.sample = {.size = sizeof(rankd_sample_args),
+                                .shape = rankd_rows(rows, vocabulary, vocabulary),
+                                .dtype = RANKD_F32,
+                                .logits = unread,
+                                .history = {unread, unread, unread, vocabulary},
+                                .out_tokens = &never_read,
+                                .top_n = top_n,
+                                .out_top_tokens = &never_read}};
+    return best_plan(RK_OP_SAMPLE, job_bound_args(RK_OP_SAMPLE, &given));
+}
+
 static rankd_error refusal(rk_opcode code, rk_args args, const char *route) {
     rk_cpu_plan plan;
     rankd_error error = {0};
@@ -46,6 +60,7 @@ static rankd_error refusal(rk_opcode code, rk_args args, const char *route) {
 START_TEST(small_jobs_plan_one_thread) {
     ck_assert_uint_eq(topk_plan(1, 128256, 50).cpu.threads, 1);
     ck_assert_uint_eq(topk_plan(8, 128256, 50).cpu.threads, 1);
+    ck_assert_uint_eq(sample_plan(4, 128256, 5).cpu.threads, 1);
     ck_assert_uint_eq(topk_plan(0, 0, 0).cpu.threads, 1);
     ck_assert_uint_eq(best_plan(RK_OP_SORT, sort_args(1, 10000)).cpu.threads, 1);
 }
@@ -53,6 +68,7 @@ END_TEST
 
 START_TEST(large_jobs_plan_every_thread) {
     ck_assert_uint_eq(topk_plan(1024, 128256, 50).cpu.threads, large_cpu.threads);
+    ck_assert_uint_eq(sample_plan(1024, 128256, 5).cpu.threads, large_cpu.threads);
     ck_assert_uint_eq(topk_plan(1, 1 << 28, 100).cpu.threads, large_cpu.threads);
     ck_assert_uint_eq(best_plan(RK_OP_SORT, sort_args(1, 1 << 24)).cpu.threads, large_cpu.threads);
 }
@@ -77,6 +93,11 @@ END_TEST
 START_TEST(integers_alone_sort_in_twice_their_size) {
     ck_assert_uint_le(best_plan(RK_OP_SORT, sort_args(1, RK_GIB(1))).scratch_bytes,
                       2 * RK_GIB(4) + RK_MIB(128));
+}
+END_TEST
+
+START_TEST(one_row_of_any_usual_vocabulary_samples_in_4_mib) {
+    ck_assert_uint_lt(sample_plan(1, 262144, 262144).scratch_bytes, RK_MIB(4));
 }
 END_TEST
 
@@ -110,6 +131,7 @@ void add_plan_tests(Suite *suite) {
     tcase_add_test(tests, the_shape_chooses_the_route);
     tcase_add_test(tests, scratch_for_a_small_k_does_not_grow_with_the_keys);
     tcase_add_test(tests, integers_alone_sort_in_twice_their_size);
+    tcase_add_test(tests, one_row_of_any_usual_vocabulary_samples_in_4_mib);
     tcase_add_test(tests, an_unknown_route_is_refused_with_the_known_ones);
     tcase_add_test(tests, a_route_refuses_what_it_could_not_stop_in_time);
     tcase_add_test(tests, a_row_beyond_any_memory_is_refused);

@@ -7,7 +7,9 @@
 void add_plan_tests(Suite *suite);
 void add_team_tests(Suite *suite);
 void add_long_row_tests(Suite *suite);
-/* The case "scribble" races on purpose, so ThreadSanitizer runs leave it out by its tag, "racy". */
+void add_score_tests(Suite *suite);
+/* The cases that scribble race on purpose, so ThreadSanitizer runs leave out their tag, "racy". */
 void add_interference_tests(Suite *suite);
+void add_sample_interference_tests(Suite *suite);
 
 #endif
