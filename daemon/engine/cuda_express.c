@@ -36,11 +36,6 @@ static void finish(rk_express *express, rk_job *job) {
     rk_engine_finish(&express->engine->base, job);
 }
 
-static void hand_to_bulk(rk_express *express, rk_job *job) {
-    express->job_count--;
-    rk_bulk_submit(express->engine->bulk, job);
-}
-
 static bool has_control_on_gpu(const rk_job *job) {
     for (size_t i = 0; i < job->operation->array_count; i++)
         if (job->control_copies[i] && job->places[i] == RK_PLACE_DEVICE)
@@ -51,20 +46,21 @@ static bool has_control_on_gpu(const rk_job *job) {
 /* False if the job has to wait for a lane. A lane that is filling comes before any empty one. */
 static bool dispatch(rk_express *express, rk_job *job) {
     rk_rider rider = {.job = job};
-    if (has_control_on_gpu(job)) {
-        hand_to_bulk(express, job);
-    } else if (!rk_cuda_lay_out(express->engine, job, &rider.layout)) {
+    bool would_wait = has_control_on_gpu(job);
+    if (!would_wait && !rk_cuda_lay_out(express->engine, job, &rider.layout)) {
         finish(express, job);
-    } else if (!rk_lane_could_hold(&rider.layout)) {
-        hand_to_bulk(express, job);
-    } else {
-        uint64_t key = rk_cuda_share_key(&rider.layout.plan, job->operation->code, &job->args);
-        for (rk_lane *lane = express->lanes; lane < express->lanes + LANES; lane++)
-            if (rk_lane_board(lane, &rider, key))
-                return true;
-        return false;
+        return true;
     }
-    return true;
+    if (would_wait || !rk_lane_could_hold(&rider.layout)) {
+        express->job_count--;
+        rk_bulk_submit(express->engine->bulk, job);
+        return true;
+    }
+    uint64_t key = rk_cuda_share_key(&rider.layout.plan, job->operation->code, &job->args);
+    for (rk_lane *lane = express->lanes; lane < express->lanes + LANES; lane++)
+        if (rk_lane_board(lane, &rider, key))
+            return true;
+    return false;
 }
 
 /* Launches what is waiting now, as far as the lanes go. */

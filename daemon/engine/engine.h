@@ -64,8 +64,9 @@ void rk_cuda_close(rk_gpu_memory memory);
 
 /* For the engines themselves. */
 
-/* The longest job, by its estimate, that `assist` takes on. */
-enum { RK_ASSISTED_JOB_NS = 80000 };
+/* The longest job, by its estimate, that `assist` takes on. A row that a GPU has just copied to the
+ * host is in no cache, and must still stay under this. */
+enum { RK_ASSISTED_JOB_NS = 200000 };
 
 /* Copies the control arrays to private memory, checks them there and bounds the arguments. False,
  * with the job's error set, if that fails or the job was told to stop. */

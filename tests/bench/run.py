@@ -7,9 +7,13 @@ Every program checks its results before it times them, and prints one JSON recor
 import argparse
 import importlib.util
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
@@ -32,6 +36,7 @@ class Program:
     name: str  # of a program in the build's bin folder, or of a script beside this one
     needs_gpu: bool = False
     needs_module: str | None = None
+    under_mps: bool = False
 
 
 PROGRAMS = [
@@ -40,7 +45,25 @@ PROGRAMS = [
     Program("cpu", "bench_cpu_kernels"),
     Program("cpu", "cpu/peers.py", needs_module="numpy"),
     Program("service", "bench_service"),
+    Program("step", "bench_step", needs_gpu=True),
+    Program("step", "bench_step", needs_gpu=True, under_mps=True),
 ]
+MPS_CONTROL = "nvidia-cuda-mps-control"
+
+
+@contextmanager
+def private_mps() -> Iterator[dict[str, str]]:
+    """Yields the environment of an MPS server that no other program can see."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {
+            "CUDA_MPS_PIPE_DIRECTORY": folder,
+            "CUDA_MPS_LOG_DIRECTORY": folder,
+        }
+        subprocess.run([MPS_CONTROL, "-d"], env=environment, check=True)
+        try:
+            yield environment
+        finally:
+            subprocess.run([MPS_CONTROL], env=environment, input="quit\n", text=True)
 
 
 def gpu_name() -> str | None:
@@ -63,7 +86,10 @@ def run(program: Program, bin_folder: Path, arguments: list[str]) -> list[Record
     else:
         command = [str(bin_folder / program.name)]
     print(f"running {program.name}", file=sys.stderr, flush=True)
-    result = subprocess.run(command + arguments, stdout=subprocess.PIPE, text=True)
+    with private_mps() if program.under_mps else nullcontext() as environment:
+        result = subprocess.run(
+            command + arguments, stdout=subprocess.PIPE, text=True, env=environment
+        )
     if result.returncode:
         sys.exit(f"{program.name} failed with status {result.returncode}")
     return [json.loads(line) for line in result.stdout.splitlines()]
@@ -107,10 +133,12 @@ def main() -> None:
     for program in PROGRAMS:
         if options.only and program.group not in options.only:
             continue
-        if program.needs_gpu and not (gpu and (options.bin / "bench_cuda_kernels").exists()):
+        if program.needs_gpu and not (gpu and (options.bin / "bench_step").exists()):
             print(f"skipped {program.name}: it needs a GPU and a CUDA build", file=sys.stderr)
         elif program.needs_module and not importlib.util.find_spec(program.needs_module):
             print(f"skipped {program.name}: it needs {program.needs_module}", file=sys.stderr)
+        elif program.under_mps and not shutil.which(MPS_CONTROL):
+            print(f"skipped {program.name} under MPS: it needs {MPS_CONTROL}", file=sys.stderr)
         else:
             records += run(program, options.bin, arguments)
 

@@ -7,7 +7,7 @@ static void set_up_gpus(void) {
     for (unsigned i = 1; i <= 2; i++) {
         rig.config.engines[i] = rig.config.engines[0];
         rig.config.engines[i].kind = RANKD_ENGINE_CUDA;
-        strcpy(rig.config.engines[i].uuid, i == 1 ? "GPU-a" : "GPU-b");
+        memcpy(rig.config.engines[i].uuid, i == 1 ? "GPU-a" : "GPU-b", sizeof "GPU-a");
     }
     rig.config.engine_count = 3;
     rig.config.no_gpu_reason = NULL;

@@ -1,4 +1,4 @@
-add_executable(bench_service main.c sort.c topk.c)
+add_executable(bench_service main.c sample.c sort.c topk.c)
 target_link_libraries(bench_service PRIVATE rankd_static rk_bench rk_oracle rk_test_daemon)
 add_dependencies(bench_service rankd)
 if(RANKD_HAVE_CUDA)

@@ -16,7 +16,7 @@ typedef struct bare_server {
 } bare_server;
 
 static void require_cuda(cudaError_t result) {
-    require(result == cudaSuccess, cudaGetErrorString(result), NULL);
+    bench_require(result == cudaSuccess, cudaGetErrorString(result), NULL);
 }
 
 static void *serve(void *context) {
@@ -26,7 +26,8 @@ static void *serve(void *context) {
     for (char message[MESSAGE_BYTES]; read(server->sockets[1], message, sizeof message) > 0;) {
         require_cuda(read_once(server->data, server->size, stream));
         require_cuda(cudaStreamSynchronize(stream));
-        require(write(server->sockets[1], message, sizeof message) > 0, "the floor's reply", NULL);
+        bench_require(write(server->sockets[1], message, sizeof message) > 0, "the floor's reply",
+                      NULL);
     }
     cudaStreamDestroy(stream);
     return NULL;
@@ -35,22 +36,37 @@ static void *serve(void *context) {
 static void call_server(void *context) {
     int socket = ((const bare_server *)context)->sockets[0];
     char message[MESSAGE_BYTES] = {0};
-    require(write(socket, message, sizeof message) > 0 && read(socket, message, sizeof message) > 0,
-            "the floor's call", NULL);
+    bench_require(write(socket, message, sizeof message) > 0 &&
+                      read(socket, message, sizeof message) > 0,
+                  "the floor's call", NULL);
 }
 
-double floor_socket_and_kernel_us(void *host_bytes, size_t size, unsigned pause_us) {
-    bare_server server = {.data = host_bytes, .size = size};
+char *copies_on_gpu(const void *bytes, size_t size, size_t count) {
+    char *copies;
+    require_cuda(cudaMalloc((void **)&copies, count * size));
+    for (size_t i = 0; i < count; i++)
+        require_cuda(cudaMemcpy(copies + i * size, bytes, size, cudaMemcpyHostToDevice));
+    require_cuda(cudaDeviceSynchronize());
+    return copies;
+}
+
+double floor_socket_and_kernel_us(void *bytes, size_t size, unsigned pause_us) {
+    bare_server server = {.data = bytes, .size = size};
     pthread_t thread = 0;
-    require_cuda(cudaHostRegister(host_bytes, size, cudaHostRegisterMapped));
-    require(!socketpair(AF_UNIX, SOCK_STREAM, 0, server.sockets) &&
-                !pthread_create(&thread, NULL, serve, &server),
-            "starting the floor's server", NULL);
+    struct cudaPointerAttributes where;
+    require_cuda(cudaPointerGetAttributes(&where, bytes));
+    bool on_host = where.type == cudaMemoryTypeUnregistered;
+    if (on_host)
+        require_cuda(cudaHostRegister(bytes, size, cudaHostRegisterMapped));
+    bench_require(!socketpair(AF_UNIX, SOCK_STREAM, 0, server.sockets) &&
+                      !pthread_create(&thread, NULL, serve, &server),
+                  "starting the floor's server", NULL);
     double us = median_call_us(call_server, &server, pause_us);
     close(server.sockets[0]);
     pthread_join(thread, NULL);
     close(server.sockets[1]);
-    require_cuda(cudaHostUnregister(host_bytes));
+    if (on_host)
+        require_cuda(cudaHostUnregister(bytes));
     return us;
 }
 

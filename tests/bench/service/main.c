@@ -8,24 +8,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-void require(bool ok, const char *what, const rankd_error *error) {
-    if (ok)
-        return;
-    fprintf(stderr, "bench_service: %s failed: %s\n", what, error ? error->message : "");
-    exit(EXIT_FAILURE);
-}
-
 rankd_region *make_region(const service *self, size_t size_bytes) {
     rankd_region *region;
     rankd_error error;
-    require(!rankd_region_create(self->client, size_bytes, &region, &error), "a region", &error);
+    bench_require(!rankd_region_create(self->client, size_bytes, &region, &error), "a region",
+                  &error);
     return region;
 }
 
 static rankd_info *fetch_info(const service *self) {
     rankd_info *info;
     rankd_error error;
-    require(!rankd_info_fetch(self->client, &info, &error), "info", &error);
+    bench_require(!rankd_info_fetch(self->client, &info, &error), "info", &error);
     return info;
 }
 
@@ -55,10 +49,10 @@ double median_call_us(void (*call)(void *context), void *context, unsigned pause
 }
 
 static float *read_row(const char *path, uint64_t length) {
-    require(length > 0, "--logits without --vocabulary", NULL);
+    bench_require(length > 0, "--logits without --vocabulary", NULL);
     float *row = malloc(length * sizeof *row);
     FILE *file = fopen(path, "rb");
-    require(row && file && fread(row, sizeof *row, length, file) == length, path, NULL);
+    bench_require(row && file && fread(row, sizeof *row, length, file) == length, path, NULL);
     fclose(file);
     return row;
 }
@@ -71,7 +65,7 @@ int main(int argc, char **argv) {
     service self = {.polls = true};
     const char *logits_path = NULL;
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
-        require(flag != '?', "reading the options", NULL);
+        bench_require(flag != '?', "reading the options", NULL);
         if (flag == 'l')
             logits_path = optarg;
         else if (flag == 'v')
@@ -84,19 +78,21 @@ int main(int argc, char **argv) {
 
     test_daemon daemon;
     rankd_error error;
-    require(test_daemon_start(&daemon, (const char *[]){NULL}), daemon.log, NULL);
+    bench_require(test_daemon_start(&daemon, (const char *[]){NULL}), daemon.log, NULL);
     self.address = daemon.address;
-    require(!rankd_connect(self.address, NULL, &self.client, &error), "connecting", &error);
+    bench_require(!rankd_connect(self.address, NULL, &self.client, &error), "connecting", &error);
     rankd_info *info = fetch_info(&self);
     self.has_gpu = info->devices[0]->engine == RANKD_ENGINE_CUDA;
     rankd_info_free(info);
 
     bench_topk_calls(&self);
+    bench_sample_calls(&self);
     bench_sort_calls(&self);
 
     rankd_close(self.client);
     rankd_connect_options sleeper = {.size = sizeof sleeper, .poll_us = -1};
-    require(!rankd_connect(self.address, &sleeper, &self.client, &error), "connecting", &error);
+    bench_require(!rankd_connect(self.address, &sleeper, &self.client, &error), "connecting",
+                  &error);
     self.polls = false;
     bench_topk_calls(&self);
     rankd_close(self.client);

@@ -14,9 +14,6 @@ typedef struct service {
     uint64_t vocabulary;
 } service;
 
-/* Ends the program, naming `what`, unless `ok`. */
-void require(bool ok, const char *what, const rankd_error *error);
-
 rankd_region *make_region(const service *self, size_t size_bytes);
 
 /* How often any engine's pool has allocated. */
@@ -27,12 +24,15 @@ uint64_t pool_allocations(const service *self);
 double median_call_us(void (*call)(void *context), void *context, unsigned pause_us);
 
 void bench_topk_calls(const service *self);
+void bench_sample_calls(const service *self);
 void bench_sort_calls(const service *self);
 
 /* floors.c. What no daemon could beat, on a machine with a GPU. */
 
+/* `count` copies of the bytes, in one allocation that is never freed. */
+char *copies_on_gpu(const void *bytes, size_t size, size_t count);
 /* A blocking socket's round trip to a thread that has a kernel read the bytes, and waits for it. */
-double floor_socket_and_kernel_us(void *host_bytes, size_t size, unsigned pause_us);
+double floor_socket_and_kernel_us(void *bytes, size_t size, unsigned pause_us);
 /* Copying the bytes to the GPU and back, from and to pinned memory. */
 double floor_pcie_round_trip_us(size_t size);
 

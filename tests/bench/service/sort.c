@@ -13,7 +13,7 @@ static double timed_sort_us(const service *self, const rankd_sort_args *args,
                             rankd_report *report) {
     rankd_error error;
     double start = bench_now_us();
-    require(!rankd_sort(self->client, args, NULL, report, &error), "sort", &error);
+    bench_require(!rankd_sort(self->client, args, NULL, report, &error), "sort", &error);
     return bench_now_us() - start;
 }
 
@@ -35,7 +35,7 @@ void bench_sort_calls(const service *self) {
     rankd_report report = {.size = sizeof report};
     rankd_error why;
     double first_us = timed_sort_us(self, &args, &report);
-    require(oracle_judge_sort(&args, &why), "the check of sort", &why);
+    bench_require(oracle_judge_sort(&args, &why), "the check of sort", &why);
     snprintf(shape, sizeof shape, "u32 2^%u, making and pinning both regions", exponent);
     bench_record("sort call", shape, data, "rankd", NULL, registering_us);
     snprintf(shape, sizeof shape, "u32 2^%u, first call", exponent);
@@ -45,7 +45,8 @@ void bench_sort_calls(const service *self) {
     double samples[REPEATS];
     for (size_t i = 0; i < REPEATS; i++)
         samples[i] = timed_sort_us(self, &args, &report);
-    require(pool_allocations(self) == allocations, "allocating nothing in steady state", NULL);
+    bench_require(pool_allocations(self) == allocations, "allocating nothing in steady state",
+                  NULL);
     snprintf(shape, sizeof shape, "u32 2^%u, later calls", exponent);
     bench_record("sort call", shape, data, "rankd", report.route,
                  bench_quantile(samples, REPEATS, 0.5));

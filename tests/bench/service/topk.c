@@ -21,8 +21,8 @@ typedef struct topk_call {
 static void call_topk(void *context) {
     topk_call *call = context;
     rankd_error error;
-    require(!rankd_topk(call->client, &call->args, &call->options, &call->report, &error), "top-k",
-            &error);
+    bench_require(!rankd_topk(call->client, &call->args, &call->options, &call->report, &error),
+                  "top-k", &error);
 }
 
 static void measure(const service *self, topk_call *call, const char *data, unsigned pause_us) {
@@ -40,10 +40,11 @@ static void measure(const service *self, topk_call *call, const char *data, unsi
         call->options.engine = engine;
         memset(args->out_indices, 0, K * sizeof(int64_t));
         call_topk(call);
-        require(oracle_judge_topk(args, &why), "the check of top-k", &why);
+        bench_require(oracle_judge_topk(args, &why), "the check of top-k", &why);
         uint64_t allocations = pool_allocations(self);
         double us = median_call_us(call_topk, call, pause_us);
-        require(pool_allocations(self) == allocations, "allocating nothing in steady state", NULL);
+        bench_require(pool_allocations(self) == allocations, "allocating nothing in steady state",
+                      NULL);
         bench_record("topk call", shape, data, subjects[self->polls][engine], call->report.route,
                      us);
     }
