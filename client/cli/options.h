@@ -20,11 +20,11 @@ typedef enum option_id {
     OPTION_SEED,
     OPTION_SEEDS,
     OPTION_POSITION,
-    OPTION_ALLOW,
+    OPTION_ALLOWED_TOKENS,
     OPTION_MASK,
     OPTION_BIAS,
     OPTION_PROMPT,
-    OPTION_GENERATED,
+    OPTION_HISTORY,
     OPTION_REPETITION,
     OPTION_FREQUENCY,
     OPTION_PRESENCE,
@@ -74,7 +74,7 @@ typedef struct options {
     float temperature, top_p, min_p, repetition, frequency, presence;
     int64_t top_k;
     uint64_t seed, position, logprobs;
-    const char *allow, *bias, *prompt, *generated;
+    const char *allowed_tokens, *bias, *prompt, *history;
     const char *seeds, *mask, *out_seeds, *out_logprobs, *out_top_tokens, *out_top_logprobs;
 } options;
 

@@ -25,12 +25,12 @@ typedef struct sampling {
 } sampling;
 
 static rankd_status check(const options *opts, rankd_error *error) {
-    if (opts->mask && opts->allow)
-        return rk_invalid(error, "--mask and --allow are both given; give one");
+    if (opts->mask && opts->allowed_tokens)
+        return rk_invalid(error, "--mask and --allowed-tokens are both given; give one");
     if (opts->seeds && (opts->given & OPTION(SEED)))
         return rk_invalid(error, "--seed and --seeds are both given; give one");
-    if ((opts->given & OPTIONS_PENALTY) && !opts->prompt && !opts->generated)
-        return rk_invalid(error, "a penalty needs the tokens so far; give --generated or --prompt");
+    if ((opts->given & OPTIONS_PENALTY) && !opts->prompt && !opts->history)
+        return rk_invalid(error, "a penalty needs the tokens so far; give --history or --prompt");
     if ((opts->given & OPTIONS_TOP_FILE) && !opts->logprobs)
         return rk_invalid(error, "a file of top tokens needs their number, such as --logprobs 5");
     if (opts->logprobs && opts->output && !(opts->given & OPTIONS_TOP_FILE))

@@ -75,14 +75,15 @@ rankd_status sample_input_measure(sample_input *in, const options *opts, rankd_e
         return status;
     uint64_t rows = array_rows(&in->arrays[SAMPLE_LOGITS]);
     uint64_t vocabulary = array_length(&in->arrays[SAMPLE_LOGITS]);
-    if (token_list_add(&in->allowed, "--allow", opts->allow, &zero, vocabulary, error) ||
+    if (token_list_add(&in->allowed, "--allowed-tokens", opts->allowed_tokens, &zero, vocabulary,
+                       error) ||
         token_list_add(&in->bias, "--bias", opts->bias, NULL, vocabulary, error) ||
         token_list_add(&in->history, "--prompt", opts->prompt, &zero, vocabulary, error) ||
-        token_list_add(&in->history, "--generated", opts->generated, &one, vocabulary, error))
+        token_list_add(&in->history, "--history", opts->history, &one, vocabulary, error))
         return RANKD_INVALID_ARGUMENT;
     measure_list(&in->bias, RANKD_F32, rows, &in->arrays[SAMPLE_BIAS]);
     measure_list(&in->history, RANKD_I32, rows, &in->arrays[SAMPLE_HISTORY]);
-    if (opts->allow)
+    if (opts->allowed_tokens)
         in->arrays[SAMPLE_MASK] = vector(RANKD_I32, rk_ceil_div(vocabulary, 32));
     if (opts->mask)
         status = measure_mask(in, opts->mask, rows, error);
@@ -165,7 +166,7 @@ rankd_status sample_input_read(sample_input *in, const options *opts, rankd_samp
     uint64_t rows = array_rows(logits), width = mask->data ? array_length(mask) : 0;
     write_list(&in->bias, rows, bias);
     write_list(&in->history, rows, history);
-    if (opts->allow)
+    if (mask->data && !opts->mask)
         write_allowed(&in->allowed, mask);
 
 #define FLAG(name) (opts->given & OPTION(name) ? RANKD_SAMPLE_##name : 0)

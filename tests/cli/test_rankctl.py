@@ -363,7 +363,7 @@ class Sampling(Case):
     def test_bias_and_penalties_apply_to_every_row(self):
         self.assert_chances(
             [[4, -1, 4, 0, 9], [2, 2, -2, 1, 9]],
-            "--bias 4=-inf,3=1.5 --prompt 1,0 --generated 2,0,2 --repetition-penalty 2 "
+            "--bias 4=-inf,3=1.5 --prompt 1,0 --history 2,0,2 --repetition-penalty 2 "
             "--frequency-penalty .5 --presence-penalty .25",
             np.exp([[1.25, -2, 0.75, 1.5, -np.inf], [0.25, 1, -5.25, 2.5, -np.inf]]),
         )
@@ -377,7 +377,7 @@ class Sampling(Case):
         x = np.zeros((3, 40))
         self.assert_chances(x, "--mask each.npy", allowed[:, :40])
         self.assert_chances(x, "--mask shared.txt", allowed[[0, 0, 0], :40])
-        self.assert_chances(x, f"--allow {listed}", allowed[[0, 0, 0], :40])
+        self.assert_chances(x, f"--allowed-tokens {listed}", allowed[[0, 0, 0], :40])
 
     def test_failed_rows_are_named_and_the_others_are_drawn(self):
         np.save("in.npy", [[0, 9], [np.nan, 0], [-np.inf, -1e300], [9, 0]])
@@ -403,7 +403,7 @@ class Sampling(Case):
             ("in.npy --mask huge.npy", "holds f64"),
             ("in.npy --mask absent.npy", "absent.npy: No such file"),
             ("in.npy --seeds one.txt", "has 1 seeds; give 3"),
-            ("in.npy --allow 40", "tokens are 0 to 39"),
+            ("in.npy --allowed-tokens 40", "tokens are 0 to 39"),
             ("in.npy --prompt -1", "token -1"),
             ("in.npy --bias 3", "5=2.5"),
             ("in.npy --bias 3=nan", '"3=nan"'),
@@ -417,8 +417,8 @@ class Sampling(Case):
             ("--top-k 1.5", "whole number"),
             ("--seed -1", '"-1"'),
             ("--seed 1 --seeds s", "give one"),
-            ("--mask m --allow 1", "give one"),
-            ("--presence-penalty 1", "--generated"),
+            ("--mask m --allowed-tokens 1", "give one"),
+            ("--presence-penalty 1", "--history"),
             ("--out-top-tokens t", "--logprobs 5"),
             ("--logprobs 5 -o t", "--out-top-tokens"),
             ("--indices i", "does not take --indices"),
