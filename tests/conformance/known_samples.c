@@ -30,8 +30,8 @@ typedef struct example {
         rk_sample_array parameter;
         double value;
     } set[3];
-    unsigned masked; /* a bit for each token */
     entry bias[ENTRIES], history[ENTRIES];
+    unsigned masked; /* a bit for each token */
 
     rankd_row_status status;
     double chances[TOKENS];

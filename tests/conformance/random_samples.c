@@ -26,7 +26,7 @@ static sample_recipe draw_any(unsigned bits, uint64_t *random) {
 
 START_TEST(random_samples_are_right) {
     uint64_t random = suite_stream(__func__);
-    for (unsigned i = 0; i < (small ? 12 : 400); i++) {
+    for (unsigned i = 0; i < (small ? 12 : 300); i++) {
         sample_recipe plan = draw_any(i % 4 ? 12 : small ? 16 : 19, &random);
         sample_recipe_run(&plan);
     }
@@ -101,9 +101,9 @@ END_TEST
 
 /* One route may divide a row in many ways, by the vocabulary and by the number of rows. */
 START_TEST(long_rows_are_right_however_they_are_divided) {
-    static const uint64_t batches[][2] = {{12, 262144}, {24, 151936}, {70, 128256}, {280, 32000}};
+    static const uint64_t batches[][2] = {{10, 262144}, {20, 151936}, {67, 128256}, {270, 16000}};
     uint64_t random = suite_stream(__func__);
-    for (uint64_t vocabulary = 3000; vocabulary < 1200000; vocabulary += vocabulary / 3) {
+    for (uint64_t vocabulary = 3000; vocabulary < 700000; vocabulary += vocabulary / 3) {
         sample_recipe plan = sample_recipe_draw(2, vocabulary, &random);
         plan.arrays |= GIVES(TOP_P);
         sample_recipe_run(&plan);

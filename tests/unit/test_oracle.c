@@ -167,7 +167,7 @@ START_TEST(a_sample_with_one_spoilt_output_is_rejected) {
                               .dtype = RANKD_F32,
                               .index_type = RANKD_I32,
                               .logits = (float[]){5, -INFINITY, 5},
-                              .seed = {&(uint64_t){0}},
+                              .seed = {&(uint64_t){0}, 0},
                               .out_tokens = &answer.token,
                               .out_status = &answer.status,
                               .out_seeds = &answer.seed,
