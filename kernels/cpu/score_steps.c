@@ -42,17 +42,17 @@ INLINED void widen_any(rankd_dtype dtype, const void *logits, size_t first, cons
         widen(RANKD_BF16, logits, first, mask, scores);
 }
 
-__attribute__((cold, noinline)) static void widen_last(const rk_scores *row, size_t first,
+__attribute__((cold, noinline)) static void widen_last(const rk_scores row, size_t first,
                                                        float *scores) {
-    size_t count = row->count - first, bytes = row->dtype == RANKD_F32 ? 4 : 2;
+    size_t count = row.count - first, bytes = row.dtype == RANKD_F32 ? 4 : 2;
     block_buffer logits = {{0}};
     uint32_t mask[MASK_WORDS] = {0};
-    memcpy(&logits, (const char *)row->logits + first * bytes, count * bytes);
+    memcpy(&logits, (const char *)row.logits + first * bytes, count * bytes);
     for (size_t i = 0; i < count; i += 32) {
         uint32_t present = count - i < 32 ? (1U << (count - i)) - 1 : UINT32_MAX;
-        mask[i / 32] = row->mask ? present & row->mask[(first + i) / 32] : present;
+        mask[i / 32] = row.mask ? present & row.mask[(first + i) / 32] : present;
     }
-    widen_any(row->dtype, &logits, 0, mask, scores);
+    widen_any(row.dtype, &logits, 0, mask, scores);
 }
 
 /* A block's scores: where they already lie, or else in `buffer`. */
@@ -65,7 +65,7 @@ INLINED const float *fetch(const rk_scores *row, size_t block, float *buffer) {
     if (edited)
         return edited;
     if (!whole)
-        widen_last(row, first, buffer);
+        widen_last(*row, first, buffer);
     else if (row->mask)
         widen_any(row->dtype, row->logits, first, row->mask + first / 32, buffer);
     else
@@ -165,9 +165,8 @@ INLINED uint64_t weigh_block(const float *scores, rk_weighing weighing) {
 
 /* Steps on rows */
 
-static float survey(const rk_scores *row, float *peaks, bool *saw_nan) {
-    const rk_scores from = *row;
-    const size_t blocks = rk_block_count(row->count);
+INLINED float survey_as(const rk_scores from, float *peaks, bool *saw_nan) {
+    const size_t blocks = rk_block_count(from.count);
     block_buffer buffer;
     floats best = splat(-INFINITY);
     unsigned nans = 0;
@@ -187,6 +186,13 @@ static float survey(const rk_scores *row, float *peaks, bool *saw_nan) {
     end_list(peaks, peaks + blocks);
     *saw_nan = nans;
     return largest_lane(best);
+}
+
+/* So little is done to each block that choosing how to read it would show. */
+static float survey(const rk_scores *row, float *peaks, bool *saw_nan) {
+    if (row->dtype == RANKD_F32 && !row->mask && !row->edited)
+        return survey_as((rk_scores){row->logits, RANKD_F32, .count = row->count}, peaks, saw_nan);
+    return survey_as(*row, peaks, saw_nan);
 }
 
 static uint64_t weigh(const rk_scores *row, const rk_weighing *given, uint64_t *masses) {
@@ -276,8 +282,10 @@ static size_t count_ahead(const rk_scores *row, float score, size_t token) {
         const float *scores = fetch(&from, block, buffer.scores);
         for (size_t i = 0, first = block * BLOCK; i < BLOCK; i += SPAN, first += SPAN) {
             uint64_t bits = span_at_least(scores + i, first + SPAN <= token ? score : higher);
-            if (first / SPAN == token / SPAN)
-                bits |= span_at_least(scores + i, score) & (((uint64_t)1 << token % SPAN) - 1);
+            if (first / SPAN == token / SPAN) {
+                uint64_t own = (uint64_t)1 << token % SPAN; /* its score may have changed */
+                bits = (bits & ~own) | (span_at_least(scores + i, score) & (own - 1));
+            }
             ahead += count_bits(bits);
         }
     }

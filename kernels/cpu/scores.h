@@ -27,8 +27,7 @@ typedef struct rk_scores {
     rankd_dtype dtype;
     size_t count;
     const uint32_t *mask; /* may be NULL */
-    /* For each block, a private copy that stands in for its logits and mask, or NULL. May be NULL.
-     */
+    /* May be NULL. For each block, NULL or a copy that stands in for its logits and mask. */
     float *const *edited;
     const float *peaks; /* a list of each block's best score; NULL if they are not known */
 } rk_scores;

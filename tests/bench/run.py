@@ -44,6 +44,8 @@ PROGRAMS = [
     Program("cuda", "cuda/peers.py", needs_gpu=True, needs_module="torch"),
     Program("cpu", "bench_cpu_kernels"),
     Program("cpu", "cpu/peers.py", needs_module="numpy"),
+    Program("cpu", "bench_cpu_sampler"),
+    Program("cpu", "cpu/sampler_peers.py", needs_module="transformers"),
     Program("service", "bench_service"),
     Program("step", "bench_step", needs_gpu=True),
     Program("step", "bench_step", needs_gpu=True, under_mps=True),

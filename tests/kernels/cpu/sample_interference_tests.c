@@ -5,6 +5,7 @@
 #include "tests/kernels/cpu/suites.h"
 #include "tests/oracle/oracle.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -193,9 +194,28 @@ static void *scribble(void *argument) {
     return NULL;
 }
 
-static bool plausible(int64_t token, float logprob, uint64_t vocabulary) {
-    return token >= -1 && token < (int64_t)vocabulary &&
-           (!isfinite(logprob) || fabsf(logprob) < 1e6F);
+static void expect_plausible(int64_t token, float logprob, int64_t vocabulary) {
+    if (token < -1 || token >= vocabulary || (isfinite(logprob) && fabsf(logprob) > 1e6F))
+        ck_abort_msg("token %" PRId64 " has log-probability %g", token, logprob);
+}
+
+/* Returns how many rows drew a token. */
+static size_t expect_plausible_rows(const sample_job *self) {
+    const rankd_sample_args *args = &self->args.sample;
+    int64_t vocabulary = (int64_t)args->shape.length;
+    size_t drawn = 0;
+    for (size_t row = 0; row < ROWS; row++) {
+        int64_t token = self->tokens[row], rank = self->ranks[row];
+        expect_plausible(token, self->logprobs[row], vocabulary);
+        if (self->status[row] ? token != -1 || rank != -1
+                              : token < 0 || rank < 1 || rank > vocabulary)
+            ck_abort_msg("status %d, token %" PRId64 ", rank %" PRId64, self->status[row], token,
+                         rank);
+        drawn += token >= 0;
+    }
+    for (size_t i = 0; i < ROWS * args->top_n; i++)
+        expect_plausible(self->top_tokens[i], self->top_logprobs[i], vocabulary);
+    return drawn;
 }
 
 START_TEST(scribbling_never_leaks_scratch_or_leaves_the_vocabulary) {
@@ -204,22 +224,12 @@ START_TEST(scribbling_never_leaks_scratch_or_leaves_the_vocabulary) {
     sample_job_init(&self, _i);
     pthread_t thread;
     ck_assert_int_eq(pthread_create(&thread, NULL, scribble, &self), 0);
-    size_t strays = 0, drawn = 0;
-    for (unsigned round = 0; round < spec->rounds || !drawn; round++) {
-        strays += !run_on_poison(&self, NULL);
-        for (size_t row = 0; row < ROWS; row++) {
-            bool failed = self.status[row] != RANKD_ROW_OK;
-            drawn += !failed;
-            strays += !plausible(self.tokens[row], self.logprobs[row], spec->vocabulary) ||
-                      failed != (self.tokens[row] == -1) || self.ranks[row] < -1 ||
-                      self.ranks[row] > (int64_t)spec->vocabulary;
-        }
-        for (size_t i = 0; i < ROWS * spec->top_n; i++)
-            strays += !plausible(self.top_tokens[i], self.top_logprobs[i], spec->vocabulary);
+    for (size_t round = 0, drawn = 0; round < spec->rounds || !drawn; round++) {
+        ck_assert(run_on_poison(&self, NULL));
+        drawn += expect_plausible_rows(&self);
     }
     self.stop = true;
     pthread_join(thread, NULL);
-    ck_assert_uint_eq(strays, 0);
     expect_a_right_run(&self);
     sample_job_fini(&self);
 }
