@@ -19,7 +19,7 @@ rk_args job_bound_args(rk_opcode code, const rk_args *given) {
     return args;
 }
 
-static void *allocate(uint64_t bytes) {
+void *job_allocate(uint64_t bytes) {
     void *memory = NULL;
     ck_assert_int_eq(posix_memalign(&memory, 64, bytes), 0);
     return memory;
@@ -60,15 +60,16 @@ void job_init(job *self, const job_spec *spec, keygen_kind kind, unsigned thread
     size_t key_bytes = rankd_dtype_bytes(spec->dtype);
     *self = (job){.spec = *spec, .key_count = spec->rows * spec->length};
     self->result_count = spec->code == RK_OP_SORT ? self->key_count : spec->rows * spec->k;
-    self->keys = allocate(self->key_count * key_bytes);
+    self->keys = job_allocate(self->key_count * key_bytes);
     keygen_fill(self->keys, spec->dtype, self->key_count, kind, test_seed());
-    self->out_keys = spec->in_place ? self->keys : allocate(self->result_count * key_bytes);
+    self->out_keys = spec->in_place ? self->keys : job_allocate(self->result_count * key_bytes);
     if (!spec->keys_only) {
-        uint64_t *values = self->values = allocate(self->key_count * JOB_VALUE_BYTES);
+        uint64_t *values = self->values = job_allocate(self->key_count * JOB_VALUE_BYTES);
         for (uint64_t i = 0; i < self->key_count; i++)
             values[i] = i;
-        self->out_values = spec->in_place ? values : allocate(self->result_count * JOB_VALUE_BYTES);
-        self->out_indices = allocate(self->result_count * sizeof(int64_t));
+        self->out_values =
+            spec->in_place ? values : job_allocate(self->result_count * JOB_VALUE_BYTES);
+        self->out_indices = job_allocate(self->result_count * sizeof(int64_t));
     }
     self->given = describe(self);
     self->args = job_bound_args(spec->code, &self->given);
@@ -76,7 +77,7 @@ void job_init(job *self, const job_spec *spec, keygen_kind kind, unsigned thread
     rankd_status status = rk_cpu_plan_make((rk_cpu){rk_isa_detect(), threads}, spec->code,
                                            &self->args, spec->route, &self->plan, &error);
     ck_assert_msg(!status, "%s", error.message);
-    self->scratch = allocate(self->plan.scratch_bytes);
+    self->scratch = job_allocate(self->plan.scratch_bytes);
     memset(self->scratch, JOB_SCRATCH_POISON, self->plan.scratch_bytes);
 }
 

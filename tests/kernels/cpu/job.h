@@ -29,6 +29,9 @@ typedef struct job {
 /* Loads and inspects arguments, which must be valid. */
 rk_args job_bound_args(rk_opcode code, const rk_args *given);
 
+/* Aligned to 64 bytes, for free(). */
+void *job_allocate(uint64_t bytes);
+
 /* Each value is its index in the whole array, and the scratch is poisoned. */
 void job_init(job *self, const job_spec *spec, keygen_kind kind, unsigned threads);
 void job_fini(job *self);

@@ -64,11 +64,12 @@ static void write_run(const input *to, size_t first, size_t count, size_t choice
     }
 }
 
-static void *add_input(sample_job *self, input added) {
-    added.memory = malloc(added.count * added.element_bytes);
-    write_run(&added, 0, added.count, 0);
-    self->inputs[self->input_count++] = added;
-    return added.memory;
+static void *add_input(sample_job *self, input wanted) {
+    input *added = &self->inputs[self->input_count++];
+    *added = wanted;
+    added->memory = job_allocate(added->count * added->element_bytes);
+    write_run(added, 0, added->count, 0);
+    return added->memory;
 }
 
 #define INPUT(count, choices) \
@@ -104,8 +105,8 @@ static void sample_job_init(sample_job *self, int number) {
     const sample_spec *spec = &specs[number % RK_COUNT(specs)];
     size_t count = ROWS * spec->vocabulary;
     *self = (sample_job){.team = rk_team_create(THREADS),
-                         .top_tokens = malloc(ROWS * spec->top_n * sizeof(int64_t)),
-                         .top_logprobs = malloc(ROWS * spec->top_n * sizeof(float))};
+                         .top_tokens = job_allocate(ROWS * spec->top_n * sizeof(int64_t)),
+                         .top_logprobs = job_allocate(ROWS * spec->top_n * sizeof(float))};
     rankd_sample_args *args = &self->given.sample;
     *args = (rankd_sample_args){.size = sizeof *args,
                                 .shape = rankd_rows(ROWS, spec->vocabulary, spec->vocabulary),
@@ -132,7 +133,7 @@ static void sample_job_init(sample_job *self, int number) {
     self->args = job_bound_args(RK_OP_SAMPLE, &self->given);
     rk_cpu cpu = {(rk_isa)(number / RK_COUNT(specs)), THREADS};
     ck_assert(!rk_cpu_plan_make(cpu, RK_OP_SAMPLE, &self->args, NULL, &self->plan, NULL));
-    self->scratch = aligned_alloc(64, self->plan.scratch_bytes);
+    self->scratch = job_allocate(self->plan.scratch_bytes);
 }
 
 static void sample_job_fini(sample_job *self) {
