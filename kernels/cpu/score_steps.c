@@ -3,8 +3,13 @@
 #include "kernels/cpu/scores.h"
 #include "proto/size.h"
 
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__ /* or compiling takes minutes */
+#define INLINED static
+#define UNROLLED
+#else
 #define INLINED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 enum { BLOCK = RK_BLOCK_TOKENS, SPAN = RK_SPAN_TOKENS, MASK_WORDS = BLOCK / 32 };
 
