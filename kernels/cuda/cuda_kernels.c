@@ -30,6 +30,15 @@ static details details_of(const rankd_plan *plan) {
     return planned;
 }
 
+/* Job i has the rows of a shared grid up to ends[i]. */
+static rk_job_table lay_out(const rk_cuda_sharer *sharers, size_t count, const void *jobs) {
+    rk_job_table table = {.jobs = jobs};
+    memset(table.ends, 0xff, sizeof table.ends);
+    for (size_t i = 0; i < count; i++)
+        table.ends[i] = (i ? table.ends[i - 1] : 0) + (uint32_t)sharers[i].args->any.shape.rows;
+    return table;
+}
+
 static bool plan_sort(const rankd_gpu *gpu, const rk_args *args, int route, details *planned,
                       rankd_plan *plan) {
     return rk_cuda_plan_sort(gpu, &args->sort, route, &planned->sort, plan);
@@ -50,6 +59,31 @@ static cudaError_t launch_topk(const details *planned, const rk_args *args, void
     return rk_cuda_launch_topk(&planned->topk, &args->topk, scratch, stream);
 }
 
+/* All else that a selection depends on is the number of rows. */
+static uint64_t topk_key(const details *planned, const rk_args *args) {
+    const rk_cuda_topk_plan *plan = &planned->topk;
+    if ((plan->route != RK_CUDA_TOPK_STREAM && plan->route != RK_CUDA_TOPK_CLUSTER) ||
+        !plan->selection.bound_tiles)
+        return 0;
+    return args->topk.shape.longest << 24 | plan->most << 8 | rankd_dtype_bytes(args->topk.dtype);
+}
+
+static cudaError_t share_topk(const rankd_gpu *gpu, const rk_cuda_sharer *sharers, size_t count,
+                              void *memory, cudaStream_t stream) {
+    rk_cuda_topk_plan plan = details_of(sharers->plan).topk;
+    rankd_topk_args all = sharers->args->topk;
+    if (count == 1)
+        return rk_cuda_launch_topk(&plan, &all, NULL, stream);
+    rk_topk_job *jobs = memory;
+    for (size_t i = 0; i < count; i++)
+        jobs[i] = rk_cuda_topk_job(&plan, &sharers[i].args->topk);
+    rk_job_table table = lay_out(sharers, count, jobs);
+    all.shape.rows = table.ends[count - 1];
+    rk_cuda_plan_topk(gpu, &all, rk_cuda_shared_topk_route(gpu, &all), &plan, &(rankd_plan){0});
+    return rk_cuda_launch_topks(&plan, (uint32_t)rankd_dtype_bytes(all.dtype), &table,
+                                table.ends[count - 1], stream);
+}
+
 static bool plan_sample(const rankd_gpu *gpu, const rk_args *args, int route, details *planned,
                         rankd_plan *plan) {
     return rk_cuda_plan_sample(gpu, &args->sample, route, &planned->sample, plan);
@@ -57,9 +91,7 @@ static bool plan_sample(const rankd_gpu *gpu, const rk_args *args, int route, de
 
 static cudaError_t launch_sample(const details *planned, const rk_args *args, void *scratch,
                                  cudaStream_t stream) {
-    (void)scratch;
-    rk_sample_job job = rk_cuda_sample_job(&args->sample, 0);
-    return rk_cuda_launch_sample(&planned->sample, &job, args->sample.shape.rows, stream);
+    return rk_cuda_launch_sample(&planned->sample, &args->sample, 0, scratch, stream);
 }
 
 /* All else that a tiling depends on is the number of rows. */
@@ -67,23 +99,14 @@ static uint64_t sample_key(const details *planned, const rk_args *args) {
     return args->sample.shape.length << 8 | (uint8_t)planned->sample.route;
 }
 
-/* Job i has the rows of a shared grid up to ends[i]. */
-static rk_job_table lay_out(const rk_cuda_sharer *sharers, size_t count, const void *jobs) {
-    rk_job_table table = {.jobs = jobs};
-    memset(table.ends, 0xff, sizeof table.ends);
-    for (size_t i = 0; i < count; i++)
-        table.ends[i] = (i ? table.ends[i - 1] : 0) + (uint32_t)sharers[i].args->any.shape.rows;
-    return table;
-}
-
 static cudaError_t share_sample(const rankd_gpu *gpu, const rk_cuda_sharer *sharers, size_t count,
                                 void *memory, cudaStream_t stream) {
+    rk_cuda_sample_plan plan = details_of(sharers->plan).sample;
+    if (count == 1) /* its job travels with the launch */
+        return rk_cuda_launch_sample(&plan, &sharers->args->sample, sharers->on_host, NULL, stream);
     rk_sample_job *jobs = memory;
     for (size_t i = 0; i < count; i++)
         jobs[i] = rk_cuda_sample_job(&sharers[i].args->sample, sharers[i].on_host);
-    rk_cuda_sample_plan plan = details_of(sharers->plan).sample;
-    if (count == 1) /* its job travels with the launch */
-        return rk_cuda_launch_sample(&plan, jobs, sharers->args->sample.shape.rows, stream);
     rk_job_table table = lay_out(sharers, count, jobs);
     rankd_sample_args all = sharers->args->sample;
     all.shape.rows = table.ends[count - 1];
@@ -103,7 +126,7 @@ static const struct {
                          void *memory, cudaStream_t stream);
 } operations[RK_OP_COUNT] = {
     [RK_OP_SORT] = {rk_cuda_sort_routes, plan_sort, launch_sort, NULL, NULL},
-    [RK_OP_TOPK] = {rk_cuda_topk_routes, plan_topk, launch_topk, NULL, NULL},
+    [RK_OP_TOPK] = {rk_cuda_topk_routes, plan_topk, launch_topk, topk_key, share_topk},
     [RK_OP_SAMPLE] = {rk_cuda_sample_routes, plan_sample, launch_sample, sample_key, share_sample},
 };
 

@@ -16,12 +16,20 @@ cudaError_t rk_cuda_load_topk(rankd_gpu *gpu);
 /* Then loads the sampler, which may clear `wide_clusters`. */
 cudaError_t rk_cuda_load_sample(rankd_gpu *gpu);
 
+rk_topk_job rk_cuda_topk_job(const rk_cuda_topk_plan *plan, const rankd_topk_args *args);
+
 cudaError_t rk_cuda_launch_sort(const rk_cuda_sort_plan *plan, const rankd_sort_args *args,
                                 char *scratch, cudaStream_t stream);
 cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_args *args,
                                 char *scratch, cudaStream_t stream);
-cudaError_t rk_cuda_launch_sample(const rk_cuda_sample_plan *plan, const rk_sample_job *job,
-                                  uint64_t rows, cudaStream_t stream);
+/* `on_host` is as in rk_cuda_sharer. */
+cudaError_t rk_cuda_launch_sample(const rk_cuda_sample_plan *plan, const rankd_sample_args *args,
+                                  uint32_t on_host, char *scratch, cudaStream_t stream);
+
+/* These launch a table's jobs, which have `rows` between them. A top-k's route is stream or
+ * cluster. */
+cudaError_t rk_cuda_launch_topks(const rk_cuda_topk_plan *plan, uint32_t key_bytes,
+                                 const rk_job_table *table, uint32_t rows, cudaStream_t stream);
 cudaError_t rk_cuda_launch_samples(const rk_cuda_sample_plan *plan, const rk_job_table *table,
                                    uint32_t rows, cudaStream_t stream);
 

@@ -30,11 +30,8 @@ static void queue_selection(Queue &queue, const rk_cuda_topk_plan &plan, const r
     }
 }
 
-cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_args *args,
-                                char *scratch, cudaStream_t stream) {
-    if (!args->shape.rows)
-        return cudaSuccess;
-    rk_topk_job job = {
+rk_topk_job rk_cuda_topk_job(const rk_cuda_topk_plan *plan, const rankd_topk_args *args) {
+    return {
         job_of(*args, args->smallest),
         plan->most,
         args->width,
@@ -42,6 +39,13 @@ cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_
         (long long *)args->out_counts,
         args->tie_break == RANKD_TIE_BREAK_PREFER_LARGER_INDEX,
     };
+}
+
+cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_args *args,
+                                char *scratch, cudaStream_t stream) {
+    if (!args->shape.rows)
+        return cudaSuccess;
+    rk_topk_job job = rk_cuda_topk_job(plan, args);
     Queue queue = {stream, scratch};
     if (plan->route == RK_CUDA_TOPK_RADIX)
         queue_topk_radix(queue, *plan, *args, job);
@@ -51,19 +55,34 @@ cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_
     return queue.error;
 }
 
+cudaError_t rk_cuda_launch_topks(const rk_cuda_topk_plan *plan, uint32_t key_bytes,
+                                 const rk_job_table *table, uint32_t rows, cudaStream_t stream) {
+    Queue queue = {stream};
+    Queue::Grid grid = {{rows, plan->blocks}, RK_SELECT_THREADS, 0, plan->blocks > 1};
+    with_key(key_bytes, [&](auto key) {
+        using Key = decltype(key);
+        queue.launch(grid.clustered ? topk_cluster_jobs<Key> : topk_stream_jobs<Key>, grid, *table,
+                     plan->selection);
+    });
+    return queue.error;
+}
+
 template <class Key>
 static void load(Queue &queue, rankd_gpu *gpu) {
     cudaFuncAttributes loaded = {};
     for (const void *kernel : {(const void *)topk_warp<Key>, (const void *)topk_stream<Key>,
-                               (const void *)topk_split<Key>, (const void *)topk_merge<Key>})
+                               (const void *)topk_stream_jobs<Key>, (const void *)topk_split<Key>,
+                               (const void *)topk_merge<Key>})
         queue.run([&] { return cudaFuncGetAttributes(&loaded, kernel); });
     gpu->architecture = loaded.ptxVersion;
     if (gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS) {
         gpu->wide_clusters = false;
         return;
     }
-    for (auto kernel : {cluster_kernel<Key>(false), cluster_kernel<Key>(true)})
-        gpu->wide_clusters &= queue.allow_wide_clusters((const void *)kernel, RK_SELECT_THREADS, 0);
+    for (const void *kernel :
+         {(const void *)cluster_kernel<Key>(false), (const void *)cluster_kernel<Key>(true),
+          (const void *)topk_cluster_jobs<Key>})
+        gpu->wide_clusters &= queue.allow_wide_clusters(kernel, RK_SELECT_THREADS, 0);
 }
 
 cudaError_t rk_cuda_load_topk(rankd_gpu *gpu) {

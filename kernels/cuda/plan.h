@@ -18,7 +18,7 @@ typedef struct rk_cuda_tuning {
     uint32_t groups_percent, quota_percent, crowded_percent;
     uint32_t chunk_blocks, chunk_block_keys;
     uint32_t block_sort_keys, direct_sort_keys;
-    uint32_t least_tile_quads;
+    uint32_t least_tile_quads, most_useful_blocks, longest_short_list;
 } rk_cuda_tuning;
 
 extern const rk_cuda_tuning rk_cuda_tuned;
@@ -74,6 +74,9 @@ typedef struct rk_cuda_sample_plan {
     int route;       /* as it was asked for, so perhaps RK_CUDA_BEST_ROUTE */
     uint32_t blocks; /* that share a row */
     rk_tiling tiling;
+    /* For a long top n, or else `ids_at` is 0. */
+    uint64_t ranks_at, logprobs_at, ids_at;
+    rk_cuda_topk_plan listing;
 } rk_cuda_sample_plan;
 
 extern const char *const rk_cuda_sample_routes[RK_CUDA_SAMPLE_ROUTES + 1];
@@ -97,8 +100,14 @@ bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int ro
 bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, int route,
                          rk_cuda_sample_plan *plan, rankd_plan *summary);
 
+/* The better of stream and cluster, for arguments that one of them serves. */
+rk_cuda_topk_route rk_cuda_shared_topk_route(const rankd_gpu *gpu, const rankd_topk_args *args);
+
 /* What the sampling kernels are told. `on_host` is as in rk_cuda_sharer. */
 rk_sample_job rk_cuda_sample_job(const rankd_sample_args *args, uint32_t on_host);
+
+/* The top-k that lists a long top n. */
+rankd_topk_args rk_cuda_listing(const rankd_sample_args *args, const void *ranks, void *ids);
 
 /* The sort that puts the radix route's winners in order, in place. */
 rankd_sort_args rk_cuda_winners_sort(const rankd_topk_args *args, uint64_t most, const void *ranks,

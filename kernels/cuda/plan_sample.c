@@ -30,7 +30,7 @@ static bool is_reported(const rankd_sample_args *args) {
 static uint64_t tile_room(const rankd_gpu *gpu, uint64_t resident_blocks) {
     uint64_t bytes = ((uint64_t)gpu->shared_bytes + RESERVED_BYTES) / resident_blocks;
     uint64_t quads = (bytes - RESERVED_BYTES - RK_SAMPLE_FIXED_BYTES) / RK_VECTOR_BYTES;
-    return rk_min(quads / TILE_ALIGNMENT * TILE_ALIGNMENT, RK_TILE_QUADS);
+    return rk_min(quads / RK_TILE_STEP * RK_TILE_STEP, RK_TILE_QUADS);
 }
 
 /* Enough to hold the row, and more while multiprocessors would stand idle. */
@@ -40,8 +40,35 @@ static uint64_t best_blocks(const rankd_gpu *gpu, uint64_t rows, uint64_t quads)
     uint64_t needed = rk_ceil_div(quads, tile_room(gpu, RK_SAMPLE_RESIDENT_BLOCKS));
     uint64_t useful = rk_min((uint64_t)gpu->multiprocessors / rk_max(rows, 1),
                              quads / rk_cuda_tuned.least_tile_quads);
+    useful = rk_min(useful, rk_cuda_tuned.most_useful_blocks);
     return rk_min(rk_max(needed, useful),
                   gpu->wide_clusters ? RK_CUDA_WIDE_CLUSTER : RK_CUDA_PORTABLE_CLUSTER);
+}
+
+rankd_topk_args rk_cuda_listing(const rankd_sample_args *args, const void *ranks, void *ids) {
+    uint64_t vocabulary = args->shape.length;
+    return (rankd_topk_args){
+        .shape = {RANKD_LAYOUT_ROWS, args->shape.rows, vocabulary, vocabulary, NULL, vocabulary},
+        .dtype = RANKD_U32,
+        .index_type = RANKD_I32,
+        .ordering = RANKD_ORDERING_STABLE_SORTED,
+        .k = args->top_n,
+        .width = args->top_n,
+        .keys = ranks,
+        .out_indices = ids,
+    };
+}
+
+static void plan_long_list(const rankd_gpu *gpu, const rankd_sample_args *args,
+                           rk_cuda_sample_plan *plan, rankd_plan *summary) {
+    /* The top-k expects the start of its scratch to be its own. */
+    char not_null = 0;
+    rankd_topk_args listing = rk_cuda_listing(args, &not_null, &not_null);
+    rk_cuda_plan_topk(gpu, &listing, RK_CUDA_BEST_ROUTE, &plan->listing, summary);
+    uint64_t tokens = rk_mul(args->shape.rows, args->shape.length);
+    plan->ranks_at = rk_cuda_reserve(summary, tokens, sizeof(rk_u32));
+    plan->logprobs_at = rk_cuda_reserve(summary, tokens, sizeof(float));
+    plan->ids_at = rk_cuda_reserve(summary, rk_mul(args->shape.rows, args->top_n), sizeof(int));
 }
 
 bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, int route,
@@ -64,6 +91,8 @@ bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, in
     uint64_t tile = rk_round_up(rk_ceil_div(share, stages), TILE_ALIGNMENT);
     plan->blocks = (uint32_t)blocks;
     plan->tiling = (rk_tiling){(rk_u32)tile, (rk_u32)stages, !fallback};
+    if (args->shape.rows && args->top_n > rk_cuda_tuned.longest_short_list)
+        plan_long_list(gpu, args, plan, summary);
     summary->route = rk_cuda_sample_routes[route];
     summary->reads_once = stages == 1 && !(is_edited(args) && is_reported(args));
     return true;

@@ -105,6 +105,12 @@ static int best_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
     return clusters ? RK_CUDA_TOPK_CLUSTER : RK_CUDA_TOPK_STREAM;
 }
 
+rk_cuda_topk_route rk_cuda_shared_topk_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    bool divisible = useful_blocks((uint64_t)gpu->multiprocessors, args) >= 2;
+    return divisible && serves(RK_CUDA_TOPK_CLUSTER, gpu, args) ? RK_CUDA_TOPK_CLUSTER
+                                                                : RK_CUDA_TOPK_STREAM;
+}
+
 static void plan_selection(const rankd_gpu *gpu, const rankd_topk_args *args,
                            rk_cuda_topk_plan *plan, rankd_plan *summary) {
     rk_selection *how = &plan->selection;

@@ -32,6 +32,10 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .block_sort_keys = 1024,
     .direct_sort_keys = 1 << 24,
 
-    /* The least of a row of logits that is worth another block (1 x 50257). */
+    /* The least of a row of logits that is worth another block (1 x 50257), and the blocks past
+     * which exchanges cost more than shorter tiles save (8 x 128256). */
     .least_tile_quads = 1024,
+    .most_useful_blocks = 8,
+    /* The sampler lists the top n itself, 256 at a time. Past this, a top-k does. */
+    .longest_short_list = 1024,
 };

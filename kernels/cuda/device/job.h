@@ -20,11 +20,12 @@ enum {
     RK_WARPS = RK_THREADS / RK_WARP,
     RK_DIGIT_BITS = 8,
     RK_DIGITS = 1 << RK_DIGIT_BITS,
-    RK_MOST_JOBS = 64,               /* in one launch */
-    RK_SAMPLE_RESIDENT_BLOCKS = 3,   /* on a multiprocessor */
-    RK_SAMPLE_FIXED_BYTES = 10240,   /* of shared memory, beside the tile */
-    RK_QUAD = 4,                     /* tokens: a vector of scores */
-    RK_TILE_QUADS = 31 * RK_THREADS, /* at most */
+    RK_MOST_JOBS = 64,                /* in one launch */
+    RK_SAMPLE_RESIDENT_BLOCKS = 3,    /* on a multiprocessor */
+    RK_SAMPLE_FIXED_BYTES = 11264,    /* of shared memory, beside the tile */
+    RK_QUAD = 4,                      /* tokens: a vector of scores */
+    RK_TILE_STEP = 4 * RK_THREADS,    /* quads: a tile's memory is a multiple of this */
+    RK_TILE_QUADS = 7 * RK_TILE_STEP, /* at most, so that a thread has fewer than 32 */
 };
 
 /* A bounded rankd_shape. */
@@ -129,6 +130,9 @@ typedef struct rk_sample_job {
     int *out_status;
     rk_u64 *out_seeds;
     float *out_logprobs, *out_top_logprobs;
+    /* Scratch, or NULL. Every token's place in the reported distribution, for a long top n. */
+    rk_u32 *all_ranks;
+    float *all_logprobs;
 } rk_sample_job;
 
 /* How a row is dealt to its blocks: a tile to each in turn, for as many stages as that takes. */

@@ -8,15 +8,35 @@
 
 namespace rk {
 
+template <class T>
+RK_DEVICE void store(T *output, rk_u64 at, T value) {
+    if (output)
+        output[at] = value;
+}
+
+RK_DEVICE void store_index(const rk_sample_job &job, void *output, rk_u64 at, int index) {
+    if (job.index_bytes == sizeof(int))
+        store((int *)output, at, index);
+    else
+        store((long long *)output, at, (long long)index);
+}
+
+/* One of the top n. A token with no chance becomes padding. */
+RK_DEVICE void store_listed(const rk_sample_job &job, rk_u64 at, int id, float logprob) {
+    store_index(job, job.out_top_tokens, at, logprob > -RK_INFINITY ? id : -1);
+    store(job.out_top_logprobs, at, logprob);
+}
+
 template <bool STAGED>
 class RowSampler {
   public:
     /* In shared memory. */
     struct Room {
         typename Many<STAGED>::Room many;
-        Fields fields;
+
         Rules rules;
-        TeamWords team, block;
+        Team::Words team;
+        Block::Words block;
     };
 
     static RK_DEVICE void sample(const rk_sample_job &job, rk_u64 row, const rk_tiling &tiling) {
@@ -58,7 +78,7 @@ class RowSampler {
         if (!status && !outcome.draw.token)
             status = RANKD_ROW_NOTHING_TO_DRAW;
         if (is_writer()) {
-            store_index(job.out_tokens, row, status ? -1 : (int)id_of(outcome.draw.token));
+            store_index(job, job.out_tokens, row, status ? -1 : (int)id_of(outcome.draw.token));
             store(job.out_status, row, (int)status);
             store(job.out_seeds, row, rules.given.seed);
         }
@@ -69,19 +89,6 @@ class RowSampler {
 
     RK_DEVICE bool is_writer() const {
         return team.rank() == 0 && threadIdx.x == 0;
-    }
-
-    template <class T>
-    static RK_DEVICE void store(T *output, rk_u64 at, T value) {
-        if (output)
-            output[at] = value;
-    }
-
-    RK_DEVICE void store_index(void *output, rk_u64 at, int index) const {
-        if (job.index_bytes == sizeof(int))
-            store((int *)output, at, index);
-        else
-            store((long long *)output, at, (long long)index);
     }
 
     RK_DEVICE void copy_rules() {
@@ -95,11 +102,9 @@ class RowSampler {
         rk_u64 field = reader && lane() < RK_ROW_FIELDS ? load_field(job, row, lane()) : 0;
         many.request();
         if (reader) {
-            if (lane() < RK_ROW_FIELDS)
-                room.fields.of[lane()] = field;
-            __syncwarp(); /* the fields, before they are read */
+            Fields fields(field);
             if (lane() == 0)
-                room.rules.init(job, row, room.fields);
+                room.rules.init(job, row, fields);
         }
         if (job.edited) { /* only edits need the rules before the first exchange that is due */
             team.exchange();
@@ -123,7 +128,7 @@ class RowSampler {
 
     /* Works on a shortlist if top_k or min_p leave few enough tokens, and else on the whole row. */
     RK_DEVICE Outcome filter_and_draw() {
-        Weigher weigh = many.weigher(rules.filter_scale);
+        Weigher weigh = many.weigher(rules.filter_scale());
         Token min_p_cut =
             rules.least_level > -RK_INFINITY ? weigh.cut_at_level(rules.least_level) : KEEP_ALL;
         /* top_p may be measured on tokens that the other filters drop. */
@@ -132,13 +137,16 @@ class RowSampler {
         rk_u64 total = nucleus && whole ? many.mass(weigh, KEEP_ALL) : 0;
         Token cut = nucleus && min_p_last && !whole ? KEEP_ALL : min_p_cut;
         bool promising = cut > KEEP_ALL;
+        rk_u32 enough = 0; /* of the best tokens to hold every survivor */
         if (rules.k && rules.k <= Few::CAPACITY) {
+            enough = rules.has(RANKD_SAMPLE_KEEP_TIES) ? 0 : rules.k;
             cut = greater(cut, many.bound(rules.k));
             promising = true;
         }
         Range range = many.from(cut);
-        if (promising && tiling.shortcuts && many.gather(range))
-            return finish(many.few, cut, min_p_cut, total);
+        bool needed = team.rank() == 0 || job.reported; /* whether this block needs the outcome */
+        if (promising && tiling.shortcuts && many.gather_best(enough, range, needed))
+            return needed ? finish(many.few, cut, min_p_cut, total) : Outcome{};
         return finish(many, cut, min_p_cut, total);
     }
 
@@ -151,7 +159,7 @@ class RowSampler {
             cut = rules.has(RANKD_SAMPLE_KEEP_TIES) ? cut_at(entry_rank<rk_u32>(kth)) : kth;
         }
         if (rules.given.top_p < 1) {
-            Weigher weigh = many.weigher(rules.filter_scale);
+            Weigher weigh = many.weigher(rules.filter_scale());
             if (!total)
                 total = tokens.mass(weigh, cut);
             cut = tokens.reach(weigh, rk_mass_needed(rules.given.top_p, total), total, cut);
@@ -168,30 +176,34 @@ class RowSampler {
             many.survey_raw();
             token = many.find(id_of(token));
         }
-        float logprob = -RK_INFINITY;
+        bool drawn = token >= KEEP_ALL && many.best >= LEAST_FINITE_RANK;
+        Weigher weigh = many.weigher(raw ? rk_scale(1) : rules.final_scale);
+        float log_total = 0, logprob = -RK_INFINITY;
         int rank = -1;
         rk_u32 listed = 0;
-        if (token >= KEEP_ALL && many.best >= LEAST_FINITE_RANK) {
-            Weigher weigh = many.weigher(raw ? rk_scale(1) : rules.final_scale);
+        if (drawn) {
             cut = raw ? KEEP_ALL : cut;
-            float log_total = rk_log_total(raw ? many.mass(weigh, cut) : outcome.draw.total);
+            log_total = rk_log_total(raw ? many.mass(weigh, cut) : outcome.draw.total);
             logprob = rk_logprob(weigh.level(score_of(token)), log_total);
             if (job.out_ranks)
                 rank = (int)(many.mass(Weigher::counting(), token) >> RK_WEIGHT_BITS);
             listed = list_best(weigh, log_total, cut);
         }
+        if (job.all_ranks)
+            many.for_each_score([&](rk_u32 id, float score) {
+                bool kept = drawn && make_token(score, id) >= cut;
+                rk_u64 at = row * job.vocabulary + id;
+                job.all_ranks[at] = kept ? rank_of_score(score) : 0;
+                job.all_logprobs[at] =
+                    kept ? rk_logprob(weigh.level(score), log_total) : -RK_INFINITY;
+            });
         if (is_writer()) {
             store(job.out_logprobs, row, logprob);
-            store_index(job.out_ranks, row, rank);
+            store_index(job, job.out_ranks, row, rank);
         }
         for (rk_u32 place = listed + team.rank() * RK_THREADS + threadIdx.x; place < job.top_n;
              place += team.size() * RK_THREADS)
-            store_listed(place, -1, -RK_INFINITY);
-    }
-
-    RK_DEVICE void store_listed(rk_u32 place, int id, float logprob) const {
-        store_index(job.out_top_tokens, row * job.top_n + place, id);
-        store(job.out_top_logprobs, row * job.top_n + place, logprob);
+            store_listed(job, row * job.top_n + place, -1, -RK_INFINITY);
     }
 
     /* Writes the top n of the tokens that reach the cut, a shortlist at a time. Returns how many.
@@ -203,19 +215,12 @@ class RowSampler {
         rk_u32 listed = 0;
         while (listed < job.top_n && rest.low <= rest.high) {
             Range next = rest;
-            if (!many.gather(next)) {
-                next.low =
-                    many.search(Weigher::counting(), Weigher::mass_of(Few::CAPACITY), next, 0);
-                if (!many.gather(next))
-                    break; /* the logits have changed */
-            }
+            if (!many.gather_best(lesser(job.top_n - listed, Few::CAPACITY), next))
+                break; /* the logits have changed */
             rk_u32 count = lesser(many.few.count, job.top_n - listed);
-            if (team.rank() == 0 && threadIdx.x < count) {
-                float level = weigh.level(score_of(many.few.mine));
-                store_listed(listed + threadIdx.x,
-                             level > -RK_INFINITY ? (int)id_of(many.few.mine) : -1,
-                             rk_logprob(level, log_total));
-            }
+            if (team.rank() == 0 && threadIdx.x < count)
+                store_listed(job, row * job.top_n + listed + threadIdx.x, (int)id_of(many.few.mine),
+                             rk_logprob(weigh.level(score_of(many.few.mine)), log_total));
             listed += count;
             if (count < Few::CAPACITY)
                 break;
@@ -242,6 +247,12 @@ __global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
     __shared__ rk_sample_job job;
     rk_u32 row = fetch_job(table, blockIdx.x, job);
     RowSampler<STAGED>::sample(job, row, tiling);
+}
+
+/* Writes a long top n from the ids that a top-k found in `all_ranks`. */
+static __global__ void sample_long_lists(rk_sample_job job, rk_u64 rows, const int *ids) {
+    for (rk_u64 at = grid_thread(); at < rows * job.top_n; at += grid_threads())
+        store_listed(job, at, ids[at], job.all_logprobs[at / job.top_n * job.vocabulary + ids[at]]);
 }
 
 } // namespace rk

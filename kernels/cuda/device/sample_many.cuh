@@ -13,10 +13,14 @@ namespace rk {
 template <bool STAGED>
 class Many {
   public:
+    static constexpr rk_u32 FAN = 16;
+
     /* In shared memory: what a block shows the others at an exchange. */
     union Outbox {
-        rk_u32 maxima[RK_THREADS];
-        rk_u64 masses[RK_THREADS];
+        struct {
+            rk_u64 bins[RK_THREADS];
+            rk_u64 milestones[FAN]; /* every FAN-th bin again, together */
+        } masses;
         struct {
             Token tokens[Few::CAPACITY];
             rk_u32 count; /* past the capacity if they did not fit */
@@ -26,6 +30,7 @@ class Many {
     struct Room {
         Outbox outboxes[2];
         Few::Room few;
+        rk_u32 maxima[RK_THREADS]; /* the best rank among each thread's quads */
     };
 
     Few few;     /* what gather() last found */
@@ -41,18 +46,17 @@ class Many {
         tile.request(job, row);
     }
 
-    /* Waits for them, and finds `best`. Calls meanwhile() just after an exchange, and a barrier
-     * follows it. */
-    template <class Step>
-    RK_DEVICE void survey(Step meanwhile) {
+    /* Waits for them, and finds `best`. Its exchange can carry something else as well. */
+    template <class Read>
+    RK_DEVICE void survey(Read also_read) {
         tile.receive(job);
-        survey_loaded(job.edited ? tile.edit(job, row, rules) : 0, meanwhile);
+        survey_loaded(job.edited ? tile.edit(job, row, rules) : 0, also_read);
     }
 
     /* From here on the scores are the logits as given. */
     RK_DEVICE void survey_raw() {
         raw = true;
-        survey_loaded(load(0), [] {});
+        survey_loaded(load(0), Nothing{});
     }
 
     RK_DEVICE Weigher weigher(float scale) const {
@@ -63,15 +67,16 @@ class Many {
         return {cut, make_entry(best, ~0u)};
     }
 
-    /* A cut that keeps the n best tokens, and on ordinary data not twice as many. Each warp's share
-     * of n among its groups' maxima proves that so many tokens reach it. */
+    /* A cut that keeps the n best tokens, and on ordinary data not twice as many. A group is one
+     * thread's tokens in every tile, and each warp finds its share of n among 32 groups' maxima. */
     RK_DEVICE Token bound(rk_u32 n) const {
         if (n > RK_THREADS || !tiling.shortcuts)
             return KEEP_ALL;
-        rk_u32 ahead = 0;
+        rk_u32 group_best = team.greatest_copy(room.maxima[threadIdx.x]);
+        float own = score_of_rank(group_best), ahead = 0; /* floats count with no predicate */
 #pragma unroll
         for (rk_u32 other = 0; other < RK_WARP; other++)
-            ahead += __shfl_sync(ALL_LANES, group_best, other) > group_best;
+            ahead += one_if_greater(__shfl_sync(ALL_LANES, own, other), own);
         return block.min(ahead * RK_WARPS < n ? cut_at(group_best) : ~Token{});
     }
 
@@ -93,6 +98,16 @@ class Many {
         return team.max(found);
     }
 
+    /* Calls visit(id, score) once for every token of the row, in some thread. */
+    template <class Visit>
+    RK_DEVICE void for_each_score(Visit visit) {
+        for_each_tile([&] {
+            for (rk_u32 place = threadIdx.x; place < tile.quads * RK_QUAD; place += RK_THREADS)
+                if (tile.first_id + place < job.vocabulary)
+                    visit(tile.first_id + place, tile.score(place));
+        });
+    }
+
     /* The weight of the tokens that reach the cut. */
     RK_DEVICE rk_u64 mass(Weigher weigh, Token cut) {
         rk_u64 sum = 0;
@@ -101,8 +116,8 @@ class Many {
     }
 
     /* Puts the tokens in the range into `few`. If there are too many, it shrinks the range to fit
-     * them closely and returns false. */
-    RK_DEVICE bool gather(Range &range) {
+     * them closely and returns false. A block that does not `want` them only helps. */
+    RK_DEVICE bool gather(Range &range, bool want = true) {
         auto &list = room.outboxes[team.turn].list;
         if (threadIdx.x == 0)
             list.count = 0;
@@ -124,6 +139,8 @@ class Many {
             range = {team.min(seen.low), team.max(seen.high)};
             return false;
         }
+        if (!want)
+            return true;
         rk_u32 owner = 0;
 #pragma unroll
         for (rk_u32 step = Team::LARGEST / 2; step > 0; step /= 2)
@@ -133,36 +150,36 @@ class Many {
         return true;
     }
 
-    /* The token at which the weights in the range, from its top down, reach what is needed; or the
-     * range's end if they never do. Looks at the tokens from `guess` up before it looks at the
-     * rest. Each round leaves a 128th of the range or less, whatever the tiles hold. */
-    RK_DEVICE Token search(Weigher weigh, rk_u64 needed, Range whole, Token guess) {
-        Range range = {lesser(greater(guess, whole.low), whole.high), whole.high};
-        for (bool guessing = range.low > whole.low;; guessing = false) {
-            if (!narrow(weigh, needed, range)) {
-                if (!guessing)
-                    return whole.low;
-                range = {whole.low, range.low - 1};
-            }
-            if (gather(range))
-                return few.reach(weigh, needed, 0, whole.low);
+    /* As gather(), but if there are too many it settles for the n best, and raises the range's low
+     * end to the last of them. With n 0 it does not. */
+    RK_DEVICE bool gather_best(rk_u32 n, Range &range, bool want = true) {
+        for (; !gather(range, want); n = 0) {
+            if (!n)
+                return false;
+            range.low = search(Weigher::counting(), Weigher::mass_of(n), range, {});
         }
+        return true;
     }
 
     /* The cut that keeps n tokens, if that is above `cut`. */
     RK_DEVICE Token nth(rk_u32 n, Token cut) {
-        return search(Weigher::counting(), Weigher::mass_of(n), from(cut), 0);
+        Guesses guesses = {};
+        if (cut == KEEP_ALL) {
+            guesses.bold = bound(RK_THREADS); /* which keeps about six times as many */
+            guesses.safe = below_best(2 * (score_of(guesses.bold) - score_of_rank(best)));
+        }
+        return search(Weigher::counting(), Weigher::mass_of(n), from(cut), guesses);
     }
 
     /* The cut that keeps the weight needed of the total, if that is above `cut`. */
     RK_DEVICE Token reach(Weigher weigh, rk_u64 needed, rk_u64 total, Token cut) {
-        /* Tokens lighter than a vocabulary-th of what is left over cannot be needed. Those up to
-         * this much heavier seldom are, and far outnumber the rest. */
-        constexpr float BOLDNESS = 16;
-        float lightest = (float)(total - needed + 1) * BOLDNESS / (float)job.vocabulary;
-        float level = fminf(__log2f(lightest) - RK_WEIGHT_BITS, 0);
-        Token guess = cut_at(lesser(rank_of_score(weigh.best + level / weigh.scale), best));
-        return search(weigh, needed, from(cut), tiling.shortcuts ? guess : 0);
+        /* Tokens lighter than a vocabulary-th of what is left over cannot be needed. Those up to a
+         * few levels heavier seldom are, and far outnumber the rest. */
+        constexpr float BOLDNESS = 4;
+        float level = __log2f(__fdividef(total - needed + 1, job.vocabulary)) - RK_WEIGHT_BITS;
+        float per_level = __fdividef(1, weigh.scale);
+        return search(weigh, needed, from(cut),
+                      {below_best((level + BOLDNESS) * per_level), below_best(level * per_level)});
     }
 
     RK_DEVICE Draw draw(Weigher weigh, Token cut, rk_u64 random) {
@@ -190,12 +207,26 @@ class Many {
     Room &room;
     Team &team;
     Block &block;
-    Tile tile;         /* the one in shared memory */
-    bool raw = false;  /* whether tiles are loaded without their edits */
-    rk_u32 group_best; /* a rank. A thread's group is one thread's quads in every tile */
+    Tile tile;        /* the one in shared memory */
+    bool raw = false; /* whether tiles are loaded without their edits */
+
+    static RK_DEVICE float one_if_greater(float a, float b) {
+        float result;
+        asm("set.gt.f32.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+        return result;
+    }
 
     static RK_DEVICE float greatest(float4 four) {
         return max_or_nan(max_or_nan(four.x, four.y), max_or_nan(four.z, four.w));
+    }
+
+    /* Where a search should look first, and then. They change only its speed. */
+    struct Guesses {
+        Token bold, safe;
+    };
+
+    RK_DEVICE Token below_best(float difference) const {
+        return cut_at(lesser(rank_of_score(score_of_rank(best) + difference), best));
     }
 
     RK_DEVICE rk_u32 stages() const {
@@ -216,89 +247,68 @@ class Many {
         }
     }
 
-    /* Calls visit(quad) if it has a score of at least `least`. Marking those first lets the lanes
-     * visit theirs at the same time. */
-    template <class Visit>
-    RK_DEVICE void for_each_quad(Part part, float least, Visit visit) const {
-        rk_u32 marked = 0;
-        tile.read(part,
-                  [&](rk_u32 i, float4 four) { marked |= (rk_u32)(greatest(four) >= least) << i; });
-        for (marked &= (1u << part.count) - 1; marked; marked &= marked - 1)
-            visit(part.first + (__ffs(marked) - 1) * part.step);
-    }
-
-    /* Calls visit(token, score) for each token in the range, in the thread that it is dealt to. */
     template <class Visit>
     RK_DEVICE void for_each_token(Range range, Visit visit) {
-        float least = score_of(range.low), most = score_of(range.high);
-        auto within = [&](float score) -> rk_u32 { return score >= least && score <= most; };
-        for_each_tile([&] {
-            for_each_quad(tile.dealt(), least, [&](rk_u32 quad) {
-                float4 four = tile.memory[quad];
-                rk_u32 marked = within(four.x) | within(four.y) << 1 | within(four.z) << 2 |
-                                within(four.w) << 3;
-                for (; marked; marked &= marked - 1) {
-                    rk_u32 place = quad * RK_QUAD + __ffs(marked) - 1;
-                    float score = tile.score(place);
-                    Token token = make_token(score, tile.first_id + place);
-                    if (token >= range.low && token <= range.high)
-                        visit(token, score);
-                }
-            });
-        });
+        bool plain = range.high == from(0).high && id_of(range.low) >= job.vocabulary;
+        for_each_tile([&] { tile.for_each_token(range, plain, visit); });
     }
 
-    /* The weight of the score at a place in the tile, or 0 if it does not reach the cut. */
-    RK_DEVICE rk_u64 weigh_one(float score, rk_u32 place, Weigher weigh, Token cut) const {
-        float least = score_of(cut);
-        bool kept = score > least || (score == least && tile.first_id + place <= id_of(cut));
-        rk_u64 weight = weigh(score);
-        return kept ? weight : 0;
+    /* The weights of a quad's tokens, or 0 for those that do not reach the cut. */
+    RK_DEVICE void weigh_quad(rk_u32 quad, Weigher weigh, Token cut,
+                              rk_u64 (&weights)[RK_QUAD]) const {
+        float4 four = tile.memory[quad];
+        float scores[] = {four.x, four.y, four.z, four.w}, least = score_of(cut);
+#pragma unroll
+        for (rk_u32 i = 0; i < RK_QUAD; i++) {
+            bool wins_tie = tile.first_id + quad * RK_QUAD + i <= id_of(cut);
+            rk_u64 weight = weigh(scores[i]);
+            weights[i] = (scores[i] > least) | (scores[i] == least & wins_tie) ? weight : 0;
+        }
     }
 
     RK_DEVICE rk_u64 weigh_part(Part part, Weigher weigh, Token cut) const {
-        rk_u64 sum = 0;
         if (cut == KEEP_ALL && weigh.scale > 0) { /* then -inf weighs nothing, and needs no test */
-            float4 next = tile.memory[part.count ? part.first : 0];
-#pragma unroll 1
-            for (rk_u32 i = 1; i <= part.count; i++) {
-                float4 four = next;
-                next = tile.memory[part.first + lesser(i, part.count - 1) * part.step];
-                sum += weigh(four.x) + weigh(four.y) + weigh(four.z) + weigh(four.w);
-            }
-            return sum;
-        }
-        for_each_quad(part, score_of(cut), [&](rk_u32 quad) {
-            float4 four = tile.memory[quad];
-            float scores[] = {four.x, four.y, four.z, four.w};
+            WeightSum all;
+            tile.template read<2>(part, [&](rk_u32 i, float4 four) {
+                float scores[] = {four.x, four.y, four.z, four.w};
+                WeightSum more = all;
 #pragma unroll
-            for (rk_u32 i = 0; i < RK_QUAD; i++)
-                sum += weigh_one(scores[i], quad * RK_QUAD + i, weigh, cut);
+                for (float score : scores)
+                    more.add(weigh.unrounded(score));
+                all = i < part.count ? more : all;
+            });
+            return all.total();
+        }
+        rk_u64 sum = 0;
+        rk_u32 marks = 0;
+        tile.read(part, [&](rk_u32 i, float4 four) {
+            marks |= (rk_u32)(greatest(four) >= score_of(cut)) << i;
         });
+        for (marks &= (1u << part.count) - 1; marks; marks &= marks - 1) {
+            rk_u64 weights[RK_QUAD];
+            weigh_quad(part.first + (__ffs(marks) - 1) * part.step, weigh, cut, weights);
+            sum += weights[0] + weights[1] + weights[2] + weights[3];
+        }
         return sum;
     }
 
     /* A warp finds the target within the run of its lane `holder`. One lane returns the token. */
     RK_DEVICE Token walk(Part part, rk_u64 target, rk_u32 holder, Weigher weigh, Token cut) const {
-        rk_u32 first = __shfl_sync(ALL_LANES, part.first, holder) * RK_QUAD;
-        rk_u32 end = first + __shfl_sync(ALL_LANES, part.count, holder) * RK_QUAD;
-        target = __shfl_sync(ALL_LANES, target, holder);
-        Token drawn = 0;
-#pragma unroll 1
-        for (; first < end; first += RK_WARP) {
-            rk_u32 place = first + lane();
-            float score = place < end ? tile.score(place) : -RK_INFINITY;
-            rk_u64 own = weigh_one(score, place, weigh, cut), running = warp_running_sum(own);
-            if (target - (running - own) < own)
-                drawn = make_token(score, tile.first_id + place);
-            target -= __shfl_sync(ALL_LANES, running, RK_WARP - 1);
-        }
-        return drawn;
+        rk_u32 quad = __shfl_sync(ALL_LANES, part.first, holder) + lane(), place = quad * RK_QUAD;
+        rk_u64 weights[RK_QUAD] = {};
+        if (lane() < __shfl_sync(ALL_LANES, part.count, holder))
+            weigh_quad(quad, weigh, cut, weights);
+        rk_u64 own = weights[0] + weights[1] + weights[2] + weights[3], sum = 0;
+        target = __shfl_sync(ALL_LANES, target, holder) - (warp_running_sum(own) - own);
+#pragma unroll
+        for (rk_u32 i = 0; i + 1 < RK_QUAD; i++)
+            place += (sum += weights[i]) <= target;
+        return target < own ? make_token(tile.score(place), tile.first_id + place) : 0;
     }
 
     /* The first tile is in shared memory, with this fault in its lists. */
-    template <class Step>
-    RK_DEVICE void survey_loaded(rk_u32 fault, Step meanwhile) {
+    template <class Read>
+    RK_DEVICE void survey_loaded(rk_u32 fault, Read also_read) {
         float most = -RK_INFINITY;
         for (rk_u32 stage = 1;; stage++) {
             tile.read(tile.dealt(),
@@ -308,15 +318,9 @@ class Many {
             fault = greater(fault, load(stage));
         }
         /* Neighbouring threads' groups go to different warps, for bound(). */
-        rk_u32 *maxima = room.outboxes[team.turn].maxima;
-        maxima[threadIdx.x % RK_WARPS * RK_WARP + threadIdx.x / RK_WARPS] =
-            greater(fault, lesser(rank_of_score(most), rank_of_fault(RANKD_ROW_NAN)));
-        team.exchange();
-        meanwhile();
-        group_best = 0;
-        team.for_each_copy(maxima[threadIdx.x],
-                           [&](rk_u32 rank) { group_best = greater(group_best, rank); });
-        best = (rk_u32)block.max(group_best);
+        rk_u32 rank = greater(fault, lesser(rank_of_score(most), rank_of_fault(RANKD_ROW_NAN)));
+        room.maxima[threadIdx.x % RK_WARPS * RK_WARP + threadIdx.x / RK_WARPS] = rank;
+        best = (rk_u32)team.max(rank, also_read);
     }
 
     /* Shared memory adds 32 bits in one instruction, but 64 only in a loop. */
@@ -328,38 +332,82 @@ class Many {
             atomicAdd(&halves[1], high);
     }
 
+    /* Adds up the blocks' copies of FAN rising sums. Returns how many fall short of what is needed,
+     * and raises `passed` to the last of those. Needs room for a word a thread. */
+    RK_DEVICE rk_u32 count_short(const rk_u64 *sums, rk_u64 needed, rk_u64 &passed,
+                                 rk_u64 *copies) const {
+        static_assert(Team::LARGEST * FAN <= RK_THREADS && 2 * FAN == RK_WARP, "a thread for each");
+        copies[threadIdx.x] = team.of(threadIdx.x / FAN, sums[threadIdx.x % FAN]);
+        __syncthreads(); /* the copies, before they are read */
+        rk_u64 sum = 0;
+#pragma unroll
+        for (rk_u32 first = 0; first < RK_THREADS; first += RK_WARP)
+            sum += copies[first + lane()];
+        sum += __shfl_xor_sync(ALL_LANES, sum, FAN);
+        passed = greater(passed, warp_max(sum < needed ? sum : 0));
+        return __popc(__ballot_sync(ALL_LANES, sum < needed)) / 2;
+    }
+
     /* Cuts the range into a bin for each thread, and keeps the bin where the weights reach what is
      * needed, or returns false. Takes the weight that it passes over from `needed`. */
     RK_DEVICE bool narrow(Weigher weigh, rk_u64 &needed, Range &range) {
-        static_assert(RK_THREADS == RK_DIGITS, "a thread for each bin");
+        static_assert(RK_THREADS == RK_DIGITS && RK_THREADS == FAN * FAN, "a thread for each bin");
         rk_u32 shift = greater(64 - RK_DIGIT_BITS - __clzll(range.high - range.low), 0);
-        rk_u64 *masses = room.outboxes[team.turn].masses;
-        masses[threadIdx.x] = 0;
+        auto &masses = room.outboxes[team.turn].masses;
+        masses.bins[threadIdx.x] = 0;
         __syncthreads(); /* the bins are empty before anything is added */
         rk_u32 last_bin = 0;
         rk_u64 held = 0; /* for that bin, so that ties do not all queue for one counter */
         for_each_token(range, [&](Token token, float score) {
             rk_u32 bin = (rk_u32)((range.high - token) >> shift);
             if (bin != last_bin) {
-                add_mass(masses[last_bin], held);
+                add_mass(masses.bins[last_bin], held);
                 last_bin = bin;
                 held = 0;
             }
             held += weigh(score);
         });
-        add_mass(masses[last_bin], held);
+        add_mass(masses.bins[last_bin], held);
+        __syncthreads(); /* the bins, before they are summed */
+        rk_u64 own = masses.bins[threadIdx.x], running = block.prefix(own).before + own;
+        masses.bins[threadIdx.x] = running;
+        if (threadIdx.x % FAN == FAN - 1)
+            masses.milestones[threadIdx.x / FAN] = running;
         team.exchange();
 
-        rk_u64 own = 0;
-        team.for_each_copy(masses[threadIdx.x], [&](rk_u64 mass) { own += mass; });
-        rk_u64 running = block.prefix(own).before + own;
-        rk_u32 bin = __syncthreads_count(running < needed);
-        needed -= block.max(running < needed ? running : 0);
+        /* Reading every block's bins would take as long as the pass, so look in two steps. */
+        rk_u64 passed = 0;
+        rk_u32 bin = FAN * count_short(masses.milestones, needed, passed, room.few.sorted);
+        if (bin < RK_THREADS)
+            bin += count_short(masses.bins + bin, needed, passed, room.few.spare);
+        needed -= passed;
         if (bin == RK_THREADS)
             return false;
         range.high -= (Token)bin << shift;
         range.low = range.high - lesser(((Token)1 << shift) - 1, range.high - range.low);
         return true;
+    }
+
+    /* The token at which the weights in the range, from its top down, reach what is needed; or the
+     * range's low end if they never do. Once that token's range is known, each round leaves a 128th
+     * of it or less, whatever the tiles hold. */
+    RK_DEVICE Token search(Weigher weigh, rk_u64 needed, Range whole, Guesses guesses) {
+        Range range = {tiling.shortcuts ? greater(guesses.bold, whole.low) : whole.low, whole.high};
+        for (bool located = false;;) {
+            Token lowest = range.low;
+            /* No id lies past the vocabulary, so a range of ties is no wider than that. */
+            range.low = greater(lowest, make_entry(entry_rank<rk_u32>(lowest), ~job.vocabulary));
+            if (range.low <= range.high && narrow(weigh, needed, range)) {
+                located = true;
+                if (gather(range))
+                    return few.reach(weigh, needed, 0, whole.low);
+            } else if (located || lowest == whole.low) {
+                return whole.low;
+            } else {
+                range = {guesses.safe < lowest ? greater(guesses.safe, whole.low) : whole.low,
+                         lowest - 1};
+            }
+        }
     }
 };
 

@@ -7,7 +7,6 @@
 
 namespace rk {
 
-/* Thread `field` calls this. */
 RK_DEVICE rk_u64 load_field(const rk_sample_job &job, rk_u64 row, rk_u32 field) {
     rk_column column = job.columns[field];
     if (!column.values)
@@ -18,8 +17,15 @@ RK_DEVICE rk_u64 load_field(const rk_sample_job &job, rk_u64 row, rk_u32 field) 
     return ((const volatile rk_u64 *)column.values)[at];
 }
 
-struct alignas(16) Fields {
+struct Fields {
     rk_u64 of[RK_ROW_FIELDS];
+
+    /* Each lane of a warp brings the field of its number. */
+    RK_DEVICE explicit Fields(rk_u64 own) {
+#pragma unroll
+        for (rk_u32 field = 0; field < RK_ROW_FIELDS; field++)
+            of[field] = __shfl_sync(ALL_LANES, own, field);
+    }
 
     RK_DEVICE float real(rk_row_field field) const {
         return __uint_as_float((rk_u32)of[field]);
@@ -31,11 +37,11 @@ struct Rules {
     rk_sampling given;
     rankd_row_status status;
     rk_u32 k; /* 0 if it keeps every token */
-    float filter_scale, final_scale, least_level;
+    float final_scale, least_level;
     rk_u64 random;
     rk_u64 bias[2], history[2]; /* offsets, not yet checked */
 
-    RK_DEVICE void init(const rk_sample_job &job, rk_u64 row, const Fields fields) {
+    RK_DEVICE void init(const rk_sample_job &job, rk_u64 row, const Fields &fields) {
         rk_u64 seed = fields.of[RK_ROW_SEED];
         rk_sampling own = {fields.real(RK_ROW_REPETITION),
                            fields.real(RK_ROW_FREQUENCY),
@@ -51,7 +57,6 @@ struct Rules {
         status = rk_sampling_check(&own);
         k = own.top_k > 0 && own.top_k < job.vocabulary ? (rk_u32)own.top_k : 0;
         final_scale = own.temperature > 0 ? rk_scale(own.temperature) : rk_scale(1);
-        filter_scale = own.flags & RANKD_SAMPLE_TEMPERATURE_LAST ? rk_scale(1) : final_scale;
         least_level = rk_least_level(own.min_p);
         random = rk_random(own.seed, own.position);
         for (rk_u32 i = 0; i < 2; i++) {
@@ -62,6 +67,10 @@ struct Rules {
 
     RK_DEVICE bool has(rankd_sample_flag flag) const {
         return given.flags & flag;
+    }
+
+    RK_DEVICE float filter_scale() const {
+        return has(RANKD_SAMPLE_TEMPERATURE_LAST) ? rk_scale(1) : final_scale;
     }
 };
 

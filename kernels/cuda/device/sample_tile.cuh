@@ -55,9 +55,8 @@ struct Tile {
 
     /* Calls visit(i, quad) for each of the part's quads, loading several at a time. May go on past
      * the last i, with the last quad again. */
-    template <class Visit>
+    template <rk_u32 LOADS = 4, class Visit>
     RK_DEVICE void read(Part part, Visit visit) const {
-        constexpr rk_u32 LOADS = 4;
 #pragma unroll 1
         for (rk_u32 first = 0; first < part.count; first += LOADS) {
             float4 held[LOADS];
@@ -67,6 +66,33 @@ struct Tile {
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
                 visit(first + i, held[i]);
+        }
+    }
+
+    /* Calls visit(token, score) for each token in the range that is dealt to this thread. Marking
+     * them first lets the lanes visit theirs at the same time. It is quicker for a `plain` range:
+     * one with all the tokens from some score up. */
+    template <class Visit>
+    RK_DEVICE void for_each_token(Range range, bool plain, Visit visit) const {
+        constexpr rk_u32 ROUND = 64 / RK_QUAD * RK_THREADS; /* quads */
+#pragma unroll 1
+        for (rk_u32 first = 0; first < quads; first += ROUND) {
+            rk_u64 marks = 0;
+#pragma unroll 1
+            for (rk_u32 step = 0; step < lesser(ROUND, quads - first); step += RK_TILE_STEP)
+                marks |= (rk_u64)(plain ? mark<true>(range, first + step)
+                                        : mark<false>(range, first + step))
+                         << step / RK_THREADS * RK_QUAD;
+            while (marks) {
+                rk_u32 bit = 63 - __clzll(marks);
+                marks ^= 1ull << bit;
+                rk_u32 place =
+                    (first + bit / RK_QUAD * RK_THREADS + threadIdx.x) * RK_QUAD + bit % RK_QUAD;
+                float found = score(place);
+                Token token = make_token(found, first_id + place);
+                if (token >= range.low && token <= range.high)
+                    visit(token, found);
+            }
         }
     }
 
@@ -121,6 +147,34 @@ struct Tile {
     }
 
   private:
+    /* A bit for each of this thread's scores in a step that may be in the range. */
+    template <bool PLAIN>
+    RK_DEVICE rk_u32 mark(Range range, rk_u32 first) const {
+        rk_u32 low = entry_rank<rk_u32>(range.low), high = entry_rank<rk_u32>(range.high);
+        if (!PLAIN) { /* where the ids rule out all ties with an end, that end moves in */
+            rk_u32 id = first_id + first * RK_QUAD;
+            low += (rk_u32)greater((int)id, 0) > id_of(range.low);
+            high -= id + RK_TILE_STEP * RK_QUAD <= id_of(range.high);
+        }
+        /* Differences have no sign within the range, even for -0. */
+        float minus_least = 0 - score_of_rank(low), most = score_of_rank(high);
+        rk_u32 outside = 0;
+#pragma unroll
+        for (int i = RK_TILE_STEP / RK_THREADS - 1; i >= 0; i--) {
+            float4 four = memory[first + i * RK_THREADS + threadIdx.x];
+            float falling[] = {four.w, four.z, four.y, four.x};
+#pragma unroll
+            for (float score : falling) {
+                rk_u32 signs = __float_as_uint(score + minus_least) |
+                               (PLAIN ? 0 : __float_as_uint(most - score));
+                outside = __funnelshift_l(signs, outside, 1);
+            }
+        }
+        /* The memory past the tile holds anything. */
+        rk_u32 inside = (quads - first + RK_THREADS - 1 - threadIdx.x) / RK_THREADS;
+        return ~outside & ((1 << lesser(inside, RK_TILE_STEP / (rk_u32)RK_THREADS) * RK_QUAD) - 1);
+    }
+
     static RK_DEVICE float from_f16(rk_u32 bits) {
         float value;
         asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((rk_u16)bits));

@@ -36,24 +36,26 @@ RK_DEVICE T warp_running_sum(T value) {
     return value;
 }
 
-struct Prefix {
-    rk_u64 before, total;
+struct Nothing {
+    RK_DEVICE void operator()() const {}
 };
 
-/* In shared memory: a word from each warp, in each buffer. */
-struct alignas(16) TeamWords {
-    rk_u64 of[2][RK_WARPS];
+struct Prefix {
+    rk_u64 before, total;
 };
 
 /* Every thread of every block makes the same calls. A block has RK_THREADS. */
 template <bool CLUSTER>
 class TeamOf {
   public:
-    static constexpr rk_u32 LARGEST = 16;
+    static constexpr rk_u32 LARGEST = CLUSTER ? 16 : 1;
+
+    /* In shared memory: a word from each warp in each buffer, and then room to copy a cluster's. */
+    using Words = rk_u64[(CLUSTER ? 2 + LARGEST : 2) * RK_WARPS];
 
     rk_u32 turn = 0; /* the buffer to write before the next exchange */
 
-    RK_DEVICE explicit TeamOf(TeamWords &words) : words(words) {}
+    RK_DEVICE explicit TeamOf(Words &words) : words(words) {}
 
     static RK_DEVICE rk_u32 size() {
         return CLUSTER ? gridDim.y : 1;
@@ -86,37 +88,43 @@ class TeamOf {
     /* A block's copy of a word of 4 or 8 bytes in shared memory, or 0 past the last block. */
     template <class T>
     static RK_DEVICE T of(rk_u32 block, const T &ours) {
-        T theirs = CLUSTER || block ? 0 : ours;
-#define RK_LOAD_FROM_BLOCK(type, constraint)                           \
-    asm volatile("{ .reg .pred exists; .reg .u32 at;"                  \
-                 "setp.lt.u32 exists, %2, %3;"                         \
-                 "mapa.shared::cluster.u32 at, %1, %2;"                \
-                 "@exists ld.shared::cluster." type " %0, [at]; }"     \
-                 : constraint(theirs)                                  \
-                 : "r"(shared_address(&ours)), "r"(block), "r"(size()) \
-                 : "memory")
-        if constexpr (CLUSTER && sizeof(T) == 4)
-            RK_LOAD_FROM_BLOCK("u32", "+r");
-        else if constexpr (CLUSTER)
-            RK_LOAD_FROM_BLOCK("u64", "+l");
-#undef RK_LOAD_FROM_BLOCK
-        return theirs;
+        T theirs;
+        if constexpr (CLUSTER) {
+            rk_u32 at;
+            asm volatile("mapa.shared::cluster.u32 %0, %1, %2;"
+                         : "=r"(at)
+                         : "r"(shared_address(&ours)), "r"(block < size() ? block : rank()));
+            if constexpr (sizeof(T) == 4)
+                asm volatile("ld.shared::cluster.u32 %0, [%1];"
+                             : "=r"(theirs)
+                             : "r"(at)
+                             : "memory");
+            else
+                asm volatile("ld.shared::cluster.u64 %0, [%1];"
+                             : "=l"(theirs)
+                             : "r"(at)
+                             : "memory");
+        } else {
+            theirs = ours;
+        }
+        return block < size() ? theirs : 0;
     }
 
-    /* Calls use(copy) with every block's copy, and perhaps with some zeros. */
-    template <class T, class Use>
-    static RK_DEVICE void for_each_copy(const T &ours, Use use) {
-        constexpr rk_u32 LOADS = CLUSTER ? 8 : 1;
+    /* The greatest of the blocks' copies. Each starts with its own, or all would queue at one. */
+    static RK_DEVICE rk_u32 greatest_copy(const rk_u32 &ours) {
+        constexpr rk_u32 LOADS = CLUSTER ? LARGEST / 2 : 1;
+        rk_u32 most = 0;
 #pragma unroll 1
         for (rk_u32 first = 0; first < size(); first += LOADS) {
-            T copies[LOADS];
+            rk_u32 copies[LOADS];
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
-                copies[i] = of(first + i, ours);
+                copies[i] = of(first + (rank() + i) % LOADS, ours);
 #pragma unroll
-            for (rk_u32 i = 0; i < LOADS; i++)
-                use(copies[i]);
+            for (rk_u32 copy : copies)
+                most = greater(most, copy);
         }
+        return most;
     }
 
     RK_DEVICE rk_u64 sum(rk_u64 mine) {
@@ -125,9 +133,12 @@ class TeamOf {
         return warp_sum(total);
     }
 
-    RK_DEVICE rk_u64 max(rk_u64 mine) {
+    /* Calls also_read() after the exchange. In a cluster, a barrier follows that. */
+    template <class Read = Nothing>
+    RK_DEVICE rk_u64 max(rk_u64 mine, Read also_read = {}) {
         rk_u64 most = 0;
-        share(warp_max(mine), [&](rk_u32, rk_u64 word) { most = greater(most, word); });
+        share(
+            warp_max(mine), [&](rk_u32, rk_u64 word) { most = greater(most, word); }, also_read);
         return warp_max(most);
     }
 
@@ -146,24 +157,28 @@ class TeamOf {
     }
 
   private:
-    TeamWords &words;
+    Words &words;
 
     /* Publishes the last lane's word. Then the lanes between them use(warp, word) for every warp.
      */
-    template <class Use>
-    RK_DEVICE void share(rk_u64 word, Use use) {
-        rk_u64 *ours = words.of[turn];
+    template <class Use, class Read = Nothing>
+    RK_DEVICE void share(rk_u64 word, Use use, Read also_read = {}) {
+        rk_u64 *ours = words + turn * RK_WARPS;
         if (lane() == RK_WARP - 1)
             ours[threadIdx.x / RK_WARP] = word;
         exchange();
-        constexpr rk_u32 LOADS = CLUSTER ? LARGEST * RK_WARPS / RK_WARP : 1;
-        rk_u64 theirs[LOADS];
+        also_read();
+        if constexpr (CLUSTER) { /* reading other blocks is slow, so the warps split that up */
+            rk_u64 *copies = words + 2 * RK_WARPS;
+            if (threadIdx.x < LARGEST * RK_WARPS)
+                copies[threadIdx.x] = of(threadIdx.x / RK_WARPS, ours[threadIdx.x % RK_WARPS]);
+            __syncthreads(); /* the copies, before they are read */
 #pragma unroll
-        for (rk_u32 i = 0; i < LOADS; i++)
-            theirs[i] = of((i * RK_WARP + lane()) / RK_WARPS, ours[lane() % RK_WARPS]);
-#pragma unroll
-        for (rk_u32 i = 0; i < LOADS; i++)
-            use(i * RK_WARP + lane(), theirs[i]);
+            for (rk_u32 first = 0; first < LARGEST * RK_WARPS; first += RK_WARP)
+                use(first + lane(), copies[first + lane()]);
+        } else {
+            use(lane(), lane() < RK_WARPS ? ours[lane()] : 0);
+        }
     }
 };
 

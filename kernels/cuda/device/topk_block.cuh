@@ -4,6 +4,7 @@
 #define RK_CUDA_TOPK_BLOCK_CUH
 
 #include "kernels/cuda/device/inbox.cuh"
+#include "kernels/cuda/device/job_table.cuh"
 #include "kernels/cuda/device/sources.cuh"
 #include "kernels/cuda/device/topk_row.cuh"
 
@@ -18,8 +19,9 @@ struct BlockTopk {
     KeySource<Key> keys;
     Selector<Entry> selector;
 
-    RK_DEVICE BlockTopk(const rk_topk_job &job, const rk_selection &how, Shortlist<Entry> &list)
-        : how(how), row(job, blockIdx.x),
+    RK_DEVICE BlockTopk(const rk_topk_job &job, const rk_selection &how, Shortlist<Entry> &list,
+                        rk_u32 number = blockIdx.x)
+        : how(how), row(job, number),
           keys(row.keys(), (rk_u32)row.span.length, job.io.order, job.prefer_larger),
           selector(list, how, (rk_u32)row.k) {}
 
@@ -47,14 +49,13 @@ __global__ void __launch_bounds__(RK_SELECT_THREADS, 2)
 
 /* A row's blocks are a cluster, and send their shortlists to the first. */
 template <class Key, rk_u32 VECTORS>
-__global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
-    topk_cluster(rk_topk_job job, rk_selection how) {
+RK_DEVICE void select_in_cluster(const rk_topk_job &job, const rk_selection &how, rk_u32 row) {
 #if __CUDA_ARCH__ >= 900
     using Entry = EntryOf<Key>;
     __shared__ Shortlist<Entry> list;
     __shared__ Inbox<Entry, Shortlist<Entry>::CAPACITY> inbox;
     inbox.open();
-    BlockTopk<Key> block(job, how, list);
+    BlockTopk<Key> block(job, how, list, row);
     block.template scan_slice<VECTORS>();
 
     Entry entry = block.selector.hand_over();
@@ -67,6 +68,30 @@ __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
         block.write_row();
     }
 #endif
+}
+
+template <class Key, rk_u32 VECTORS>
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
+    topk_cluster(rk_topk_job job, rk_selection how) {
+    select_in_cluster<Key, VECTORS>(job, how, blockIdx.x);
+}
+
+/* The same two, on the rows of several jobs. */
+template <class Key>
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 2)
+    topk_stream_jobs(const __grid_constant__ rk_job_table table, rk_selection how) {
+    __shared__ Shortlist<EntryOf<Key>> list;
+    __shared__ rk_topk_job job;
+    BlockTopk<Key> block(job, how, list, fetch_job(table, blockIdx.x, job));
+    block.template scan_slice<RK_SELECT_VECTORS>();
+    block.write_row();
+}
+
+template <class Key>
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
+    topk_cluster_jobs(const __grid_constant__ rk_job_table table, rk_selection how) {
+    __shared__ rk_topk_job job;
+    select_in_cluster<Key, RK_SELECT_DEEP_VECTORS>(job, how, fetch_job(table, blockIdx.x, job));
 }
 
 /* The shortlists go to the scratch, and topk_merge() follows. */

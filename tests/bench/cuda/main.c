@@ -37,6 +37,8 @@ static const bench_shape other_samples[] = {
     {RANKD_F32, 64, 128256, .temperature = 0.8F, .min_p = 0.05F},
     {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 1024},
     {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 50, .top_n = 20},
+    {RANKD_F32, 1, 128256, .temperature = 0.8F, .top_n = 1024},
+    {RANKD_F32, 1, 128256, .temperature = 0.8F, .top_n = 128256},
 };
 
 static const bench_shape other_topks[] = {

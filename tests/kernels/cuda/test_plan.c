@@ -159,7 +159,7 @@ static const struct {
 } sample_routes[] = {
     {&h100, 1, 128256, "cluster", true}, {&h100, 256, 262144, "cluster", true},
     {&h100, 1, 1000, "block", true},     {&h100, 1, RANKD_MAX_VOCABULARY, "cluster", false},
-    {&a100, 1, 30000, "block", true},    {&a100, 64, 128256, "block", false},
+    {&a100, 1, 20000, "block", true},    {&a100, 64, 128256, "block", false},
 };
 
 START_TEST(logits_are_read_once_if_their_row_fits_in_shared_memory) {

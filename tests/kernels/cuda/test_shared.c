@@ -105,12 +105,33 @@ static bool judge_sampling(const rk_args *args, rankd_error *why) {
     return oracle_judge_sample(&args->sample, why);
 }
 
+static void make_topk(arrays *job, rk_args *args) {
+    rankd_dtype dtype = ANY_OF(rankd_dtype, RANKD_F32, RANKD_I32, RANKD_U32);
+    fill(job, dtype);
+    args->topk = (rankd_topk_args){
+        .size = sizeof args->topk,
+        .shape = rankd_rows(1 + below(ROWS), LENGTH, 0),
+        .dtype = dtype,
+        .index_type = ANY_OF(rankd_dtype, RANKD_I32, RANKD_I64),
+        .smallest = below(2),
+        .k = WIDTH,
+        .keys = job->keys + below(2),
+        .out_keys = below(2) ? job->out.values : NULL,
+        .out_indices = job->out.indices,
+    };
+}
+
+static bool judge_topk(const rk_args *args, rankd_error *why) {
+    return oracle_judge_topk(&args->topk, why);
+}
+
 static const struct kind {
     const rk_operation *operation;
     void (*make)(arrays *job, rk_args *args);
     bool (*judge)(const rk_args *args, rankd_error *why);
 } kinds[] = {
     {&rk_sample_operation, make_sampling, judge_sampling},
+    {&rk_topk_operation, make_topk, judge_topk},
 };
 
 /* Returns whether the route's jobs can share. */
@@ -156,17 +177,14 @@ static bool compare(const struct kind *kind, const char *route, size_t count) {
 
 static const size_t counts[] = {1, 2, 7, RK_CUDA_MOST_SHARERS};
 
-static void compare_routes(size_t count) {
+START_TEST(sharing_a_launch_changes_no_answer) {
+    size_t count = counts[_i];
     state = test_seed() + count;
     for (const struct kind *kind = kinds; kind < kinds + RK_COUNT(kinds); kind++) {
         ck_assert(compare(kind, NULL, count));
         for (const char *const *route = rk_cuda_routes(kind->operation->code); *route; route++)
             compare(kind, *route, count);
     }
-}
-
-START_TEST(sharing_a_launch_changes_no_answer) {
-    compare_routes(counts[_i]);
 }
 END_TEST
 
@@ -178,10 +196,10 @@ int main(void) {
         return 1;
     memset(pinned, 0, sizeof *pinned);
     Suite *suite = suite_create("cuda shared launches");
-    int last = RK_COUNT(counts) - 1;
-    tcase_add_loop_test(test_case(suite, "few"), sharing_a_launch_changes_no_answer, 0, last);
-    tcase_add_loop_test(test_case(suite, "most"), sharing_a_launch_changes_no_answer, last,
-                        last + 1);
+    const int few = 2; /* of the counts: enough for a sanitizer */
+    tcase_add_loop_test(test_case(suite, "few"), sharing_a_launch_changes_no_answer, 0, few);
+    tcase_add_loop_test(test_case(suite, "many"), sharing_a_launch_changes_no_answer, few,
+                        RK_COUNT(counts));
     int status = test_run(suite, CK_NOFORK);
     rankd_gpu_close(gpu);
     return status;
