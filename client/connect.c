@@ -35,7 +35,7 @@ static rankd_client *client_create(void) {
 
 static rankd_status dial(rankd_client *client, const char *address, uint64_t timeout_ms,
                          rankd_error *error) {
-    struct sockaddr_un target;
+    rk_address target;
     rankd_status status = rk_address_parse(address, &target, error);
     if (status)
         return status;
@@ -44,7 +44,8 @@ static rankd_status dial(rankd_client *client, const char *address, uint64_t tim
     if ((client->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) >= 0 &&
         (client->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) >= 0 &&
         !setsockopt(client->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) &&
-        !TEMP_FAILURE_RETRY(connect(client->socket, (struct sockaddr *)&target, sizeof target)))
+        !TEMP_FAILURE_RETRY(
+            connect(client->socket, (struct sockaddr *)&target.local, sizeof target.local)))
         return RANKD_OK;
     status = errno == EACCES ? RANKD_PERMISSION_DENIED : RANKD_UNAVAILABLE;
     return rk_fail(error, status, "cannot connect to %s: %s", address, strerror(errno));

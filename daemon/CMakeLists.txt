@@ -1,5 +1,6 @@
-add_library(rk_core STATIC core/admit.c core/core.c core/cost.c core/fences.c core/regions.c
-                           core/request.c core/schedule.c core/session.c)
+add_library(rk_core STATIC core/admit.c core/core.c core/cost.c core/fences.c core/health.c
+                           core/metrics.c core/prometheus.c core/regions.c core/request.c
+                           core/schedule.c core/session.c)
 target_link_libraries(rk_core PUBLIC rk_wire)
 
 add_library(rk_engine STATIC engine/cpu.c engine/crew.c engine/job.c engine/pool.c log.c)
@@ -14,9 +15,15 @@ endif()
 
 # Static, like the CUDA runtime, so that the daemon is one file to copy.
 find_library(UV_LIBRARY NAMES libuv_a.a libuv.a REQUIRED)
-add_library(rk_io STATIC io/connection.c io/engines.c io/listener.c io/memory.c io/server.c
-                         options.c)
-target_link_libraries(rk_io PUBLIC rk_core rk_engine ${UV_LIBRARY})
+find_library(HTTP_PARSER_LIBRARY NAMES libhttp_parser.a REQUIRED)
+find_library(INIH_LIBRARY NAMES libinih.a REQUIRED)
+
+add_library(rk_options STATIC config.c options.c)
+target_link_libraries(rk_options PUBLIC rk_wire ${INIH_LIBRARY})
+
+add_library(rk_io STATIC io/connection.c io/engines.c io/http.c io/listener.c io/memory.c
+                         io/recovery.c io/server.c io/systemd.c)
+target_link_libraries(rk_io PUBLIC rk_core rk_engine rk_options ${HTTP_PARSER_LIBRARY} ${UV_LIBRARY})
 
 add_executable(rankd main.c)
 target_link_libraries(rankd PRIVATE rk_io)

@@ -29,14 +29,18 @@ typedef struct rk_job {
     rk_extent extents[RK_MAX_ARRAYS]; /* no bytes for an array that is not given */
     rk_place places[RK_MAX_ARRAYS];
     void *control_copies[RK_MAX_ARRAYS]; /* private room for each control array */
+    uint64_t client;                     /* its session's number, never used again */
+    unsigned engine;
     rk_class size_class;
     uint64_t estimate_ns;
     atomic_bool stop; /* give up if that is quick, with RANKD_CANCELLED */
 
     bool prepared;
-    const char *route;    /* a static string */
+    const char *route; /* a static string */
+    uint64_t copy_ns, kernel_ns;
     unsigned shared_with; /* the other jobs in its launch */
     rankd_error error;
+    enum { RK_NO_LIMIT, RK_MEMORY_LIMIT, RK_CLIENT_MEMORY_LIMIT } refused_by;
 } rk_job;
 
 /* A first guess at a job's time, which the core corrects by what it sees. */

@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 enum { EXIT_USAGE = 2 };
@@ -17,7 +18,7 @@ static void raise_descriptor_limit(void) {
 }
 
 int main(int argc, char **argv) {
-    rk_options options;
+    static rk_options options;
     rankd_error error;
     if (rk_options_parse(argc, argv, &options, &error)) {
         rk_log(RK_LOG_ERROR, "%s (see rankd --help)", error.message);
@@ -31,9 +32,14 @@ int main(int argc, char **argv) {
         puts("rankd " RK_VERSION);
         return EXIT_SUCCESS;
     }
-    signal(SIGPIPE, SIG_IGN); /* the reader of the log may go away */
+    if (options.check_config) {
+        puts("The configuration is valid.");
+        return EXIT_SUCCESS;
+    }
+    prctl(PR_SET_NAME, "rankd"); /* and not "exe", after a restart */
+    signal(SIGPIPE, SIG_IGN);    /* the reader of the log may go away */
     raise_descriptor_limit();
-    if (rk_server_run(&options, &error)) {
+    if (rk_server_run(&options, argv, &error)) {
         rk_log(RK_LOG_ERROR, "%s", error.message);
         return EXIT_FAILURE;
     }

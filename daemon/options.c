@@ -1,19 +1,42 @@
-/* The daemon's options: one table gives the flags, their checks and the help text. */
+/* The daemon's options: one table gives the flags, the file's keys, their checks and the help. */
 #include "daemon/options.h"
 
 #include "proto/address.h"
 #include "proto/error.h"
 #include "proto/quantity.h"
 
+#include <errno.h>
 #include <getopt.h>
-#include <inttypes.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-typedef enum option_kind { FLAG, ADDRESS, ENGINE, COUNT, SIZE, SECONDS, MS } option_kind;
+/* X(name, what the help calls its value) */
+#define KIND_TABLE(X)        \
+    X(ACTION, "")            \
+    X(SWITCH, "")            \
+    X(CONFIG, "FILE")        \
+    X(PATH, "FILE")          \
+    X(ENDPOINT, "HOST:PORT") \
+    X(ENGINE, "ENGINE")      \
+    X(GROUP, "GROUP")        \
+    X(MODE, "MODE")          \
+    X(ADDRESSES, "ADDRESS")  \
+    X(USERS, "USER")         \
+    X(GROUPS, "GROUP")       \
+    X(COUNT, "N")            \
+    X(SIZE, "SIZE")          \
+    X(SECONDS, "SECONDS")    \
+    X(MS, "MS")
 
-static const char *const placeholders[] = {
-    [FLAG] = "",     [ADDRESS] = "ADDRESS", [ENGINE] = "ENGINE", [COUNT] = "N",
-    [SIZE] = "SIZE", [SECONDS] = "SECONDS", [MS] = "MS"};
+#define X(name, placeholder) name,
+typedef enum option_kind { KIND_TABLE(X) } option_kind;
+#undef X
+#define X(name, placeholder) placeholder,
+static const char *const placeholders[] = {KIND_TABLE(X)};
+#undef X
 
 typedef struct option_row {
     const char *name;
@@ -28,42 +51,93 @@ typedef struct option_row {
     {name, kind, FIELD(limits.field), initial, least, most, "limit on " help},
 
 static const option_row table[] = {
-    {"listen", ADDRESS, FIELD(listen), 0, 0, 0,
-     "unix:PATH; may be repeated (default " RANKD_DEFAULT_ADDRESS ")"},
+    {"config", CONFIG, FIELD(config), 0, 0, 0,
+     "read lines of the form OPTION = VALUE; a flag overrides its line"},
+    {"listen", ADDRESSES, FIELD(listen), 0, 0, 0,
+     "unix:PATH or tls://HOST:PORT; may be repeated (default " RANKD_DEFAULT_ADDRESS ")"},
+    {"metrics", ENDPOINT, FIELD(metrics), 0, 0, 0,
+     "serve /metrics, /healthz and /readyz there, in plain HTTP"},
+    {"socket-mode", MODE, FIELD(socket_mode), 0660, 0, 0777, "of the unix sockets, in octal"},
+    {"socket-group", GROUP, FIELD(socket_group), 0, 0, 0,
+     "of the unix sockets (default the daemon's own)"},
+    {"allow-user", USERS, FIELD(allowed_users), 0, 0, 0,
+     "serve this user on the unix sockets, and nobody who is not allowed; may be repeated"},
+    {"allow-group", GROUPS, FIELD(allowed_groups), 0, 0, 0,
+     "the same for the members of a group; may be repeated"},
+    {"tls-cert", PATH, FIELD(tls_cert), 0, 0, 0, "the daemon's certificate chain, as PEM"},
+    {"tls-key", PATH, FIELD(tls_key), 0, 0, 0, "its private key, as PEM"},
+    {"tls-client-ca", PATH, FIELD(tls_client_ca), 0, 0, 0,
+     "the authorities whose client certificates are accepted, as PEM"},
+    {"tls-allow-anyone", SWITCH, FIELD(tls_allow_anyone), 0, 0, 0,
+     "ask for no client certificate, and serve whoever can reach the port"},
     {"engine", ENGINE, FIELD(engine), 0, 0, 0,
      "auto: the GPUs, if any, and the CPU; cuda: GPUs or fail; cpu (default auto)"},
     {"cpu-threads", COUNT, FIELD(cpu_threads), 0, 1, 1024,
      "threads of the CPU engine (default one for each CPU)"},
-    {"drain-timeout", SECONDS, FIELD(drain_timeout_s), 30, 0, 86400,
-     "how long accepted requests get after SIGTERM"},
     {"fence-poll", MS, FIELD(fence_poll_ms), 250, 0, 60000,
      "how long a core polls for a fence; after that it is looked at each millisecond"},
-    {"memory-limit", SIZE, FIELD(memory_limit_bytes), 0, RK_MIB(1), UINT64_MAX,
-     "limit on each device's working memory (default half of a GPU's free memory, or of RAM)"},
+    {"drain-timeout", SECONDS, FIELD(drain_timeout_s), 30, 0, 86400,
+     "how long accepted requests get after SIGTERM"},
+    {"hang-timeout", SECONDS, FIELD(hang_timeout_s), 20, 1, 86400,
+     "how far a job may overrun 100 times its estimate before the daemon restarts itself"},
     RK_LIMIT_TABLE(LIMIT) //
-    {"help", FLAG, FIELD(help), 0, 0, 0, "print this and exit"},
-    {"version", FLAG, FIELD(version), 0, 0, 0, "print the version and exit"},
+    {"check-config", ACTION, FIELD(check_config), 0, 0, 0,
+     "check the options, the file and the certificates, and exit"},
+    {"help", ACTION, FIELD(help), 0, 0, 0, "print this and exit"},
+    {"version", ACTION, FIELD(version), 0, 0, 0, "print the version and exit"},
 };
 
+_Static_assert(RK_COUNT(table) <= 64, "each option has a bit in `given`");
+
 static bool is_number(const option_row *row) {
-    return row->kind >= COUNT;
+    return row->kind >= COUNT || row->kind == MODE;
+}
+
+static bool is_list(const option_row *row) {
+    return row->kind >= ADDRESSES && row->kind <= GROUPS;
+}
+
+static uint64_t bit_of(const option_row *row) {
+    return (uint64_t)1 << (row - table);
 }
 
 static rk_quantity_text number_text(const option_row *row, uint64_t value) {
-    return rk_quantity_format(value, row->kind == SIZE);
+    rk_quantity_text number = rk_quantity_format(value, row->kind == SIZE);
+    if (row->kind == MODE)
+        snprintf(number.text, sizeof number.text, "%04o", (unsigned)value);
+    return number;
+}
+
+static bool parse_octal(const char *text, uint64_t *value) {
+    *value = strtoull(text, NULL, 8);
+    return *text && !text[strspn(text, "01234567")];
 }
 
 static rankd_status set_number(const option_row *row, const char *text, uint64_t *field,
                                rankd_error *error) {
-    if (!rk_quantity_parse(text, row->kind == SIZE, field))
+    if (row->kind == MODE ? !parse_octal(text, field)
+                          : !rk_quantity_parse(text, row->kind == SIZE, field))
         return rk_invalid(error, "%s is \"%.80s\", which is not %s", row->name, text,
-                          row->kind == SIZE ? "a size such as 4096, 64MiB or 1.5G"
-                                            : "a whole number");
+                          row->kind == SIZE      ? "a size such as 4096, 64MiB or 1.5G"
+                          : row->kind == MODE    ? "an octal mode such as 0660"
+                          : row->kind == SECONDS ? "a whole number of seconds"
+                                                 : "a whole number");
     if (*field < row->least || *field > row->most)
         return rk_invalid(error, "%s is %.80s; it must be at %s %s", row->name, text,
                           *field < row->least ? "least" : "most",
                           number_text(row, *field < row->least ? row->least : row->most).text);
     return RANKD_OK;
+}
+
+static rankd_status set_switch(const option_row *row, const char *text, bool *field,
+                               rankd_error *error) {
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on"};
+    for (size_t i = 0; i < RK_COUNT(words); i++) {
+        *field = i % 2;
+        if (strcasecmp(text ? text : "yes", words[i]) == 0)
+            return RANKD_OK;
+    }
+    return rk_invalid(error, "%s is \"%.80s\", which is not yes or no", row->name, text);
 }
 
 static rankd_status set_engine(const char *text, rankd_engine *field, rankd_error *error) {
@@ -73,39 +147,88 @@ static rankd_status set_engine(const char *text, rankd_engine *field, rankd_erro
     return rk_invalid(error, "engine is \"%.80s\", which is not auto, cuda or cpu", text);
 }
 
-static rankd_status add_address(const option_row *row, const char *text, rk_address_list *list,
-                                rankd_error *error) {
-    if (list->count == RK_MAX_LISTENERS)
-        return rk_invalid(error, "%s is given more than %d times", row->name, RK_MAX_LISTENERS);
-    list->items[list->count++] = text;
-    return rk_address_parse(text, &(struct sockaddr_un){0}, error);
+static rankd_status set_id(const option_row *row, const char *text, unsigned *field,
+                           rankd_error *error) {
+    const struct passwd *user = row->kind == USERS ? getpwnam(text) : NULL;
+    const struct group *group = row->kind == USERS ? NULL : getgrnam(text);
+    uint64_t id = user ? user->pw_uid : group ? group->gr_gid : 0;
+    if (!user && !group && (!rk_quantity_parse(text, false, &id) || id >= RK_NO_ID))
+        return rk_invalid(error, "%s is \"%.80s\", which is not one %s's name or number", row->name,
+                          text, row->kind == USERS ? "user" : "group");
+    *field = (unsigned)id;
+    return RANKD_OK;
+}
+
+/* A source's first mention of a list replaces what an earlier source gave. */
+static rankd_status append(const option_row *row, const char *text, bool first, void *field,
+                           rankd_error *error) {
+    size_t *count = field, most = row->kind == ADDRESSES ? RK_MAX_ADDRESSES : RK_MAX_IDS;
+    if (first)
+        *count = 0;
+    if (*count == most)
+        return rk_invalid(error, "%s is given more than %zu times", row->name, most);
+    if (row->kind != ADDRESSES)
+        return set_id(row, text, &((rk_id_list *)field)->items[(*count)++], error);
+    ((rk_address_list *)field)->items[(*count)++] = text;
+    return rk_address_parse(text, &(rk_address){0}, error);
 }
 
 static rankd_status set(rk_options *options, const option_row *row, const char *text,
                         rankd_error *error) {
     void *field = (char *)options + row->field;
-    switch (row->kind) {
-    case FLAG:
-        *(bool *)field = true;
-        return RANKD_OK;
-    case ADDRESS:
-        return add_address(row, text, field, error);
-    case ENGINE:
-        return set_engine(text, field, error);
-    default:
+    bool first = !(options->given & bit_of(row));
+    options->given |= bit_of(row);
+    if (row->kind == ACTION || row->kind == SWITCH)
+        return set_switch(row, text, field, error);
+    if (!*text)
+        return rk_invalid(error, "%s needs a value", row->name);
+    if (is_number(row))
         return set_number(row, text, field, error);
-    }
+    if (is_list(row))
+        return append(row, text, first, field, error);
+    if (row->kind == ENGINE)
+        return set_engine(text, field, error);
+    if (row->kind == GROUP)
+        return set_id(row, text, field, error);
+    *(const char **)field = text;
+    return row->kind == ENDPOINT ? rk_endpoint_parse(text, &(rk_address){0}, error) : RANKD_OK;
 }
 
-rankd_status rk_options_parse(int argc, char **argv, rk_options *options, rankd_error *error) {
-    *options = (rk_options){0};
+void rk_options_init(rk_options *options) {
+    *options = (rk_options){.socket_group = RK_NO_ID};
+    for (const option_row *row = table; row < table + RK_COUNT(table); row++)
+        if (is_number(row))
+            *(uint64_t *)((char *)options + row->field) = row->initial;
+}
+
+rankd_status rk_options_set_key(rk_options *options, const char *key, const char *value,
+                                rankd_error *error) {
+    const option_row *row = table;
+    while (row < table + RK_COUNT(table) && strcmp(row->name, key) != 0)
+        row++;
+    if (row == table + RK_COUNT(table))
+        return rk_invalid(error,
+                          "\"%.80s\" is not an option; write one that rankd --help lists, such as "
+                          "max-frame",
+                          key);
+    if (row->kind == ACTION || row->kind == CONFIG)
+        return rk_invalid(error, "%s is only for the command line", key);
+    if ((options->given & bit_of(row)) && !is_list(row))
+        return rk_invalid(error, "%s is given twice", key);
+    size_t bytes = strlen(value) + 1;
+    if (bytes > sizeof options->file_text - options->file_text_bytes)
+        return rk_invalid(error, "the values pass %zu bytes in all", sizeof options->file_text);
+    char *kept = memcpy(options->file_text + options->file_text_bytes, value, bytes);
+    options->file_text_bytes += bytes;
+    return set(options, row, kept, error);
+}
+
+static rankd_status read_flags(int argc, char **argv, rk_options *options, rankd_error *error) {
     struct option flags[RK_COUNT(table) + 1] = {0};
-    for (size_t i = 0; i < RK_COUNT(table); i++) {
-        flags[i] = (struct option){table[i].name, table[i].kind != FLAG, NULL, 0};
-        if (is_number(&table[i]))
-            *(uint64_t *)((char *)options + table[i].field) = table[i].initial;
-    }
+    for (size_t i = 0; i < RK_COUNT(table); i++)
+        flags[i] = (struct option){table[i].name, table[i].kind > SWITCH, NULL, 0};
     optind = 0;
+    options->given = 0;
     for (int found, index; (found = getopt_long(argc, argv, "+:", flags, &index)) != -1;) {
         if (found == ':')
             return rk_invalid(error, "%.80s needs a value", argv[optind - 1]);
@@ -116,19 +239,32 @@ rankd_status rk_options_parse(int argc, char **argv, rk_options *options, rankd_
         if (set(options, &table[index], optarg, error))
             return RANKD_INVALID_ARGUMENT;
     }
-    if (optind < argc)
-        return rk_invalid(error, "%.80s is not an option", argv[optind]);
-    if (!options->listen.count)
-        options->listen.items[options->listen.count++] = RANKD_DEFAULT_ADDRESS;
-    return RANKD_OK;
+    return optind < argc ? rk_invalid(error, "%.80s is not an option", argv[optind]) : RANKD_OK;
+}
+
+rankd_status rk_options_parse(int argc, char **argv, rk_options *options, rankd_error *error) {
+    rk_options_init(options);
+    rankd_status status = read_flags(argc, argv, options, error);
+    const char *path = options->config;
+    if (status || !path || options->help || options->version)
+        return status;
+
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return rk_invalid(error, "cannot open %.200s: %s", path, strerror(errno));
+    rk_options_init(options);
+    status = rk_config_read(file, path, options, error);
+    fclose(file);
+    return status ? status : read_flags(argc, argv, options, error);
 }
 
 void rk_options_print_help(FILE *stream) {
-    fputs("Usage: rankd [OPTION]...\nServes sort, top-k and token sampling from the GPU or the "
-          "CPU.\n\n",
+    fputs("Usage: rankd [OPTION]...\n"
+          "Serves sort, top-k and token sampling from the GPU or the CPU.\n\n",
           stream);
     for (const option_row *row = table; row < table + RK_COUNT(table); row++) {
-        fprintf(stream, "  --%s %s\n      %s", row->name, placeholders[row->kind], row->help);
+        fprintf(stream, "  --%s%s%s\n      %s", row->name, row->kind > SWITCH ? " " : "",
+                placeholders[row->kind], row->help);
         if (row->initial)
             fprintf(stream, " (default %s)", number_text(row, row->initial).text);
         fputc('\n', stream);

@@ -1,4 +1,4 @@
-/* The daemon's options. */
+/* The daemon's options, from its flags and its configuration file. */
 #ifndef RK_OPTIONS_H
 #define RK_OPTIONS_H
 
@@ -7,24 +7,53 @@
 #include <rankd_types.h>
 #include <stdio.h>
 
-enum { RK_MAX_LISTENERS = 8 };
+enum { RK_MAX_ADDRESSES = 8, RK_MAX_IDS = 64 };
 
 typedef struct rk_address_list {
-    const char *items[RK_MAX_LISTENERS];
     size_t count;
+    const char *items[RK_MAX_ADDRESSES];
 } rk_address_list;
 
+/* Of users or of groups. */
+typedef struct rk_id_list {
+    size_t count;
+    unsigned items[RK_MAX_IDS];
+} rk_id_list;
+
+/* A string is NULL if it is not given. It points into `argv` or `file_text`, so never copy this. */
 typedef struct rk_options {
+    const char *config;
     rk_address_list listen;
+    const char *metrics;
+    uint64_t socket_mode;
+    unsigned socket_group; /* RK_NO_ID if it is not given */
+    rk_id_list allowed_users, allowed_groups;
+    const char *tls_cert, *tls_key, *tls_client_ca;
+    bool tls_allow_anyone;
     rankd_engine engine;
-    uint64_t memory_limit_bytes, cpu_threads, drain_timeout_s, fence_poll_ms;
+    uint64_t cpu_threads, drain_timeout_s, hang_timeout_s, fence_poll_ms;
     rk_limits limits;
-    bool help, version;
+    bool check_config, help, version;
+
+    uint64_t given; /* a bit for each option that the current source has set */
+    size_t file_text_bytes;
+    char file_text[16384];
 } rk_options;
 
-/* The options point into `argv`. */
+#define RK_NO_ID ((unsigned)-1)
+
+/* Takes the defaults, then the file that --config names, then the flags. */
 rankd_status rk_options_parse(int argc, char **argv, rk_options *options, rankd_error *error);
 
 void rk_options_print_help(FILE *stream);
+
+/* For config.c. */
+
+void rk_options_init(rk_options *options);
+/* Sets one option from a line of the file. */
+rankd_status rk_options_set_key(rk_options *options, const char *key, const char *value,
+                                rankd_error *error);
+/* An error names the line, after `name`. */
+rankd_status rk_config_read(FILE *file, const char *name, rk_options *options, rankd_error *error);
 
 #endif

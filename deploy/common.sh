@@ -4,7 +4,7 @@
 
 build_dir=${RANKD_BUILD_DIR:-build}
 build_packages=(build-essential cmake ninja-build pkg-config libuv1-dev nanopb libnanopb-dev
-  protobuf-compiler python3-protobuf)
+  protobuf-compiler python3-protobuf libinih-dev libhttp-parser-dev libssl-dev)
 test_packages=(check libsubunit-dev librandom123-dev python3-numpy)
 
 # NVIDIA's installer does not put the toolkit on PATH.

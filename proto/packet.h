@@ -8,7 +8,8 @@
 
 #include <rankd.pb.h>
 
-/* Room for the header and all but the bulk bytes of any message except InfoResponse. */
+/* Room for the header and all but the bulk bytes of any message except InfoResponse and
+ * StatsResponse. */
 enum { RK_PACKET_HEAD_BYTES = 256 + 40 * RK_MAX_ARRAYS, RK_PACKET_PARTS = 2 * RK_MAX_ARRAYS + 1 };
 
 /* A frame on its way out. Its parts point into `head` and at the message's bulk bytes, which must

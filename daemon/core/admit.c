@@ -91,6 +91,7 @@ static rankd_status bind(rk_request *request, const rk_request_message *message,
         request->session->entropy += job->args.any.shape.rows;
     }
     job->operation = operation;
+    job->client = request->session->client;
     operation->measure(&job->args, job->extents);
     rk_location locations[RK_MAX_ARRAYS] = {0};
     for (size_t i = 0; i < operation->array_count && !status; i++) {
@@ -128,11 +129,11 @@ static rankd_status allocate_results(rk_request *request, rankd_error *error) {
     }
     uint64_t most = request->session->core->config.limits.max_frame;
     if (reply_bytes > most)
-        return rk_fail(error, RANKD_TOO_LARGE,
-                       "the reply would have %" PRIu64
-                       " bytes, past the max-frame limit of %" PRIu64
-                       "; put the outputs in a region",
-                       reply_bytes, most);
+        return rk_fail_limit(request->session->core, max_frame, error, RANKD_TOO_LARGE,
+                             "the reply would have %" PRIu64
+                             " bytes, past the max-frame limit of %" PRIu64
+                             "; put the outputs in a region",
+                             reply_bytes, most);
     if (!bytes)
         return RANKD_OK;
     rankd_status status = rk_request_allocate(request, &request->results, bytes, error);
@@ -173,13 +174,13 @@ rankd_status rk_operation_handle(rk_request *request, rankd_error *error) {
 
 void rk_operation_answer(rk_request *request, uint64_t now_ns) {
     const rk_job *job = &request->job;
-    const rk_engine_profile *engine = &request->session->core->config.engines[request->engine];
+    const rk_engine_profile *engine = &request->session->core->config.engines[request->job.engine];
     rk_response_message message;
     memset(&message, 0, sizeof message);
     message.any.has_report = true;
     rk_pb_Report *report = &message.any.report;
     report->engine = (rk_pb_Engine)engine->kind;
-    report->device = request->engine;
+    report->device = request->job.engine;
     report->queue_ns = request->started_ns - request->queued_ns;
     report->run_ns = now_ns - request->started_ns;
     report->shared_with = job->shared_with;

@@ -4,7 +4,6 @@
 #include "proto/error.h"
 
 #include <assert.h>
-#include <pb_encode.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,6 +16,7 @@ rk_core *rk_core_create(const rk_core_config *config) {
     rk_list_init(&core->changed);
     rk_list_init(&core->deadlines);
     rk_list_init(&core->fenced);
+    rk_list_init(&core->running);
     for (unsigned engine = 0; engine < config->engine_count; engine++)
         for (unsigned size = 0; size < RK_CLASS_COUNT; size++)
             rk_list_init(&core->queues[engine][size].flows);
@@ -24,12 +24,17 @@ rk_core *rk_core_create(const rk_core_config *config) {
 }
 
 void rk_core_destroy(rk_core *core) {
-    assert(rk_core_idle(core) && !core->host_bytes && !core->pinned_bytes);
+    assert(rk_core_idle(core) && !core->held.host_bytes && !core->held.pinned_bytes &&
+           !core->held.regions && !core->connections && !core->descriptors);
     free(core);
 }
 
 bool rk_core_idle(const rk_core *core) {
     return rk_list_empty(&core->sessions);
+}
+
+rk_limits *rk_core_refusals(rk_core *core) {
+    return &core->refusals;
 }
 
 void *rk_core_next_changed(rk_core *core) {
@@ -61,6 +66,7 @@ static void describe(const rk_core *core, rk_pb_InfoResponse *info) {
         add_feature(info, rk_codecs[i].operation->name);
     add_feature(info, "memfd");
     add_feature(info, "fences");
+    add_feature(info, "stats");
     if (!config->no_gpu_reason) {
         add_feature(info, "cuda-ipc");
         add_feature(info, "cuda-virtual");
@@ -75,8 +81,9 @@ static void describe(const rk_core *core, rk_pb_InfoResponse *info) {
         device->jobs = core->jobs_done[i];
         config->host.describe(config->host.context, i, device);
     }
-#define X(field, option, ...) \
-    info->limits[info->limits_count++] = (rk_pb_Limit){option, config->limits.field};
+#define X(field, option, kind, initial, ...)                                       \
+    if (config->limits.field || (initial)) /* otherwise each device has its own */ \
+        info->limits[info->limits_count++] = (rk_pb_Limit){option, config->limits.field};
     RK_LIMIT_TABLE(X)
 #undef X
 }
@@ -88,13 +95,5 @@ rankd_status rk_info_handle(rk_request *request, rankd_error *error) {
         return status;
     rk_pb_InfoResponse info = {0};
     describe(request->session->core, &info);
-    size_t size = 0;
-    pb_get_encoded_size(&size, rk_pb_InfoResponse_fields, &info);
-    status = rk_request_allocate(request, &request->results, size, error);
-    if (status)
-        return status;
-    pb_ostream_t stream = pb_ostream_from_buffer((pb_byte_t *)request->results.data, size);
-    pb_encode(&stream, rk_pb_InfoResponse_fields, &info);
-    rk_request_answer_encoded(request, (rk_bytes){request->results.data, size});
-    return RANKD_OK;
+    return rk_request_answer_large(request, rk_pb_InfoResponse_fields, &info, error);
 }

@@ -9,6 +9,7 @@
 #include "daemon/job.h"
 
 #include <rankd.pb.h>
+#include <stdio.h>
 #include <sys/uio.h>
 
 #define RK_NEVER UINT64_MAX
@@ -27,14 +28,14 @@ typedef struct rk_mapping {
     char *address;
     bool pinned; /* before mapping: whether to try */
     rankd_error error;
-    void *task; /* the host's own */
+    void *task; /* the host's own, so that unmapping needs no memory */
 } rk_mapping;
 
 typedef struct rk_host {
     void *context;
     /* Answered by rk_core_job_done(). */
     void (*start_job)(void *context, unsigned engine, rk_job *job);
-    /* Sets a memfd's size and identity, or else the error. `map` follows if there is none. */
+    /* Sets a memfd's size and identity, or else the error. */
     void (*measure)(void *context, rk_mapping *mapping);
     /* Sets the address, and the size of GPU memory, or the error. Answered by rk_core_mapped(). */
     void (*map)(void *context, rk_mapping *mapping);
@@ -47,6 +48,7 @@ typedef struct rk_host {
     void (*describe)(void *context, unsigned engine, rk_pb_Device *device);
     /* Bits that no client can foresee. */
     uint64_t (*draw_entropy)(void *context);
+    size_t task_bytes;
 } rk_host;
 
 typedef struct rk_core_config {
@@ -56,6 +58,7 @@ typedef struct rk_core_config {
     unsigned engine_count;
     const char *no_gpu_reason; /* or NULL */
     uint64_t fence_poll_ns;    /* how long a waiting fence is polled without a pause */
+    uint64_t hang_timeout_ns, started_ns;
 } rk_core_config;
 
 /* NULL without memory. Destroy it once it is idle. */
@@ -80,8 +83,31 @@ void rk_core_drain(rk_core *core);
 /* Whether nothing is left: no session, no job and no mapping. */
 bool rk_core_idle(const rk_core *core);
 
-/* NULL without memory. */
+/* Whether any engine has a job, and whether one has had it for far too long; if so, which. */
+bool rk_core_has_jobs(const rk_core *core);
+bool rk_core_is_stuck(const rk_core *core, uint64_t now_ns, unsigned *engine);
+
+/* Drains, and answers every request with `fault`: at once, or when its engine gives it back. */
+void rk_core_fail(rk_core *core, const rankd_error *fault);
+/* Then, gives up on the jobs that never came back: signals their fences, and refuses every session.
+ * The jobs still hold their memory, so the core can no longer be destroyed. */
+void rk_core_abandon(rk_core *core);
+
+/* In Prometheus's text format. */
+void rk_core_write_metrics(const rk_core *core, uint64_t now_ns, FILE *out);
+
+/* How often each limit has been met. The host counts those that it enforces itself. */
+rk_limits *rk_core_refusals(rk_core *core);
+
+/* NULL without memory. Past the max-connections limit, the session is refused already. */
 rk_session *rk_session_create(rk_core *core, void *owner);
+
+/* Takes no more input, and tells the client why. Requests that were accepted are still answered.
+ * Call it at most once, and only while the session wants input. */
+void rk_session_refuse(rk_session *session, const rankd_error *error);
+
+/* Whether the next move is the client's: it has begun a frame, or has replies to read. */
+bool rk_session_awaits_client(const rk_session *session);
 
 /* Ends the session for its owner, and cancels its requests. Running jobs keep their memory. */
 void rk_session_close(rk_session *session);

@@ -1,20 +1,38 @@
-/* The limits on what clients may ask of the daemon. Its options and its greeting derive from this.
- */
+/* The limits on what clients may ask of the daemon. Its options, its greeting and its counts of
+ * refusals derive from this. A client is one connection. */
 #ifndef RK_LIMITS_H
 #define RK_LIMITS_H
 
 #include "proto/size.h"
 
-/* X(field, option, kind, default, least, most, what it limits) */
-#define RK_LIMIT_TABLE(X)                                                                          \
-    X(max_frame, "max-frame", SIZE, RK_MIB(256), RK_KIB(64), RK_GIB(2) - 1,                        \
-      "one request or reply, inline arrays included")                                              \
-    X(max_requests, "max-requests", COUNT, 1024, 1, 1 << 20, "requests in flight on a connection") \
-    X(max_regions, "max-regions", COUNT, 1024, 0, 1 << 20, "regions on a connection")              \
-    X(host_memory, "host-memory", SIZE, RK_GIB(4), RK_MIB(1), UINT64_MAX,                          \
-      "frames and inline results held for all clients")                                            \
-    X(pinned_memory, "pinned-memory", SIZE, RK_GIB(16), 0, UINT64_MAX,                             \
-      "regions pinned for the GPUs; later ones are staged instead")
+/* X(field, option, kind, default, least, most, what it limits). A default of 0 is worked out. */
+#define RK_LIMIT_TABLE(X)                                                                       \
+    X(max_connections, "max-connections", COUNT, 4096, 1, 1 << 20, "connections")               \
+    X(max_handshakes, "max-handshakes", COUNT, 1024, 1, 1 << 20, "TLS handshakes under way")    \
+    X(max_frame, "max-frame", SIZE, RK_MIB(256), RK_KIB(64), RK_GIB(2) - 1,                     \
+      "one request or reply, inline arrays included")                                           \
+    X(max_requests, "max-requests", COUNT, 1024, 1, 1 << 20, "one client's requests in flight") \
+    X(max_regions, "max-regions", COUNT, 4096, 0, 1 << 20, "one client's regions")              \
+    X(max_total_regions, "max-total-regions", COUNT, 32768, 0, 1 << 20, "all clients' regions") \
+    X(max_descriptors, "max-descriptors", COUNT, 4096, 0, 1 << 20,                              \
+      "descriptors that clients have sent and the daemon still holds")                          \
+    X(client_region_memory, "client-region-memory", SIZE, RK_GIB(1024), 0, UINT64_MAX,          \
+      "the size of one client's memfd regions together")                                        \
+    X(host_memory, "host-memory", SIZE, RK_GIB(8), RK_MIB(1), UINT64_MAX,                       \
+      "frames and inline results held for all clients")                                         \
+    X(client_host_memory, "client-host-memory", SIZE, RK_GIB(2), RK_MIB(1), UINT64_MAX,         \
+      "frames and inline results held for one client")                                          \
+    X(pinned_memory, "pinned-memory", SIZE, RK_GIB(32), 0, UINT64_MAX,                          \
+      "all clients' regions pinned for the GPUs; later ones are staged instead")                \
+    X(client_pinned_memory, "client-pinned-memory", SIZE, RK_GIB(16), 0, UINT64_MAX,            \
+      "one client's regions pinned for the GPUs; later ones are staged instead")                \
+    X(memory_limit, "memory-limit", SIZE, 0, RK_MIB(1), UINT64_MAX,                             \
+      "each device's working memory (default half of what a GPU has free, or half of RAM)")     \
+    X(client_memory_limit, "client-memory-limit", SIZE, 0, RK_MIB(1), UINT64_MAX,               \
+      "one client's share of each device's working memory (default all of it)")                 \
+    X(handshake_timeout_s, "handshake-timeout", SECONDS, 10, 1, 86400, "a TLS handshake")       \
+    X(stall_timeout_s, "stall-timeout", SECONDS, 600, 1, 30 * 86400,                            \
+      "how long a client may leave a frame unfinished or a reply unread")
 
 typedef struct rk_limits {
 #define X(field, ...) uint64_t field;

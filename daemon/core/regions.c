@@ -34,14 +34,21 @@ rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, 
     return RANKD_OK;
 }
 
-static void return_pinning_quota(rk_region *region) {
-    region->session->core->pinned_bytes -= region->pinned_bytes;
-    region->pinned_bytes = 0;
+static void count(rk_holdings *held, const rk_region *region, int64_t sign) {
+    held->regions += (uint64_t)sign;
+    held->region_bytes += (uint64_t)sign * region->counted_bytes;
+    held->pinned_bytes += (uint64_t)sign * region->pinned_bytes;
+}
+
+/* A region counts against the limits from before it is mapped until after it is unmapped. */
+static void charge(const rk_region *region, int64_t sign) {
+    count(&region->session->held, region, sign);
+    count(&region->session->core->held, region, sign);
 }
 
 static void region_free(rk_region *region) {
     rk_session *session = region->session;
-    return_pinning_quota(region);
+    charge(region, -1);
     free(region);
     rk_session_release(session);
 }
@@ -62,7 +69,7 @@ void rk_core_unmapped(rk_core *core, rk_mapping *mapping) {
 
 static void unregister(rk_region *region) {
     rk_list_remove(&region->link);
-    region->session->region_count--;
+    region->session->registered_regions--;
     rk_region_release(region);
 }
 
@@ -113,13 +120,43 @@ static rankd_status read_registration(const rk_request *request, rk_mapping *map
 }
 
 static rankd_status check_room(const rk_session *session, rankd_error *error) {
-    uint64_t most = session->core->config.limits.max_regions;
-    if (session->region_count >= most)
-        return rk_fail(error, RANKD_TOO_LARGE,
-                       "the connection has reached its max-regions limit of %" PRIu64
-                       "; unregister one first",
-                       most);
+    rk_core *core = session->core;
+    const rk_limits *limits = &core->config.limits;
+    if (session->registered_regions >= limits->max_regions)
+        return rk_fail_limit(core, max_regions, error, RANKD_TOO_LARGE,
+                             "the connection has reached its max-regions limit of %" PRIu64
+                             "; unregister one first",
+                             limits->max_regions);
+    if (core->held.regions >= limits->max_total_regions)
+        return rk_fail_limit(core, max_total_regions, error, RANKD_BUSY,
+                             "the daemon has reached its max-total-regions limit of %" PRIu64
+                             "; try again",
+                             limits->max_total_regions);
     return RANKD_OK;
+}
+
+static rankd_status check_size(const rk_session *session, uint64_t bytes, rankd_error *error) {
+    uint64_t most = session->core->config.limits.client_region_memory;
+    if (bytes <= most - session->held.region_bytes)
+        return RANKD_OK;
+    return rk_fail_limit(session->core, client_region_memory, error,
+                         bytes > most ? RANKD_TOO_LARGE : RANKD_BUSY,
+                         "a region of %" PRIu64 " bytes, beside %" PRIu64
+                         ", passes the client-region-memory limit of %" PRIu64 "; %s",
+                         bytes, session->held.region_bytes, most,
+                         bytes > most ? "use a smaller one" : "unregister one, then try again");
+}
+
+static bool may_pin(const rk_session *session, uint64_t bytes) {
+    rk_core *core = session->core;
+    const rk_limits *limits = &core->config.limits;
+    if (core->config.no_gpu_reason)
+        return false;
+    bool fits_client = bytes <= limits->client_pinned_memory - session->held.pinned_bytes;
+    bool fits_daemon = bytes <= limits->pinned_memory - core->held.pinned_bytes;
+    core->refusals.client_pinned_memory += !fits_client;
+    core->refusals.pinned_memory += fits_client && !fits_daemon;
+    return fits_client && fits_daemon;
 }
 
 rankd_status rk_register_handle(rk_request *request, rankd_error *error) {
@@ -132,25 +169,30 @@ rankd_status rk_register_handle(rk_request *request, rankd_error *error) {
         status = check_room(session, error);
     if (status)
         return status;
-    rk_region *region = malloc(sizeof *region);
+    bool is_memfd = mapping.kind == rk_pb_RegionKind_REGION_KIND_MEMFD;
+    if (is_memfd)
+        host->measure(host->context, &mapping);
+    if (mapping.error.status)
+        return rk_fail(error, mapping.error.status, "%s", mapping.error.message);
+    uint64_t bytes = is_memfd ? mapping.size_bytes : 0;
+    status = check_size(session, bytes, error);
+    if (status)
+        return status;
+    rk_region *region = malloc(sizeof *region + host->task_bytes);
     if (!region)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "the daemon has no memory for the region");
-    host->measure(host->context, &mapping);
-    if (mapping.error.status) {
-        free(region);
-        return rk_fail(error, mapping.error.status, "%s", mapping.error.message);
-    }
 
-    mapping.pinned = mapping.kind == rk_pb_RegionKind_REGION_KIND_MEMFD &&
-                     mapping.size_bytes <= core->config.limits.pinned_memory - core->pinned_bytes;
+    mapping.pinned = is_memfd && may_pin(session, bytes);
+    mapping.task = region + 1;
     *region = (rk_region){.mapping = mapping,
                           .session = session,
                           .id = ++session->last_region_id,
                           .references = 1,
-                          .pinned_bytes = mapping.pinned ? mapping.size_bytes : 0,
+                          .pinned_bytes = mapping.pinned ? bytes : 0,
+                          .counted_bytes = bytes,
                           .waiter = request};
-    core->pinned_bytes += region->pinned_bytes;
-    session->region_count++;
+    charge(region, 1);
+    session->registered_regions++;
     session->references++;
     request->state = RK_REQUEST_RUNNING;
     host->map(host->context, &region->mapping);
@@ -164,13 +206,16 @@ void rk_core_mapped(rk_core *core, rk_mapping *mapping) {
     rk_request *request = region->waiter;
     region->waiter = NULL;
     if (mapping->error.status) {
-        session->region_count--;
+        session->registered_regions--;
         rk_request_refuse(request, &mapping->error);
         region_free(region);
         return;
     }
-    if (!mapping->pinned)
-        return_pinning_quota(region);
+    if (!mapping->pinned) { /* that may have failed */
+        charge(region, -1);
+        region->pinned_bytes = 0;
+        charge(region, 1);
+    }
     rk_list_append(&session->regions, &region->link);
     rk_request_answer(request, rk_pb_RegisterResponse_fields,
                       &(rk_pb_RegisterResponse){region->id, mapping->size_bytes, mapping->pinned});

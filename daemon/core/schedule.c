@@ -6,11 +6,11 @@
 #include <inttypes.h>
 
 static rk_queue *queue_of(const rk_request *request) {
-    return &request->session->core->queues[request->engine][request->job.size_class];
+    return &request->session->core->queues[request->job.engine][request->job.size_class];
 }
 
 static rk_flow *flow_of(const rk_request *request) {
-    return &request->session->flows[request->engine][request->job.size_class];
+    return &request->session->flows[request->job.engine][request->job.size_class];
 }
 
 void rk_flow_init(rk_flow *flow) {
@@ -62,7 +62,7 @@ static rankd_status choose_engine(rk_request *request, rankd_engine wanted, rank
         uint64_t answer_ns = estimate_ns + core->queues[i][size].backlog_ns / engine->slots[size];
         if (answer_ns < soonest_ns) {
             soonest_ns = answer_ns;
-            request->engine = i;
+            request->job.engine = i;
             job->size_class = size;
             job->estimate_ns = estimate_ns;
         }
@@ -70,7 +70,7 @@ static rankd_status choose_engine(rk_request *request, rankd_engine wanted, rank
     if (soonest_ns == RK_NEVER)
         return explain_no_engine(request, wanted, error);
     for (unsigned i = 0; i < core->config.engine_count && !wanted && !request->gpu_memory; i++)
-        if (i != request->engine)
+        if (i != request->job.engine)
             rk_cost_forgive(&core->history[i], job);
     return RANKD_OK;
 }
@@ -127,7 +127,9 @@ static void answer_stopped(rk_request *request) {
                                         [RK_REQUEST_QUEUED] = "waited for an engine",
                                         [RK_REQUEST_RUNNING] = "ran"};
     rankd_error error = {RANKD_CANCELLED, "the request was cancelled"};
-    if (request->expired)
+    if (request->session->core->fault.status)
+        error = request->session->core->fault;
+    else if (request->expired)
         rk_error_set(&error, RANKD_DEADLINE_EXCEEDED,
                      "the timeout of %" PRIu64 " us passed while it %s",
                      (request->deadline_ns - request->received_ns) / 1000, doing[request->state]);
@@ -174,6 +176,7 @@ static void fill_slots(rk_core *core, unsigned engine, rk_class size, uint64_t n
         queue->running++;
         request->state = RK_REQUEST_RUNNING;
         request->started_ns = now_ns;
+        rk_health_watch(request);
         core->config.host.start_job(core->config.host.context, engine, &request->job);
     }
 }
@@ -197,16 +200,19 @@ uint64_t rk_core_advance(rk_core *core, uint64_t now_ns) {
 void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns) {
     rk_request *request = RK_CONTAINER(job, rk_request, job);
     rk_queue *queue = queue_of(request);
+    rk_health_unwatch(request);
     queue->running--;
     queue->backlog_ns -= job->estimate_ns;
-    core->jobs_done[request->engine]++;
-    if (job->error.status == RANKD_CANCELLED) {
+    core->jobs_done[request->job.engine]++;
+    core->refusals.memory_limit += job->refused_by == RK_MEMORY_LIMIT;
+    core->refusals.client_memory_limit += job->refused_by == RK_CLIENT_MEMORY_LIMIT;
+    if (job->error.status == RANKD_CANCELLED || (job->error.status && core->fault.status)) {
         answer_stopped(request);
     } else if (job->error.status) {
         rk_request_refuse(request, &job->error);
     } else {
-        rk_cost_learn(&core->config.engines[request->engine].cost, &core->history[request->engine],
-                      job, now_ns - request->started_ns);
+        rk_cost_learn(&core->config.engines[request->job.engine].cost,
+                      &core->history[request->job.engine], job, now_ns - request->started_ns);
         rk_operation_answer(request, now_ns);
     }
 }

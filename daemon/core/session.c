@@ -10,22 +10,29 @@
 enum { MAX_UNSENT_REPLIES = 64 };
 
 typedef struct method {
+    const char *name;
     rk_handler *handle;
     unsigned most_descriptors;
     bool is_work; /* can be refused for load, and is while draining */
 } method;
 
 static const method *method_find(unsigned number) {
-    static const method operation = {rk_operation_handle, 0, true};
+    static const method operation = {NULL, rk_operation_handle, 0, true};
     static const method others[] = {
-        [rk_pb_Method_METHOD_INFO] = {rk_info_handle, 0, false},
-        [rk_pb_Method_METHOD_REGISTER] = {rk_register_handle, 1, true},
-        [rk_pb_Method_METHOD_UNREGISTER] = {rk_unregister_handle, 0, false},
-        [rk_pb_Method_METHOD_CANCEL] = {rk_cancel_handle, 0, false},
+        [rk_pb_Method_METHOD_INFO] = {"info", rk_info_handle, 0, false},
+        [rk_pb_Method_METHOD_REGISTER] = {"register", rk_register_handle, 1, true},
+        [rk_pb_Method_METHOD_UNREGISTER] = {"unregister", rk_unregister_handle, 0, false},
+        [rk_pb_Method_METHOD_CANCEL] = {"cancel", rk_cancel_handle, 0, false},
+        [rk_pb_Method_METHOD_STATS] = {"stats", rk_stats_handle, 0, false},
     };
     if (number < RK_COUNT(others) && others[number].handle)
         return &others[number];
     return rk_codec_find(number) ? &operation : NULL;
+}
+
+const char *rk_method_name(unsigned number) {
+    const method *known = method_find(number);
+    return !known ? "unknown" : known->name ? known->name : rk_codec_find(number)->operation->name;
 }
 
 rk_session *rk_session_create(rk_core *core, void *owner) {
@@ -45,7 +52,16 @@ rk_session *rk_session_create(rk_core *core, void *owner) {
         for (unsigned size = 0; size < RK_CLASS_COUNT; size++)
             rk_flow_init(&session->flows[engine][size]);
     session->entropy = core->config.host.draw_entropy(core->config.host.context);
+    session->client = ++core->last_client;
     rk_list_append(&core->sessions, &session->link);
+    if (++core->connections > core->config.limits.max_connections) {
+        rankd_error error;
+        rk_error_set(&error, RANKD_BUSY,
+                     "the daemon has reached its max-connections limit of %" PRIu64 "; try again",
+                     core->config.limits.max_connections);
+        core->refusals.max_connections++;
+        rk_session_refuse(session, &error);
+    }
     return session;
 }
 
@@ -76,14 +92,19 @@ static void free_reply(rk_session *session, rk_packet *packet) {
         rk_request_free(RK_CONTAINER(packet, rk_request, reply));
 }
 
+void rk_session_cancel_all(rk_session *session) {
+    RK_LIST_FOR_EACH (at, &session->requests)
+        rk_schedule_cancel(RK_CONTAINER(at, rk_request, link));
+}
+
 void rk_session_close(rk_session *session) {
     session->owner = NULL;
+    session->core->connections--;
     rk_list_remove(&session->changed_link);
     drop_input(session);
     for (rk_link *first; (first = rk_list_pop(&session->outbox));)
         free_reply(session, RK_CONTAINER(first, rk_packet, link));
-    RK_LIST_FOR_EACH (at, &session->requests)
-        rk_schedule_cancel(RK_CONTAINER(at, rk_request, link));
+    rk_session_cancel_all(session);
     rk_regions_unregister_all(session);
     rk_session_release(session);
 }
@@ -100,13 +121,16 @@ static void refuse_without_memory(rk_session *session, rk_header header, const r
     rk_session_post(session, &session->last_resort);
 }
 
-/* Gives up on the input. Requests that were accepted are still answered. */
+void rk_session_refuse(rk_session *session, const rankd_error *error) {
+    session->lost = true;
+    drop_input(session);
+    refuse_without_memory(session, (rk_header){0}, error);
+}
+
 static void lose(rk_session *session, const char *cause) {
     rankd_error error;
     rk_error_set(&error, RANKD_MALFORMED, "%s", cause);
-    session->lost = true;
-    drop_input(session);
-    refuse_without_memory(session, (rk_header){0}, &error);
+    rk_session_refuse(session, &error);
 }
 
 /* Takes the descriptors that a frame declares, and returns the first or -1. */
@@ -122,7 +146,8 @@ static int claim_descriptors(rk_session *session, size_t count) {
 
 static rankd_status check_header(const rk_session *session, const rk_header *header,
                                  size_t descriptors, rankd_error *error) {
-    const rk_limits *limits = &session->core->config.limits;
+    rk_core *core = session->core;
+    const rk_limits *limits = &core->config.limits;
     const method *known = method_find(header->method);
     if (!header->id || header->status)
         return rk_fail(error, RANKD_MALFORMED, "a request's id must not be 0, and its status must");
@@ -135,17 +160,24 @@ static rankd_status check_header(const rk_session *session, const rk_header *hea
             "the frame declares %u descriptors; %zu arrived, and method %u takes at most %u",
             header->descriptors, descriptors, header->method, known->most_descriptors);
     if (header->body_bytes > limits->max_frame)
-        return rk_fail(error, RANKD_TOO_LARGE,
-                       "the frame has %" PRIu32 " bytes, past the max-frame limit of %" PRIu64
-                       "; put its arrays in a region",
-                       header->body_bytes, limits->max_frame);
-    if (known->is_work && session->core->draining)
+        return rk_fail_limit(core, max_frame, error, RANKD_TOO_LARGE,
+                             "the frame has %" PRIu32 " bytes, past the max-frame limit of %" PRIu64
+                             "; put its arrays in a region",
+                             header->body_bytes, limits->max_frame);
+    if (descriptors && core->descriptors > limits->max_descriptors)
+        return rk_fail_limit(core, max_descriptors, error, RANKD_BUSY,
+                             "the daemon has reached its max-descriptors limit of %" PRIu64
+                             "; try again",
+                             limits->max_descriptors);
+    if (known->is_work && core->fault.status)
+        return rk_fail(error, core->fault.status, "%s", core->fault.message);
+    if (known->is_work && core->draining)
         return rk_fail(error, RANKD_UNAVAILABLE, "the daemon is shutting down");
     if (known->is_work && session->request_count > limits->max_requests)
-        return rk_fail(error, RANKD_BUSY,
-                       "the connection has reached its max-requests limit of %" PRIu64
-                       "; wait for a reply, then try again",
-                       limits->max_requests);
+        return rk_fail_limit(core, max_requests, error, RANKD_BUSY,
+                             "the connection has reached its max-requests limit of %" PRIu64
+                             "; wait for a reply, then try again",
+                             limits->max_requests);
     return RANKD_OK;
 }
 
@@ -165,6 +197,7 @@ static void begin_frame(rk_session *session) {
         return;
     }
     request->descriptor = descriptor;
+    session->core->descriptors += descriptor >= 0;
     if (check_header(session, header, descriptors, &error) ||
         rk_request_allocate(request, &request->body, header->body_bytes, &error)) {
         rk_request_refuse(request, &error);
@@ -238,6 +271,12 @@ void rk_session_sent(rk_session *session, size_t size, uint64_t now_ns) {
     for (rk_packet *packet; (packet = rk_outbox_advance(&session->outbox, &size));)
         free_reply(session, packet);
     take_frames(session, now_ns); /* those that waited in the inbox while input was paused */
+}
+
+bool rk_session_awaits_client(const rk_session *session) {
+    const rk_reader *reader = &session->reader;
+    return session->outbox_count ||
+           (!session->lost && (reader->state == RK_AWAIT_BODY || reader->begin != reader->end));
 }
 
 bool rk_session_over(const rk_session *session) {

@@ -4,6 +4,7 @@
 
 #include "daemon/core/core.h"
 #include "daemon/core/cost.h"
+#include "daemon/core/metrics.h"
 #include "proto/codec.h"
 #include "proto/packet.h"
 
@@ -20,6 +21,11 @@ typedef struct rk_flow {
     rk_link requests;
 } rk_flow;
 
+/* What one session holds, or all of them. */
+typedef struct rk_holdings {
+    uint64_t host_bytes, pinned_bytes, region_bytes, regions;
+} rk_holdings;
+
 struct rk_core {
     rk_core_config config;
     rk_link sessions; /* closed ones too, while they have requests or regions */
@@ -30,8 +36,14 @@ struct rk_core {
     rk_queue queues[RK_MAX_ENGINES][RK_CLASS_COUNT];
     rk_cost_history history[RK_MAX_ENGINES];
     uint64_t jobs_done[RK_MAX_ENGINES];
-    uint64_t host_bytes, pinned_bytes;
+    rk_link running; /* requests that an engine has */
+    uint64_t running_ns[RK_MAX_ENGINES];
+    rk_holdings held;
+    uint64_t connections, requests, descriptors, last_client;
+    rk_limits refusals;
+    rk_metrics metrics;
     bool draining;
+    rankd_error fault; /* RANKD_OK until a device has failed */
 };
 
 typedef struct rk_region {
@@ -40,7 +52,7 @@ typedef struct rk_region {
     rk_session *session;
     uint64_t id;
     unsigned references; /* the registration's, and one for each use by a request */
-    uint64_t pinned_bytes;
+    uint64_t pinned_bytes, counted_bytes;
     struct rk_request *waiter; /* for it to be mapped, or to be unmapped */
 } rk_region;
 
@@ -74,8 +86,7 @@ typedef struct rk_request {
     const rk_mapping *gpu_memory;          /* one of those, which ties it to a GPU; or NULL */
     rankd_fence fence;                     /* zeroed if it has none */
     rk_link flow_link, deadline_link;
-    unsigned engine;
-    uint64_t received_ns, queued_ns, started_ns, deadline_ns;
+    uint64_t received_ns, queued_ns, started_ns, deadline_ns, overdue_ns;
     bool expired;
     rk_job job;
 } rk_request;
@@ -86,6 +97,7 @@ struct rk_session {
     rk_core *core;
     void *owner;         /* NULL once it is closed */
     unsigned references; /* the owner's, and one for each request and region */
+    uint64_t client;
     rk_link link, changed_link;
     bool lost; /* its stream makes no sense any more */
 
@@ -101,15 +113,22 @@ struct rk_session {
     rk_packet last_resort;
 
     rk_link regions;
-    uint64_t region_count, last_region_id;
+    uint64_t registered_regions, last_region_id;
+    rk_holdings held;
     rk_flow flows[RK_MAX_ENGINES][RK_CLASS_COUNT];
     rk_flow fenced;
     uint64_t entropy; /* for its next row without a seed */
     rk_reader reader;
 };
 
+/* Counts a refusal by the limit `field`, and fails as rk_fail() does. */
+#define rk_fail_limit(core, field, error, status, ...) \
+    ((core)->refusals.field++, rk_fail((error), (status), __VA_ARGS__))
+
 /* session.c */
+const char *rk_method_name(unsigned number);
 void rk_session_release(rk_session *session);
+void rk_session_cancel_all(rk_session *session);
 /* Queues a packet, and tells the owner. */
 void rk_session_post(rk_session *session, rk_packet *packet);
 
@@ -120,13 +139,15 @@ rankd_status rk_request_allocate(rk_request *request, rk_block *block, uint64_t 
                                  rankd_error *error);
 rk_bytes rk_request_body(const rk_request *request);
 void rk_request_answer(rk_request *request, const pb_msgdesc_t *type, const void *message);
-void rk_request_answer_encoded(rk_request *request, rk_bytes body);
+/* For a message that may not fit in a packet. It fails without answering. */
+rankd_status rk_request_answer_large(rk_request *request, const pb_msgdesc_t *type,
+                                     const void *message, rankd_error *error);
 void rk_request_refuse(rk_request *request, const rankd_error *error);
 
 /* A method's handler. It fails, or it takes the request over and sees to its answer. */
 typedef rankd_status rk_handler(rk_request *request, rankd_error *error);
-rk_handler rk_info_handle, rk_register_handle, rk_unregister_handle, rk_cancel_handle,
-    rk_operation_handle;
+rk_handler rk_info_handle, rk_stats_handle, rk_register_handle, rk_unregister_handle,
+    rk_cancel_handle, rk_operation_handle;
 
 /* regions.c */
 /* Checks that bytes of a region exist, and keeps the region in `request->regions[slot]`. */
@@ -138,6 +159,13 @@ void rk_regions_unregister_all(rk_session *session);
 
 /* admit.c */
 void rk_operation_answer(rk_request *request, uint64_t now_ns);
+
+/* metrics.c */
+void rk_metrics_count(const rk_request *request, rankd_status status);
+
+/* health.c. Round the time that an engine has a request. */
+void rk_health_watch(rk_request *request);
+void rk_health_unwatch(rk_request *request);
 
 /* fences.c */
 rankd_status rk_fence_bind(rk_request *request, const rk_pb_Fence *given, rankd_error *error);

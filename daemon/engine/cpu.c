@@ -67,6 +67,7 @@ static bool make_plan(rk_cpu cpu, rk_job *job, rk_cpu_plan *plan, uint64_t *memo
 static void execute(const cpu_engine *engine, rk_job *job, const rk_cpu_plan *plan, char *memory) {
     const rk_operation *operation = job->operation;
     rk_args args = job->args;
+    uint64_t start_ns = rk_now_ns();
     for (size_t i = 0; i < operation->array_count; i++) {
         uint64_t room = realignment_bytes(job, i);
         if (!room)
@@ -76,8 +77,10 @@ static void execute(const cpu_engine *engine, rk_job *job, const rk_cpu_plan *pl
         memory += room;
     }
     job->route = plan->route;
+    job->copy_ns = rk_now_ns() - start_ns;
     if (!rk_cpu_run(plan, operation->code, &args, memory, engine->team, &job->stop))
         rk_job_stopped(job);
+    job->kernel_ns = rk_now_ns() - start_ns - job->copy_ns;
 }
 
 static void run_small(void *context, unsigned thread, rk_job *job) {
@@ -101,7 +104,7 @@ static void run_large(void *context, unsigned thread, rk_job *job) {
     uint64_t bytes;
     rk_pool_block *block;
     if (make_plan(engine->cpu, job, &plan, &bytes) &&
-        (block = rk_pool_take(&engine->pool, bytes, &job->error))) {
+        (block = rk_pool_take(&engine->pool, bytes, job))) {
         execute(engine, job, &plan, block->data);
         rk_pool_return(&engine->pool, block);
     }
@@ -136,6 +139,11 @@ static bool assist(rk_engine *base, bool will_return) {
 
 static rk_memory_figures memory(rk_engine *base) {
     return rk_pool_figures(&((cpu_engine *)base)->pool);
+}
+
+static bool is_broken(rk_engine *base, rankd_error *cause) {
+    (void)base, (void)cause;
+    return false;
 }
 
 static void destroy(rk_engine *base) {
@@ -173,7 +181,7 @@ static void describe(cpu_engine *engine) {
 
 rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **made_engine,
                                   rankd_error *error) {
-    static const rk_engine_calls calls = {submit, assist, memory, destroy};
+    static const rk_engine_calls calls = {submit, assist, memory, is_broken, destroy};
     cpu_engine *engine = calloc(1, sizeof *engine);
     if (!engine)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the cpu engine");
@@ -186,7 +194,7 @@ rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **ma
     rk_list_init(&engine->waiting);
     rk_pool_init(&engine->pool,
                  config->memory_limit_bytes ? config->memory_limit_bytes : half_of_ram,
-                 map_huge_pages, unmap_memory);
+                 config->client_memory_limit_bytes, map_huge_pages, unmap_memory);
 
     engine->arenas = map_memory((engine->small_threads + 1) * ARENA_BYTES);
     engine->team = rk_team_create(threads);

@@ -51,6 +51,14 @@ static rk_memory_figures memory(rk_engine *base) {
     return rk_bulk_memory(((rk_cuda_engine *)base)->bulk);
 }
 
+/* An error that is sticky comes back from any call, even one about a stream that was never used. */
+static bool is_broken(rk_engine *base, rankd_error *cause) {
+    cudaError_t result = cudaSetDevice(((rk_cuda_engine *)base)->ordinal);
+    if (!result)
+        result = cudaStreamQuery(cudaStreamLegacy);
+    return result != cudaErrorNotReady && !rk_cuda_check(result, "has failed", cause);
+}
+
 static void destroy(rk_engine *base) {
     rk_cuda_engine *engine = (rk_cuda_engine *)base;
     rk_express_destroy(engine->express);
@@ -80,26 +88,22 @@ static void describe(const struct cudaDeviceProp *properties, rk_engine_profile 
 static bool open_device(rk_cuda_engine *engine, rankd_error *error) {
     struct cudaDeviceProp properties;
     int lowest, highest;
-    size_t free_bytes, total_bytes;
     if (!rk_cuda_check(cudaSetDevice(engine->ordinal), "opening the GPU", error) ||
         !rk_cuda_check(cudaGetDeviceProperties(&properties, engine->ordinal),
                        "reading the GPU's properties", error) ||
         !rk_cuda_check(cudaDeviceGetStreamPriorityRange(&lowest, &highest),
                        "reading the stream priorities", error) ||
-        rankd_gpu_open(engine->ordinal, &engine->gpu, error) ||
-        !rk_cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measuring its memory", error))
+        rankd_gpu_open(engine->ordinal, &engine->gpu, error))
         return false;
     describe(&properties, &engine->base.profile);
     if (rk_driver_load(error) || rk_driver_uuid(engine->ordinal, engine->base.profile.uuid, error))
         return false;
-    if (!engine->base.config.memory_limit_bytes)
-        engine->base.config.memory_limit_bytes = free_bytes / 2;
     return rk_bulk_create(engine, lowest, error) && rk_express_create(engine, highest, error);
 }
 
 rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **engines,
                                     unsigned *count, rankd_error *error) {
-    static const rk_engine_calls calls = {submit, assist, memory, destroy};
+    static const rk_engine_calls calls = {submit, assist, memory, is_broken, destroy};
     /* By default a kernel is loaded by its first launch, which would stall that request. */
     setenv("CUDA_MODULE_LOADING", "EAGER", true);
     int driver = 0, devices = 0;

@@ -7,6 +7,7 @@
 #include "kernels/cuda/cuda_kernels.h"
 
 #include <cuda_runtime_api.h>
+#include <nvtx3/nvToolsExt.h>
 
 typedef struct rk_express rk_express;
 typedef struct rk_bulk rk_bulk;

@@ -29,6 +29,7 @@ typedef struct slice {
 
 typedef struct lane {
     cudaStream_t stream;
+    cudaEvent_t kernel_began, kernel_ended;
     slice slices[SLICES];
     unsigned next;
 } lane;
@@ -91,28 +92,59 @@ static void download(lane *self, rk_job *job, size_t index, const char *device) 
     }
 }
 
+/* Points `args` at the job's block, and fills that. An output is zeroed, so that what a kernel
+ * leaves unwritten shows nobody else's bytes. */
+static void place_arrays(lane *self, rk_job *job, const rk_cuda_layout *layout, char *memory,
+                         rk_args *args) {
+    const rk_operation *operation = job->operation;
+    for (size_t i = 0; i < operation->array_count; i++) {
+        char *device = memory + layout->array_at[i];
+        if (!job->extents[i].bytes || job->places[i] == RK_PLACE_DEVICE)
+            continue;
+        rk_args_set(operation, args, i, device);
+        if (operation->arrays[i].role == RK_OUTPUT)
+            rk_cuda_check(cudaMemsetAsync(device, 0, job->extents[i].bytes, self->stream),
+                          "clearing an output", &job->error);
+        else
+            upload(self, job, i, device);
+    }
+}
+
+static void run_kernel(lane *self, rk_job *job, const rk_cuda_layout *layout, char *memory,
+                       const rk_args *args) {
+    rk_cuda_check(cudaEventRecord(self->kernel_began, self->stream), "timing", &job->error);
+    if (may_go_on(job))
+        rk_cuda_launch(&layout->plan, job->operation->code, args, memory + layout->arrays_bytes,
+                       self->stream, &job->error);
+    rk_cuda_check(cudaEventRecord(self->kernel_ended, self->stream), "timing", &job->error);
+}
+
 /* Returns once the stream has let go of the job's arrays, whatever happened. */
 static void execute(lane *self, rk_job *job, const rk_cuda_layout *layout, char *memory) {
     const rk_operation *operation = job->operation;
+    uint64_t start_ns = rk_now_ns();
     rk_args args = job->args;
-    for (size_t i = 0; i < operation->array_count; i++) {
-        if (job->places[i] == RK_PLACE_DEVICE)
-            continue;
-        if (job->extents[i].bytes)
-            rk_args_set(operation, &args, i, memory + layout->array_at[i]);
-        if (operation->arrays[i].role != RK_OUTPUT)
-            upload(self, job, i, memory + layout->array_at[i]);
-    }
-    if (may_go_on(job))
-        rk_cuda_launch(&layout->plan, operation->code, &args, memory + layout->arrays_bytes,
-                       self->stream, &job->error);
+    nvtxRangePushA("upload");
+    place_arrays(self, job, layout, memory, &args);
+    nvtxRangePop();
+    nvtxRangePushA(job->route);
+    run_kernel(self, job, layout, memory, &args);
+    nvtxRangePop();
+    nvtxRangePushA("download");
     for (size_t i = 0; i < operation->array_count; i++)
         if (operation->arrays[i].role == RK_OUTPUT && job->places[i] != RK_PLACE_DEVICE)
             download(self, job, i, memory + layout->array_at[i]);
-
     for (size_t i = 0; i < SLICES; i++)
         recycle_slice(self, job);
+    float kernel_ms = 0;
+    if (rk_cuda_check(cudaEventSynchronize(self->kernel_ended), "running the job", &job->error))
+        rk_cuda_check(cudaEventElapsedTime(&kernel_ms, self->kernel_began, self->kernel_ended),
+                      "timing", &job->error);
     rk_cuda_check(cudaStreamSynchronize(self->stream), "running the job", &job->error);
+    nvtxRangePop();
+    uint64_t took_ns = rk_now_ns() - start_ns;
+    job->kernel_ns = rk_min((uint64_t)(kernel_ms * 1e6F), took_ns);
+    job->copy_ns = took_ns - job->kernel_ns;
 }
 
 static uint64_t memory_bytes(const rk_cuda_layout *layout) {
@@ -120,7 +152,7 @@ static uint64_t memory_bytes(const rk_cuda_layout *layout) {
 }
 
 static void run_whole(rk_bulk *bulk, lane *self, rk_job *job, const rk_cuda_layout *layout) {
-    rk_pool_block *block = rk_pool_take(&bulk->pool, memory_bytes(layout), &job->error);
+    rk_pool_block *block = rk_pool_take(&bulk->pool, memory_bytes(layout), job);
     if (!block)
         return;
     execute(self, job, layout, block->data);
@@ -135,7 +167,7 @@ static void run_by_rows(rk_bulk *bulk, lane *self, rk_job *job) {
         rk_cuda_layout layout;
         rk_job_take_rows(job, first, rk_min(step, rows - first), &piece);
         if (rk_cuda_lay_out(bulk->engine, &piece, &layout)) {
-            if (step > 1 && memory_bytes(&layout) > bulk->pool.limit_bytes) {
+            if (step > 1 && memory_bytes(&layout) > rk_pool_most_for_a_job(&bulk->pool)) {
                 step = rk_ceil_div(step, 2);
                 continue;
             }
@@ -143,6 +175,9 @@ static void run_by_rows(rk_bulk *bulk, lane *self, rk_job *job) {
         }
         job->route = piece.route;
         job->error = piece.error;
+        job->refused_by = piece.refused_by;
+        job->copy_ns += piece.copy_ns;
+        job->kernel_ns += piece.kernel_ns;
         first += step;
     }
 }
@@ -163,16 +198,34 @@ static bool fetch_controls(const lane *self, rk_job *job) {
     return true;
 }
 
+/* A model may fill the GPU before the daemon starts or after, so the default limit follows what is
+ * free, and leaves half of that to the model. */
+static void fit_limit_to_gpu(rk_bulk *bulk) {
+    size_t free_bytes, total_bytes;
+    if (bulk->engine->base.config.memory_limit_bytes)
+        return;
+    rk_cuda_slow_begin();
+    bool known = rk_cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "", &(rankd_error){0});
+    rk_cuda_slow_end();
+    if (known)
+        rk_pool_set_limit(&bulk->pool, (free_bytes + bulk->pool.held_bytes) / 2);
+}
+
 static void run(void *context, unsigned stream, rk_job *job) {
     rk_bulk *bulk = context;
     rk_cuda_layout layout;
+    nvtxRangePushA(job->operation->name);
     if (rk_cuda_check(cudaSetDevice(bulk->engine->ordinal), "choosing the GPU", &job->error) &&
         fetch_controls(&bulk->lanes[stream], job) && rk_cuda_lay_out(bulk->engine, job, &layout)) {
-        if (memory_bytes(&layout) <= bulk->pool.limit_bytes || job->args.any.shape.offsets)
+        if (memory_bytes(&layout) > bulk->pool.held_bytes)
+            fit_limit_to_gpu(bulk);
+        if (memory_bytes(&layout) <= rk_pool_most_for_a_job(&bulk->pool) ||
+            job->args.any.shape.offsets)
             run_whole(bulk, &bulk->lanes[stream], job, &layout);
         else
             run_by_rows(bulk, &bulk->lanes[stream], job);
     }
+    nvtxRangePop();
     rk_engine_finish(&bulk->engine->base, job);
 }
 
@@ -198,6 +251,10 @@ static void device_release(void *data, uint64_t bytes) {
 static cudaError_t lane_init(lane *self, int priority) {
     cudaError_t result =
         cudaStreamCreateWithPriority(&self->stream, cudaStreamNonBlocking, priority);
+    if (!result)
+        result = cudaEventCreate(&self->kernel_began);
+    if (!result)
+        result = cudaEventCreateWithFlags(&self->kernel_ended, cudaEventBlockingSync);
     for (slice *part = self->slices; part < self->slices + SLICES && !result; part++) {
         result =
             cudaEventCreateWithFlags(&part->copied, cudaEventBlockingSync | cudaEventDisableTiming);
@@ -212,6 +269,10 @@ static void lane_fini(lane *self) {
         cudaFreeHost(part->staging);
         cudaEventDestroy(part->copied);
     }
+    if (self->kernel_ended)
+        cudaEventDestroy(self->kernel_ended);
+    if (self->kernel_began)
+        cudaEventDestroy(self->kernel_began);
     if (self->stream)
         cudaStreamDestroy(self->stream);
 }
@@ -221,8 +282,9 @@ bool rk_bulk_create(rk_cuda_engine *engine, int priority, rankd_error *error) {
     if (!bulk)
         return rk_cuda_check(cudaErrorMemoryAllocation, "making the bulk streams", error);
     bulk->engine = engine;
-    rk_pool_init(&bulk->pool, engine->base.config.memory_limit_bytes, device_allocate,
-                 device_release);
+    rk_pool_init(&bulk->pool, engine->base.config.memory_limit_bytes,
+                 engine->base.config.client_memory_limit_bytes, device_allocate, device_release);
+    fit_limit_to_gpu(bulk);
     for (size_t i = 0; i < RK_BULK_STREAMS; i++)
         if (!rk_cuda_check(lane_init(&bulk->lanes[i], priority), "making the bulk streams", error))
             return false;

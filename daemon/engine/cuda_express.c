@@ -102,18 +102,12 @@ static bool step(rk_express *express) {
     return true;
 }
 
-static uint64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* Returns once there has been no job for SPIN_NS. */
 static void drive(rk_express *express) {
-    for (uint64_t progress_ns = now_ns();;) {
+    for (uint64_t progress_ns = rk_now_ns();;) {
         if (step(express))
-            progress_ns = now_ns();
-        else if (now_ns() - progress_ns < SPIN_NS)
+            progress_ns = rk_now_ns();
+        else if (rk_now_ns() - progress_ns < SPIN_NS)
             continue;
         else if (express->job_count)
             nanosleep(&(struct timespec){0, NAP_NS}, NULL);

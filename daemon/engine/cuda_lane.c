@@ -48,7 +48,9 @@ static char *pinned_side(const rk_lane *lane, const rk_rider *rider, size_t inde
                                       : rk_args_get(job->operation, &job->args, index);
 }
 
-/* A kernel that reads its keys once takes them over PCIe itself, sooner than a copy would. */
+/* A kernel that reads its keys once takes them over PCIe itself, sooner than a copy would. Outputs
+ * in the lane's memory are zeroed, so that what a kernel leaves unwritten shows nobody else's
+ * bytes. */
 static void place_array(rk_lane *lane, rk_rider *rider, size_t index) {
     const rk_job *job = rider->job;
     rk_extent extent = job->extents[index];
@@ -56,7 +58,9 @@ static void place_array(rk_lane *lane, rk_rider *rider, size_t index) {
     bool has_gaps = is_output && rk_shape_runs(&job->args.any.shape, extent).length < extent.bytes;
     if (job->places[index] != RK_PLACE_PINNED || has_gaps) {
         rider->staged |= 1U << index;
-        if (!is_output)
+        if (is_output)
+            memset(pinned_side(lane, rider, index), 0, extent.bytes);
+        else
             memcpy(pinned_side(lane, rider, index), rk_args_get(job->operation, &job->args, index),
                    extent.bytes);
     }
@@ -68,10 +72,10 @@ static void place_array(rk_lane *lane, rk_rider *rider, size_t index) {
     }
     rider->copied |= 1U << index;
     rk_args_set(job->operation, &rider->args, index, device);
-    if (!is_output)
-        rk_cuda_check(
-            cudaMemcpyAsync(device, host, extent.bytes, cudaMemcpyHostToDevice, lane->stream),
-            "copying to the GPU", &lane->error);
+    rk_cuda_check(is_output ? cudaMemsetAsync(device, 0, extent.bytes, lane->stream)
+                            : cudaMemcpyAsync(device, host, extent.bytes, cudaMemcpyHostToDevice,
+                                              lane->stream),
+                  "copying to the GPU", &lane->error);
 }
 
 static bool can_join(const rk_lane *lane, const rk_rider *rider, uint64_t key) {
@@ -84,7 +88,8 @@ static bool can_join(const rk_lane *lane, const rk_rider *rider, uint64_t key) {
 bool rk_lane_board(rk_lane *lane, const rk_rider *rider, uint64_t key) {
     if (lane->rider_count && !can_join(lane, rider, key))
         return false;
-    const rk_job *job = rider->job;
+    rk_job *job = rider->job;
+    uint64_t start_ns = rk_now_ns();
     rk_rider *seated = &lane->riders[lane->rider_count++];
     *seated = *rider;
     seated->args = job->args;
@@ -94,6 +99,7 @@ bool rk_lane_board(rk_lane *lane, const rk_rider *rider, uint64_t key) {
     for (size_t i = 0; i < job->operation->array_count; i++)
         if (job->extents[i].bytes && job->places[i] != RK_PLACE_DEVICE)
             place_array(lane, seated, i);
+    job->copy_ns = rk_now_ns() - start_ns;
     return true;
 }
 
@@ -125,6 +131,8 @@ static void fetch_outputs(rk_lane *lane, const rk_rider *rider) {
 /* After a failure the riders keep the lane too, until the stream has let go of their arrays. */
 void rk_lane_launch(rk_lane *lane, const rankd_gpu *gpu) {
     lane->launched = true;
+    lane->launched_ns = rk_now_ns();
+    lane->range = nvtxRangeStartA(lane->riders->job->operation->name);
     if (!lane->error.status)
         launch_kernel(lane, gpu);
     for (size_t i = 0; i < lane->rider_count && !lane->error.status; i++)
@@ -145,8 +153,12 @@ size_t rk_lane_poll(rk_lane *lane) {
     if (result == cudaErrorNotReady)
         return 0;
     rk_cuda_check(result, "running the job", &lane->error);
+    nvtxRangeEnd(lane->range);
+    uint64_t kernel_ns =
+        rk_now_ns() - lane->launched_ns; /* timing events would cost microseconds */
     size_t count = lane->rider_count;
     for (const rk_rider *rider = lane->riders; rider < lane->riders + count; rider++) {
+        rider->job->kernel_ns = kernel_ns;
         rider->job->shared_with = (unsigned)count - 1;
         if (lane->error.status)
             rider->job->error = lane->error;

@@ -22,6 +22,8 @@ typedef struct rk_lane {
     char *staging, *table; /* pinned */
     char *device;
     bool launched;
+    uint64_t launched_ns;
+    nvtxRangeId_t range;
     uint64_t key; /* that the riders share */
     uint64_t used_bytes;
     size_t rider_count;

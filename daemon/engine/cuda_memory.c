@@ -64,11 +64,8 @@ static void open_by_handle(rk_gpu_memory *memory, rankd_error *error) {
     memcpy(&handle, memory->ipc_handle, sizeof handle);
     if (!rk_cuda_check(
             cudaIpcOpenMemHandle((void **)&memory->address, handle, cudaIpcMemLazyEnablePeerAccess),
-            "opening the IPC handle", error)) {
-        if (error->status == RANKD_DEVICE_FAULT) /* the handle's, that is */
-            error->status = RANKD_INVALID_ARGUMENT;
+            "opening the IPC handle", error))
         return;
-    }
     char *start;
     size_t size_bytes;
     if (rk_driver_check(rk_driver.range(&start, &size_bytes, memory->address),
@@ -89,6 +86,10 @@ void rk_cuda_open(rk_gpu_memory *memory, rankd_error *error) {
     rk_cuda_slow_begin();
     if (rk_cuda_check(cudaSetDevice(ordinal_of(memory)), "choosing the GPU", error))
         (memory->ipc_handle ? open_by_handle : open_by_descriptor)(memory, error);
+    if (error->status && error->status != RANKD_OUT_OF_MEMORY)
+        error->status = memory->engine->calls->is_broken(memory->engine, &(rankd_error){0})
+                            ? RANKD_DEVICE_FAULT
+                            : RANKD_INVALID_ARGUMENT;
     rk_cuda_slow_end();
 }
 

@@ -5,8 +5,9 @@
 #include "daemon/job.h"
 
 typedef struct rk_engine_config {
-    uint64_t memory_limit_bytes; /* 0: half of what the device has free */
-    unsigned cpu_threads;        /* 0: one for each CPU that the daemon may use */
+    uint64_t memory_limit_bytes;        /* 0: half of what the device has free */
+    uint64_t client_memory_limit_bytes; /* 0: all of that */
+    unsigned cpu_threads;               /* 0: one for each CPU that the daemon may use */
     /* Called once for every job, on any thread, when nothing uses its arrays any more. */
     void (*done)(void *context, rk_job *job);
     void *context;
@@ -28,6 +29,8 @@ typedef struct rk_engine_calls {
      * Returns whether a job should be done so soon that the caller had better not sleep. */
     bool (*assist)(rk_engine *engine, bool will_return);
     rk_memory_figures (*memory)(rk_engine *engine);
+    /* Whether no job will ever succeed again; if so, `cause` completes "device 0 ...". */
+    bool (*is_broken)(rk_engine *engine, rankd_error *cause);
     /* Once every job is done. */
     void (*destroy)(rk_engine *engine);
 } rk_engine_calls;
@@ -75,6 +78,8 @@ bool rk_job_prepare(rk_job *job);
 /* Some rows of a prepared job that has no segments, as a job of its own. Its `stop` is never set.
  */
 void rk_job_take_rows(const rk_job *job, uint64_t first, uint64_t count, rk_job *piece);
+
+uint64_t rk_now_ns(void);
 
 /* Whether the job was told to stop; if so, sets its error. */
 bool rk_job_stopped(rk_job *job);

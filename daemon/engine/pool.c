@@ -7,9 +7,12 @@
 #include <assert.h>
 #include <inttypes.h>
 
-void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, void *(*allocate)(uint64_t),
-                  void (*release)(void *, uint64_t)) {
-    *pool = (rk_pool){.allocate = allocate, .release = release, .limit_bytes = limit_bytes};
+void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes,
+                  void *(*allocate)(uint64_t), void (*release)(void *, uint64_t)) {
+    *pool = (rk_pool){.allocate = allocate,
+                      .release = release,
+                      .client_limit_bytes = client_limit_bytes ? client_limit_bytes : UINT64_MAX,
+                      .limit_bytes = limit_bytes};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->returned, NULL);
 }
@@ -23,7 +26,7 @@ void rk_pool_fini(rk_pool *pool) {
 
 static void release_idle_blocks(rk_pool *pool) {
     for (rk_pool_block *block = pool->blocks; block < pool->blocks + RK_POOL_BLOCKS; block++) {
-        if (!block->data || block->taken)
+        if (!block->data || block->client)
             continue;
         pool->release(block->data, block->bytes);
         pool->held_bytes -= block->bytes;
@@ -34,7 +37,7 @@ static void release_idle_blocks(rk_pool *pool) {
 static rk_pool_block *best_idle_block(rk_pool *pool, uint64_t bytes) {
     rk_pool_block *best = NULL;
     for (rk_pool_block *block = pool->blocks; block < pool->blocks + RK_POOL_BLOCKS; block++)
-        if (block->data && !block->taken && block->bytes >= bytes &&
+        if (block->data && !block->client && block->bytes >= bytes &&
             (!best || block->bytes < best->bytes))
             best = block;
     return best;
@@ -65,31 +68,55 @@ static rk_pool_block *grow(rk_pool *pool, uint64_t bytes) {
     return NULL;
 }
 
-rk_pool_block *rk_pool_take(rk_pool *pool, uint64_t bytes, rankd_error *error) {
-    if (bytes > pool->limit_bytes) {
-        rk_error_set(error, RANKD_TOO_LARGE,
-                     "the job needs %" PRIu64
-                     " bytes of working memory, past the memory-limit of %" PRIu64,
-                     bytes, pool->limit_bytes);
+void rk_pool_set_limit(rk_pool *pool, uint64_t limit_bytes) {
+    pthread_mutex_lock(&pool->lock);
+    pool->limit_bytes = rk_max(limit_bytes, pool->held_bytes);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+uint64_t rk_pool_most_for_a_job(const rk_pool *pool) {
+    return rk_min(pool->limit_bytes, pool->client_limit_bytes);
+}
+
+static rk_pool_block *find_block(rk_pool *pool, uint64_t bytes, uint64_t client) {
+    uint64_t clients_bytes = bytes;
+    for (const rk_pool_block *block = pool->blocks; block < pool->blocks + RK_POOL_BLOCKS; block++)
+        clients_bytes += block->client == client ? block->client_bytes : 0;
+    if (clients_bytes > pool->client_limit_bytes)
+        return NULL;
+    rk_pool_block *idle = best_idle_block(pool, bytes);
+    return idle ? idle : grow(pool, bytes);
+}
+
+rk_pool_block *rk_pool_take(rk_pool *pool, uint64_t bytes, rk_job *job) {
+    uint64_t most = rk_pool_most_for_a_job(pool);
+    if (bytes > most) {
+        bool is_clients = most == pool->client_limit_bytes;
+        job->refused_by = is_clients ? RK_CLIENT_MEMORY_LIMIT : RK_MEMORY_LIMIT;
+        rk_error_set(&job->error, RANKD_TOO_LARGE,
+                     "the job needs %" PRIu64 " bytes of working memory, past the %s of %" PRIu64
+                     "; send it in smaller parts",
+                     bytes, is_clients ? "client-memory-limit" : "memory-limit", most);
         return NULL;
     }
     rk_pool_block *block;
     pthread_mutex_lock(&pool->lock);
-    while (!(block = best_idle_block(pool, bytes)) && !(block = grow(pool, bytes)) &&
-           pool->held_bytes)
+    while (!(block = find_block(pool, bytes, job->client)) && pool->held_bytes)
         pthread_cond_wait(&pool->returned, &pool->lock);
-    if (block)
-        block->taken = true;
-    else
-        rk_error_set(error, RANKD_OUT_OF_MEMORY,
+    if (block) {
+        block->client = job->client;
+        block->client_bytes = bytes;
+    } else {
+        rk_error_set(&job->error, RANKD_OUT_OF_MEMORY,
                      "cannot allocate %" PRIu64 " bytes of working memory", bytes);
+    }
     pthread_mutex_unlock(&pool->lock);
     return block;
 }
 
 void rk_pool_return(rk_pool *pool, rk_pool_block *block) {
     pthread_mutex_lock(&pool->lock);
-    block->taken = false;
+    block->client = 0;
     pthread_cond_broadcast(&pool->returned);
     pthread_mutex_unlock(&pool->lock);
 }

@@ -12,7 +12,7 @@ enum { RK_POOL_BLOCKS = 4 };
 typedef struct rk_pool_block {
     char *data; /* NULL in an unused slot */
     uint64_t bytes;
-    bool taken;
+    uint64_t client, client_bytes; /* who has it, and for how much; 0 while it is idle */
 } rk_pool_block;
 
 typedef struct rk_pool {
@@ -21,16 +21,22 @@ typedef struct rk_pool {
     pthread_mutex_t lock; /* held while allocating, which is why the figures are atomic */
     pthread_cond_t returned;
     rk_pool_block blocks[RK_POOL_BLOCKS];
-    uint64_t limit_bytes;
-    _Atomic uint64_t held_bytes, allocations;
+    uint64_t client_limit_bytes;
+    _Atomic uint64_t limit_bytes, held_bytes, allocations;
 } rk_pool;
 
-void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, void *(*allocate)(uint64_t),
-                  void (*release)(void *, uint64_t));
+/* A `client_limit_bytes` of 0 is none. */
+void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes,
+                  void *(*allocate)(uint64_t), void (*release)(void *, uint64_t));
 void rk_pool_fini(rk_pool *pool);
 
-/* Waits while other jobs hold too much. NULL, with the error set, if it cannot be had at all. */
-rk_pool_block *rk_pool_take(rk_pool *pool, uint64_t bytes, rankd_error *error);
+/* Never lowers the limit below what is held. */
+void rk_pool_set_limit(rk_pool *pool, uint64_t limit_bytes);
+uint64_t rk_pool_most_for_a_job(const rk_pool *pool);
+
+/* Waits while other jobs hold too much. NULL, with the job's error set, if it cannot be had at all.
+ * The block holds what earlier jobs left in it. */
+rk_pool_block *rk_pool_take(rk_pool *pool, uint64_t bytes, rk_job *job);
 void rk_pool_return(rk_pool *pool, rk_pool_block *block);
 
 /* Gives the blocks that no job holds back to the system. */

@@ -9,13 +9,15 @@
 /* One connection's share of a turn of the loop, in each direction. */
 enum { BYTES_PER_TURN = 256 << 10, SEND_PARTS = 128, DESCRIPTORS_PER_READ = 8 };
 
-struct rk_connection {
+typedef struct rk_connection {
     uv_poll_t poll;
     rk_link link;
     rk_session *session;
     int socket;
     int events; /* that it is polled for */
-};
+} rk_connection;
+
+static void flush(rk_connection *connection);
 
 static void on_closed(uv_handle_t *poll) {
     free(poll->data);
@@ -73,7 +75,7 @@ static void on_event(uv_poll_t *poll, int status, int events) {
     if (status < 0 || ((events & UV_READABLE) && !receive(connection)))
         connection_close(connection);
     else if (events & UV_WRITABLE)
-        rk_connection_flush(connection);
+        flush(connection);
 }
 
 static void watch(rk_connection *connection, bool has_output) {
@@ -84,7 +86,7 @@ static void watch(rk_connection *connection, bool has_output) {
     connection->events = events;
 }
 
-void rk_connection_flush(rk_connection *connection) {
+static void flush(rk_connection *connection) {
     struct iovec parts[SEND_PARTS];
     struct msghdr message = {.msg_iov = parts};
     for (size_t sent = 0;
@@ -106,7 +108,18 @@ void rk_connection_flush(rk_connection *connection) {
         watch(connection, message.msg_iovlen > 0);
 }
 
-void rk_connection_open(rk_server *server, int socket) {
+bool rk_connections_flush_changed(rk_server *server) {
+    bool any = false;
+    for (rk_connection *changed; (changed = rk_core_next_changed(server->core)); any = true)
+        flush(changed);
+    return any;
+}
+
+void rk_connection_open(rk_server *server, int socket, rk_listener_kind kind) {
+    if (kind != RK_LISTENER_LOCAL) {
+        close(socket);
+        return;
+    }
     rk_connection *connection = calloc(1, sizeof *connection);
     rk_session *session = connection ? rk_session_create(server->core, connection) : NULL;
     if (!session || uv_poll_init(&server->loop, &connection->poll, socket)) {

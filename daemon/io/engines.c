@@ -42,8 +42,12 @@ bool rk_engines_collect(rk_server *server) {
     if (rk_list_empty(&jobs))
         return false;
     uint64_t now_ns = uv_hrtime();
-    for (rk_link *first; (first = rk_list_pop(&jobs));)
-        rk_core_job_done(server->core, RK_CONTAINER(first, rk_job, link), now_ns);
+    for (rk_link *first; (first = rk_list_pop(&jobs));) {
+        rk_job *job = RK_CONTAINER(first, rk_job, link);
+        if (job->error.status == RANKD_DEVICE_FAULT)
+            rk_recovery_examine(server, job->engine);
+        rk_core_job_done(server->core, job, now_ns);
+    }
     return true;
 }
 
@@ -57,6 +61,7 @@ bool rk_engines_assist(rk_server *server) {
 
 static void start_job(void *context, unsigned index, rk_job *job) {
     rk_server *server = context;
+    rk_recovery_watch_jobs(server);
     if (job->size_class == RK_SMALL)
         server->poll_until_ns = uv_hrtime() + POLL_NS;
     server->engines[index]->calls->submit(server->engines[index], job);
@@ -72,8 +77,8 @@ static void describe(void *context, unsigned index, rk_pb_Device *device) {
 
 static rankd_status create_engines(rk_server *server, rankd_error *error) {
     const rk_options *options = server->options;
-    rk_engine_config config = {options->memory_limit_bytes, (unsigned)options->cpu_threads,
-                               job_done, &server->mailbox};
+    rk_engine_config config = {options->limits.memory_limit, options->limits.client_memory_limit,
+                               (unsigned)options->cpu_threads, job_done, &server->mailbox};
     if (options->engine == RANKD_ENGINE_CPU)
         rk_error_set(&server->no_gpu, RANKD_UNSUPPORTED, "the daemon runs with --engine cpu");
     else

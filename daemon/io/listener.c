@@ -1,16 +1,33 @@
-/* A listening unix socket. */
+/* The listening sockets: opening or inheriting them, and accepting from them. */
 #include "daemon/io/server.h"
 
 #include "daemon/log.h"
 #include "proto/address.h"
 #include "proto/error.h"
 
+#include <fcntl.h>
 #include <libgen.h>
+#include <netdb.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { ACCEPTS_PER_TURN = 64, PAUSE_MS = 1000 };
+
+/* The names of inherited sockets that mean something. */
+static const char metrics_name[] = "metrics", owned_name[] = "rankd-owned";
+
+typedef union socket_address {
+    struct sockaddr any;
+    struct sockaddr_un local;
+    struct sockaddr_storage room;
+} socket_address;
+
+static socket_address address_of(int socket) {
+    socket_address address = {.room = {0}};
+    getsockname(socket, &address.any, &(socklen_t){sizeof address});
+    return address;
+}
 
 static void on_readable(uv_poll_t *poll, int status, int events);
 
@@ -24,8 +41,10 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     rk_listener *listener = poll->data;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int socket = accept4(listener->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (socket >= 0) {
-            rk_connection_open(listener->server, socket);
+        if (socket >= 0 && listener->kind == RK_LISTENER_METRICS) {
+            rk_http_open(poll->loop->data, socket);
+        } else if (socket >= 0) {
+            rk_connection_open(poll->loop->data, socket, listener->kind);
         } else if (errno == EAGAIN) {
             return;
         } else if (errno != ECONNABORTED) {
@@ -36,6 +55,15 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
             return;
         }
     }
+}
+
+static void add(rk_server *server, int socket, rk_listener_kind kind, bool owns_path) {
+    rk_listener *listener = &server->listeners[server->listener_count++];
+    *listener = (rk_listener){.socket = socket, .kind = kind, .owns_path = owns_path};
+    uv_poll_init(&server->loop, &listener->poll, socket);
+    uv_timer_init(&server->loop, &listener->pause);
+    listener->poll.data = listener->pause.data = listener;
+    resume(&listener->pause);
 }
 
 /* Whether the path is a socket that a daemon left behind when it died. */
@@ -50,46 +78,161 @@ static bool is_stale(const struct sockaddr_un *address) {
     return stale;
 }
 
-static int listen_at(const struct sockaddr_un *address) {
+static rankd_status open_local(rk_server *server, const struct sockaddr_un *address,
+                               rankd_error *error) {
+    const char *path = address->sun_path;
     struct sockaddr_un folder = *address;
     mkdir(dirname(folder.sun_path), 0755);
     if (is_stale(address))
-        unlink(address->sun_path);
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -errno;
-    if (!bind(fd, (const struct sockaddr *)address, sizeof *address) && !listen(fd, SOMAXCONN))
-        return fd;
-    int cause = errno;
-    close(fd);
-    return -cause;
-}
-
-rankd_status rk_listener_open(rk_listener *listener, rk_server *server, const char *address,
-                              rankd_error *error) {
-    rankd_status status = rk_address_parse(address, &listener->address, error);
-    if (status)
-        return status;
-    listener->server = server;
-    listener->socket = listen_at(&listener->address);
-    if (listener->socket == -EADDRINUSE)
+        unlink(path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (const struct sockaddr *)address, sizeof *address)) {
+        rk_error_set(error, RANKD_UNAVAILABLE,
+                     "cannot listen on unix:%s: %s; choose another path with --listen unix:PATH",
+                     path,
+                     errno == EADDRINUSE ? "another daemon is there, or the path is not a socket"
+                                         : strerror(errno));
+        close(fd);
+        return RANKD_UNAVAILABLE;
+    }
+    add(server, fd, RK_LISTENER_LOCAL, true);
+    /* Nobody can connect before listen(), so nobody gets in under the umask's mode. */
+    if (chmod(path, (mode_t)server->options->socket_mode) ||
+        lchown(path, RK_NO_ID, server->options->socket_group) || listen(fd, SOMAXCONN))
         return rk_fail(error, RANKD_UNAVAILABLE,
-                       "cannot listen on %s: another daemon is there, or the path is not a socket",
-                       address);
-    if (listener->socket < 0)
-        return rk_fail(error, RANKD_UNAVAILABLE,
-                       "cannot listen on %s: %s; choose another path with --listen unix:PATH",
-                       address, strerror(-listener->socket));
-    uv_poll_init(&server->loop, &listener->poll, listener->socket);
-    uv_timer_init(&server->loop, &listener->pause);
-    listener->poll.data = listener->pause.data = listener;
-    resume(&listener->pause);
+                       "cannot give unix:%s its socket-mode and socket-group: %s", path,
+                       strerror(errno));
     return RANKD_OK;
 }
 
-void rk_listener_close(rk_listener *listener) {
-    unlink(listener->address.sun_path);
-    uv_close((uv_handle_t *)&listener->poll, NULL);
-    uv_close((uv_handle_t *)&listener->pause, NULL);
-    close(listener->socket);
+static rankd_status open_tcp(rk_server *server, const rk_address *address, rk_listener_kind kind,
+                             rankd_error *error) {
+    struct addrinfo *found;
+    int result = getaddrinfo(address->host, address->port,
+                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (result)
+        return rk_fail(error, RANKD_UNAVAILABLE, "cannot listen on %.200s: %s", address->host,
+                       gai_strerror(result));
+    rankd_status status = RANKD_OK;
+    int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+        bind(fd, found->ai_addr, found->ai_addrlen) || listen(fd, SOMAXCONN)) {
+        status = rk_fail(error, RANKD_UNAVAILABLE, "cannot listen on port %s of %.200s: %s",
+                         address->port, address->host, strerror(errno));
+        close(fd);
+    } else {
+        add(server, fd, kind, false);
+    }
+    freeaddrinfo(found);
+    return status;
+}
+
+/* Sets a bit in `kinds` for each kind that it finds. */
+static rankd_status inherit(rk_server *server, unsigned *kinds, rankd_error *error) {
+    rk_named_socket sockets[RK_MAX_LISTENERS];
+    size_t count = rk_systemd_inherit(sockets, RK_MAX_LISTENERS);
+    if (count > RK_MAX_LISTENERS)
+        return rk_invalid(error, "%zu sockets are inherited; the most is %d", count,
+                          RK_MAX_LISTENERS);
+    for (const rk_named_socket *at = sockets; at < sockets + count; at++) {
+        int listening = 0;
+        getsockopt(at->socket, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){sizeof(int)});
+        if (!listening)
+            return rk_invalid(error,
+                              "inherited descriptor %d is not a listening socket; its unit needs "
+                              "ListenStream= and Accept=no",
+                              at->socket);
+        bool is_local = address_of(at->socket).any.sa_family == AF_UNIX;
+        rk_listener_kind kind = strcmp(at->name, metrics_name) == 0 ? RK_LISTENER_METRICS
+                                : is_local                          ? RK_LISTENER_LOCAL
+                                                                    : RK_LISTENER_TLS;
+        fcntl(at->socket, F_SETFD, FD_CLOEXEC);
+        add(server, at->socket, kind, strcmp(at->name, owned_name) == 0);
+        *kinds |= 1U << kind;
+    }
+    return RANKD_OK;
+}
+
+/* Inherited sockets stand in for the configured addresses of their kind. */
+static rankd_status open_address(rk_server *server, const char *text, bool is_metrics,
+                                 unsigned inherited, rankd_error *error) {
+    rk_address address;
+    if ((is_metrics ? rk_endpoint_parse : rk_address_parse)(text, &address, error))
+        return RANKD_INVALID_ARGUMENT;
+    rk_listener_kind kind = is_metrics       ? RK_LISTENER_METRICS
+                            : address.is_tcp ? RK_LISTENER_TLS
+                                             : RK_LISTENER_LOCAL;
+    if (inherited >> kind & 1)
+        return RANKD_OK;
+    if (server->listener_count == RK_MAX_LISTENERS)
+        return rk_invalid(error, "there are more than %d sockets to listen on", RK_MAX_LISTENERS);
+    return address.is_tcp ? open_tcp(server, &address, kind, error)
+                          : open_local(server, &address.local, error);
+}
+
+rankd_status rk_listeners_open(rk_server *server, rankd_error *error) {
+    const rk_options *options = server->options;
+    unsigned inherited = 0;
+    rankd_status status = inherit(server, &inherited, error);
+    for (size_t i = 0; i < options->listen.count && !status; i++)
+        status = open_address(server, options->listen.items[i], false, inherited, error);
+    if (!status && !options->listen.count && !(inherited & ~(1U << RK_LISTENER_METRICS)))
+        status = open_address(server, RANKD_DEFAULT_ADDRESS, false, inherited, error);
+    if (!status && options->metrics)
+        status = open_address(server, options->metrics, true, inherited, error);
+    return status;
+}
+
+void rk_listeners_log(const rk_server *server) {
+    for (size_t i = 0; i < server->listener_count; i++) {
+        const rk_listener *listener = &server->listeners[i];
+        socket_address address = address_of(listener->socket);
+        char host[NI_MAXHOST], port[NI_MAXSERV];
+        bool is_v6 = address.any.sa_family == AF_INET6;
+        if (address.any.sa_family == AF_UNIX)
+            rk_log(RK_LOG_INFO, "listening on unix:%s", address.local.sun_path);
+        else if (!getnameinfo(&address.any, sizeof address, host, sizeof host, port, sizeof port,
+                              NI_NUMERICHOST | NI_NUMERICSERV))
+            rk_log(RK_LOG_INFO, "listening on %s://%s%s%s:%s",
+                   listener->kind == RK_LISTENER_TLS ? "tls" : "http", is_v6 ? "[" : "", host,
+                   is_v6 ? "]" : "", port);
+    }
+}
+
+void rk_listeners_close(rk_server *server, bool metrics_too) {
+    for (size_t i = 0; i < server->listener_count; i++) {
+        rk_listener *listener = &server->listeners[i];
+        if (listener->socket < 0 || (listener->kind == RK_LISTENER_METRICS && !metrics_too))
+            continue;
+        socket_address address = address_of(listener->socket);
+        if (listener->owns_path)
+            unlink(address.local.sun_path);
+        uv_close((uv_handle_t *)&listener->poll, NULL);
+        uv_close((uv_handle_t *)&listener->pause, NULL);
+        close(listener->socket);
+        listener->socket = -1;
+    }
+}
+
+void rk_listeners_pause(rk_server *server) {
+    for (size_t i = 0; i < server->listener_count; i++) {
+        rk_listener *listener = &server->listeners[i];
+        if (listener->socket >= 0 && listener->kind != RK_LISTENER_METRICS) {
+            uv_poll_stop(&listener->poll);
+            uv_timer_stop(&listener->pause);
+        }
+    }
+}
+
+void rk_listeners_bequeath(const rk_server *server) {
+    rk_named_socket sockets[RK_MAX_LISTENERS];
+    for (size_t i = 0; i < server->listener_count; i++) {
+        const rk_listener *listener = &server->listeners[i];
+        sockets[i].socket = listener->socket;
+        snprintf(sockets[i].name, sizeof sockets[i].name, "%s",
+                 listener->kind == RK_LISTENER_METRICS ? metrics_name
+                 : listener->owns_path                 ? owned_name
+                                                       : "rankd");
+    }
+    rk_systemd_bequeath(sockets, server->listener_count);
 }

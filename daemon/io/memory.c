@@ -40,22 +40,16 @@ static bool is_memfd(const rk_mapping *mapping) {
     return mapping->kind == rk_pb_RegionKind_REGION_KIND_MEMFD;
 }
 
-/* The task is allocated here, where failing is easy, so that unmapping needs no memory. */
 static void measure(void *context, rk_mapping *mapping) {
     (void)context;
-    if (is_memfd(mapping) && inspect_memfd(mapping, &mapping->error))
-        return;
-    mapping->task = malloc(sizeof(uv_work_t));
-    if (!mapping->task)
-        rk_error_set(&mapping->error, RANKD_OUT_OF_MEMORY,
-                     "the daemon has no memory for the region");
+    inspect_memfd(mapping, &mapping->error);
 }
 
 static rk_server *server_of(const uv_work_t *task) {
     return task->loop->data;
 }
 
-static void map_memfd(const rk_server *server, rk_mapping *mapping) {
+static void map_memfd(rk_mapping *mapping) {
     void *address =
         mmap(NULL, mapping->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, mapping->descriptor, 0);
     if (address == MAP_FAILED) {
@@ -65,8 +59,7 @@ static void map_memfd(const rk_server *server, rk_mapping *mapping) {
         return;
     }
     mapping->address = address;
-    mapping->pinned =
-        mapping->pinned && server->has_gpu && rk_cuda_pin(address, mapping->size_bytes);
+    mapping->pinned = mapping->pinned && rk_cuda_pin(address, mapping->size_bytes);
 }
 
 static rk_gpu_memory gpu_memory_of(const rk_server *server, const rk_mapping *mapping) {
@@ -79,7 +72,7 @@ static rk_gpu_memory gpu_memory_of(const rk_server *server, const rk_mapping *ma
 static void map_on_pool(uv_work_t *task) {
     rk_mapping *mapping = task->data;
     if (is_memfd(mapping)) {
-        map_memfd(server_of(task), mapping);
+        map_memfd(mapping);
         return;
     }
     rk_gpu_memory memory = gpu_memory_of(server_of(task), mapping);
@@ -92,8 +85,8 @@ static void mapped(uv_work_t *task, int status) {
     (void)status;
     rk_mapping *mapping = task->data;
     rk_core *core = server_of(task)->core;
-    if (mapping->error.status)
-        free(task);
+    if (mapping->error.status == RANKD_DEVICE_FAULT)
+        rk_recovery_examine(server_of(task), mapping->engine);
     rk_core_mapped(core, mapping);
 }
 
@@ -117,7 +110,6 @@ static void unmap_on_pool(uv_work_t *task) {
 static void unmapped(uv_work_t *task, int status) {
     (void)status;
     rk_core_unmapped(server_of(task)->core, task->data);
-    free(task);
 }
 
 static void unmap(void *context, rk_mapping *mapping) {
@@ -156,6 +148,7 @@ static void discard_descriptor(void *context, int descriptor) {
 }
 
 void rk_memory_serve(rk_host *host) {
+    host->task_bytes = sizeof(uv_work_t);
     host->measure = measure;
     host->map = map;
     host->unmap = unmap;

@@ -26,13 +26,6 @@ static void arm_deadline(rk_server *server, uint64_t deadline_ns, uint64_t now_n
                    0);
 }
 
-static bool flush_changed(rk_server *server) {
-    bool any = false;
-    for (rk_connection *changed; (changed = rk_core_next_changed(server->core)); any = true)
-        rk_connection_flush(changed);
-    return any;
-}
-
 /* Does all that the last events made possible. Returns whether the loop should go on polling. */
 static bool turn(rk_server *server) {
     for (;;) {
@@ -43,16 +36,11 @@ static bool turn(rk_server *server) {
         bool polling = rk_engines_assist(server) || next_ns <= now_ns;
         /* A finished job frees a slot, and a sent reply may let paused input through. */
         bool collected = rk_engines_collect(server);
-        if (flush_changed(server))
+        if (rk_connections_flush_changed(server))
             server->linger_until_ns = uv_hrtime() + LINGER_NS;
         else if (!collected)
             return polling || now_ns < server->linger_until_ns;
     }
-}
-
-static void close_listeners(rk_server *server) {
-    while (server->listener_count)
-        rk_listener_close(&server->listeners[--server->listener_count]);
 }
 
 static void give_up_draining(uv_timer_t *timer) {
@@ -64,14 +52,15 @@ static void give_up_draining(uv_timer_t *timer) {
 static void on_signal(uv_signal_t *signal, int number) {
     (void)number;
     rk_server *server = signal->loop->data;
-    uint64_t timeout_s = server->draining ? 0 : server->options->drain_timeout_s;
+    uint64_t timeout_s = server->terminating ? 0 : server->options->drain_timeout_s;
     uv_timer_start(&server->drain_timer, give_up_draining, timeout_s * 1000, 0);
-    if (server->draining)
+    if (server->terminating)
         return;
     rk_log(RK_LOG_INFO, "draining for at most %" PRIu64 " s; a second signal cuts that short",
            timeout_s);
-    server->draining = true;
-    close_listeners(server);
+    server->terminating = true;
+    rk_systemd_notify("STOPPING=1");
+    rk_listeners_close(server, false);
     rk_core_drain(server->core);
 }
 
@@ -93,29 +82,34 @@ static rankd_status start(rk_server *server, rankd_error *error) {
     }
 
     /* Listen first: a bad address fails at once, and clients queue up while the GPUs warm. */
-    for (size_t i = 0; i < options->listen.count; i++, server->listener_count++)
-        if (rk_listener_open(&server->listeners[i], server, options->listen.items[i], error))
-            return error->status;
+    if (rk_listeners_open(server, error))
+        return error->status;
 
     rk_core_config config = {.limits = options->limits,
                              .host = {.context = server, .draw_entropy = draw_entropy},
-                             .fence_poll_ns = options->fence_poll_ms * 1000000};
+                             .fence_poll_ns = options->fence_poll_ms * 1000000,
+                             .hang_timeout_ns = options->hang_timeout_s * 1000000000,
+                             .started_ns = uv_hrtime()};
     rk_memory_serve(&config.host);
     if (rk_engines_start(server, &config, error))
         return error->status;
     server->core = rk_core_create(&config);
     if (!server->core)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the core");
-    for (size_t i = 0; i < options->listen.count; i++)
-        rk_log(RK_LOG_INFO, "listening on %s", options->listen.items[i]);
+    rk_recovery_start(server);
+    rk_listeners_log(server);
     rk_log(RK_LOG_INFO, "ready");
+    rk_systemd_notify(server->has_gpu ? "READY=1\nSTATUS=Serving from the GPU"
+                                      : "READY=1\nSTATUS=Serving from the CPU");
     return RANKD_OK;
 }
 
 static void serve(rk_server *server) {
     for (;;) {
         bool polling = turn(server);
-        if (server->draining && rk_core_idle(server->core))
+        if (server->recovering && !rk_core_has_jobs(server->core))
+            rk_recovery_finish(server);
+        if (server->terminating && rk_core_idle(server->core))
             break;
         if (polling)
             sched_yield(); /* a client may have been woken on this very CPU */
@@ -131,9 +125,10 @@ static void close_handle(uv_handle_t *handle, void *unused) {
         uv_close(handle, NULL);
 }
 
-rankd_status rk_server_run(const rk_options *options, rankd_error *error) {
-    rk_server server = {.options = options, .deadline_ns = RK_NEVER};
+rankd_status rk_server_run(const rk_options *options, char **argv, rankd_error *error) {
+    rk_server server = {.options = options, .argv = argv, .deadline_ns = RK_NEVER};
     rk_list_init(&server.connections);
+    rk_list_init(&server.http_exchanges);
     int result = uv_loop_init(&server.loop);
     if (result)
         return rk_fail(error, RANKD_INTERNAL, "cannot start the loop: %s", uv_strerror(result));
@@ -142,10 +137,12 @@ rankd_status rk_server_run(const rk_options *options, rankd_error *error) {
     rankd_status status = start(&server, error);
     if (!status) {
         serve(&server);
+        rk_http_close_all(&server);
         rk_core_destroy(server.core);
     }
-    close_listeners(&server);
+    rk_listeners_close(&server, true);
     rk_engines_stop(&server);
+    uv_run(&server.loop, UV_RUN_NOWAIT); /* for the handles that close in two steps */
     uv_walk(&server.loop, close_handle, NULL);
     uv_run(&server.loop, UV_RUN_DEFAULT);
     uv_loop_close(&server.loop);

@@ -10,17 +10,26 @@
 #include <sys/un.h>
 #include <uv.h>
 
-/* Serves until SIGTERM or SIGINT, then drains. Fails only while starting. */
-rankd_status rk_server_run(const rk_options *options, rankd_error *error);
+/* Serves until SIGTERM or SIGINT, then drains. Fails only while starting. After a device fault it
+ * executes the program again with `argv`. */
+rankd_status rk_server_run(const rk_options *options, char **argv, rankd_error *error);
 
 /* The rest is for the files of this folder. */
 
 typedef struct rk_server rk_server;
 
+enum { RK_MAX_LISTENERS = 16 };
+
+typedef enum rk_listener_kind {
+    RK_LISTENER_LOCAL,
+    RK_LISTENER_TLS,
+    RK_LISTENER_METRICS
+} rk_listener_kind;
+
 typedef struct rk_listener {
-    rk_server *server;
-    int socket;
-    struct sockaddr_un address;
+    int socket; /* -1 once it is closed */
+    rk_listener_kind kind;
+    bool owns_path;
     uv_poll_t poll;
     uv_timer_t pause;
 } rk_listener;
@@ -35,6 +44,7 @@ typedef struct rk_mailbox {
 
 struct rk_server {
     const rk_options *options;
+    char **argv;
     uv_loop_t loop;
     rk_core *core;
 
@@ -47,12 +57,15 @@ struct rk_server {
 
     rk_listener listeners[RK_MAX_LISTENERS];
     size_t listener_count;
-    rk_link connections;
+    rk_link connections, http_exchanges;
+    size_t http_count;
 
     uv_signal_t signals[2];
-    uv_timer_t deadline_timer, drain_timer;
+    uv_timer_t deadline_timer, drain_timer, health_timer, watchdog_timer;
     uint64_t deadline_ns, linger_until_ns;
-    bool draining;
+    bool terminating; /* a signal has asked for that */
+    bool stuck;       /* a job was overdue at the last check */
+    bool recovering;  /* from a device fault */
 };
 
 /* engines.c */
@@ -69,16 +82,46 @@ bool rk_engines_let_loop_sleep(rk_server *server);
 void rk_memory_serve(rk_host *host);
 
 /* listener.c */
-rankd_status rk_listener_open(rk_listener *listener, rk_server *server, const char *address,
-                              rankd_error *error);
-void rk_listener_close(rk_listener *listener);
+rankd_status rk_listeners_open(rk_server *server, rankd_error *error);
+void rk_listeners_log(const rk_server *server);
+void rk_listeners_close(rk_server *server, bool metrics_too);
+/* Leaves new clients waiting in the backlog. */
+void rk_listeners_pause(rk_server *server);
+/* Passes the sockets, which must all be open, to the program that is about to be executed. */
+void rk_listeners_bequeath(const rk_server *server);
+
+/* recovery.c */
+void rk_recovery_start(rk_server *server);
+/* Checks on the running jobs from now on, for as long as there are any. */
+void rk_recovery_watch_jobs(rk_server *server);
+/* After an error from an engine: starts to recover if the engine is broken for good. */
+void rk_recovery_examine(rk_server *server, unsigned engine);
+_Noreturn void rk_recovery_finish(rk_server *server);
+/* Whether every engine works and makes progress. */
+bool rk_server_is_healthy(const rk_server *server);
+
+/* http.c. It takes the socket over. */
+void rk_http_open(rk_server *server, int socket);
+void rk_http_close_all(rk_server *server);
+
+/* systemd.c */
+typedef struct rk_named_socket {
+    int socket;
+    char name[32];
+} rk_named_socket;
+/* Returns how many there are, which may be more than `capacity`. */
+size_t rk_systemd_inherit(rk_named_socket *sockets, size_t capacity);
+void rk_systemd_bequeath(rk_named_socket *sockets, size_t count);
+/* Does nothing if there is no manager. */
+void rk_systemd_notify(const char *state);
+/* 0 if there is no watchdog. */
+uint64_t rk_systemd_watchdog_ms(void);
 
 /* connection.c */
-typedef struct rk_connection rk_connection;
 /* Takes the socket over. */
-void rk_connection_open(rk_server *server, int socket);
-/* Sends what the session has, and closes the connection if it is over. */
-void rk_connection_flush(rk_connection *connection);
+void rk_connection_open(rk_server *server, int socket, rk_listener_kind kind);
+/* Sends what sessions have to say, closes those that are over, and says whether there were any. */
+bool rk_connections_flush_changed(rk_server *server);
 void rk_connections_close_all(rk_server *server);
 
 #endif

@@ -1,6 +1,8 @@
 /* What the core checks of a request that decodes: enums, sizes, regions and budgets. */
 #include "tests/core/rig.h"
 
+#include <malloc.h>
+
 static void expect_refusal(rk_pb_TopKRequest *message, rankd_status status, const char *part) {
     send_topk(session, 1, message);
     expect_error(session, 1, status, part);
@@ -107,6 +109,7 @@ START_TEST(a_registration_that_outlives_its_connection_is_undone) {
 END_TEST
 
 START_TEST(what_lies_outside_the_rows_comes_back_as_zeros) {
+    mallopt(M_PERTURB, 0x11); /* as if the heap held what others had left */
     const uint8_t keys[] = {3, 1, 99, 7, 5, 99};
     rk_pb_SortRequest message = {.has_shape = true,
                                  .shape = {rk_pb_Layout_LAYOUT_ROWS, 2, 2, .stride = 3},
@@ -116,7 +119,6 @@ START_TEST(what_lies_outside_the_rows_comes_back_as_zeros) {
                                  .has_out_keys = true};
     send_frame(session, frame_of(1, rk_pb_Method_METHOD_SORT, rk_pb_SortRequest_fields, &message),
                -1);
-    memset(rig.jobs[0]->args.sort.out_keys, 0xee, 5); /* as another client might have left it */
     run_job();
     rk_pb_SortResponse response = {0};
     ck_assert(!rk_message_decode(take_reply(session).body, rk_pb_SortResponse_fields, &response, "",
@@ -128,6 +130,7 @@ END_TEST
 
 START_TEST(each_limit_refuses_by_name_and_says_whether_to_retry) {
     rig_configure();
+    rig.config.no_gpu_reason = NULL;
     rig.config.limits.max_requests = 2;
     rig.config.limits.max_regions = 2;
     rig.config.limits.host_memory = 10000;

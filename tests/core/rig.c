@@ -62,11 +62,11 @@ static void note_done(void *context, rk_job *job) {
 
 void rig_configure(void) {
     sem_init(&job_finished, 0, 0);
-    ck_assert(!rk_cpu_engine_create(&(rk_engine_config){0, 2, note_done, NULL}, &engine, NULL));
+    ck_assert(!rk_cpu_engine_create(&(rk_engine_config){0, 0, 2, note_done, NULL}, &engine, NULL));
     rig = (rig_state){.now_ns = 1000,
                       .config = {.limits = RK_DEFAULT_LIMITS,
                                  .host = {NULL, start_job, measure, map, unmap, discard_descriptor,
-                                          discard_block, describe, draw_entropy},
+                                          discard_block, describe, draw_entropy, 0},
                                  .engines = {engine->profile},
                                  .engine_count = 1,
                                  .no_gpu_reason = "this test has none"}};
@@ -175,6 +175,7 @@ void *rig_region_data(int descriptor) {
 void run_chores(void) {
     while (rig.map_count) {
         rk_mapping *mapping = rig.to_map[--rig.map_count];
+        mapping->size_bytes = RIG_REGION_BYTES;
         mapping->address = region_memory[mapping->descriptor % RK_COUNT(region_memory)];
         rk_core_mapped(rig.core, mapping);
     }

@@ -39,10 +39,10 @@ rankd_client *connect_client(void) {
 }
 
 int connect_raw(void) {
-    struct sockaddr_un address;
+    rk_address address;
     ck_assert_ok(rk_address_parse(daemon_process.address, &address, &error));
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
+    ck_assert_int_eq(connect(fd, (struct sockaddr *)&address.local, sizeof address.local), 0);
     return fd;
 }
 

@@ -1,0 +1,58 @@
+/* The configuration file: lines of OPTION = VALUE, read by inih. */
+#include "daemon/options.h"
+
+#include "proto/error.h"
+
+#include <errno.h>
+#include <ini.h>
+#include <string.h>
+
+enum { LINE_BYTES = 4096 };
+
+typedef struct reading {
+    FILE *file;
+    rk_options *options;
+    int line;
+    rankd_error error;
+} reading;
+
+/* inih would take the rest of a long line for the next, and drop what follows a NUL. */
+static char *read_line(char *line, int size, void *context) {
+    reading *self = context;
+    int length = 0;
+    self->line++;
+    for (int c = 0; c != '\n' && (c = getc(self->file)) != EOF; line[length++] = (char)c) {
+        if (!c || length == size - 1) {
+            rk_error_set(&self->error, RANKD_INVALID_ARGUMENT,
+                         c ? "the line is too long" : "this is not UTF-8 text; save it as that");
+            return NULL;
+        }
+    }
+    line[length] = '\0';
+    if (ferror(self->file))
+        rk_error_set(&self->error, RANKD_INVALID_ARGUMENT, "cannot read: %s", strerror(errno));
+    return length ? line : NULL;
+}
+
+static int take_pair(void *context, const char *section, const char *key, const char *value) {
+    reading *self = context;
+    if (*section && strcmp(section, "rankd") != 0)
+        return !rk_invalid(&self->error, "the section is [%.80s]; use none, or [rankd]", section);
+    char bare[LINE_BYTES];
+    size_t length = strlen(value);
+    bool quoted = length > 1 && strchr("\"'", *value) && value[length - 1] == *value;
+    snprintf(bare, sizeof bare, "%.*s", (int)length - 2 * quoted, value + quoted);
+    return !rk_options_set_key(self->options, key, bare, &self->error);
+}
+
+rankd_status rk_config_read(FILE *file, const char *name, rk_options *options, rankd_error *error) {
+    ini_allow_multiline = false;
+    ini_stop_on_first_error = true;
+    ini_inline_comment_prefixes = "#;";
+    ini_max_line = LINE_BYTES;
+    reading self = {.file = file, .options = options};
+    if (!ini_parse_stream(read_line, &self, take_pair, &self) && !self.error.status)
+        return RANKD_OK;
+    return rk_invalid(error, "%.120s:%d: %.240s", name, self.line,
+                      self.error.status ? self.error.message : "write the line as OPTION = VALUE");
+}

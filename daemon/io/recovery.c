@@ -1,0 +1,94 @@
+/* Watching the engines, and coming back from a fault. Only a new process gets a working CUDA
+ * context again, so the daemon answers everyone and then executes itself anew. It keeps its process
+ * id and its listening sockets, so a client that reconnects meanwhile just waits. */
+#include "daemon/io/server.h"
+
+#include "daemon/log.h"
+#include "proto/error.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CHECK_MS = 1000, FEEDS_PER_TIMEOUT = 3 };
+/* Jobs on the engines that still work get this long to stop, and let go of their clients' memory.
+ */
+enum { GRACE_MS = 1000 };
+
+void rk_recovery_finish(rk_server *server) {
+    rk_core_abandon(server->core);
+    rk_connections_flush_changed(server);
+    if (server->terminating) {
+        rk_log(RK_LOG_ERROR, "stopped after the fault");
+        _exit(EXIT_FAILURE); /* exit() would wait for the device */
+    }
+    rk_listeners_bequeath(server);
+    signal(SIGHUP, SIG_IGN); /* until the new program handles it */
+    execv("/proc/self/exe", server->argv);
+    rk_log(RK_LOG_ERROR, "cannot restart: %s", strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+static void end_grace(uv_timer_t *timer) {
+    rk_recovery_finish(timer->loop->data);
+}
+
+static void begin(rk_server *server, unsigned engine, const char *cause) {
+    if (server->recovering)
+        return;
+    rankd_error fault;
+    rk_error_set(&fault, RANKD_DEVICE_FAULT,
+                 "device %u %.200s; the daemon is restarting, so connect again and retry", engine,
+                 cause);
+    rk_log(RK_LOG_ERROR, "device %u %s; restarting", engine, cause);
+    rk_systemd_notify("STATUS=Restarting after a device fault");
+    server->recovering = true;
+    rk_listeners_pause(server);
+    rk_core_fail(server->core, &fault);
+    uv_timer_start(&server->health_timer, end_grace, GRACE_MS, 0);
+}
+
+void rk_recovery_examine(rk_server *server, unsigned engine) {
+    rankd_error cause = {0};
+    if (!server->recovering &&
+        server->engines[engine]->calls->is_broken(server->engines[engine], &cause))
+        begin(server, engine, cause.message);
+}
+
+/* It takes two checks in a row, since the first may come just after the whole process was paused.
+ */
+static void check_jobs(uv_timer_t *timer) {
+    rk_server *server = timer->loop->data;
+    unsigned engine;
+    bool was_stuck = server->stuck;
+    server->stuck = rk_core_is_stuck(server->core, uv_hrtime(), &engine);
+    if (server->stuck && was_stuck) {
+        begin(server, engine, "has hung, passing the hang-timeout");
+        uv_stop(timer->loop); /* so that the answers go out now */
+    } else if (!rk_core_has_jobs(server->core)) {
+        uv_timer_stop(timer);
+    }
+}
+
+void rk_recovery_watch_jobs(rk_server *server) {
+    if (!uv_is_active((uv_handle_t *)&server->health_timer))
+        uv_timer_start(&server->health_timer, check_jobs, CHECK_MS, CHECK_MS);
+}
+
+bool rk_server_is_healthy(const rk_server *server) {
+    return !server->stuck && !server->recovering;
+}
+
+static void feed_watchdog(uv_timer_t *timer) {
+    if (rk_server_is_healthy(timer->loop->data))
+        rk_systemd_notify("WATCHDOG=1");
+}
+
+void rk_recovery_start(rk_server *server) {
+    uv_timer_init(&server->loop, &server->health_timer);
+    uv_timer_init(&server->loop, &server->watchdog_timer);
+    uint64_t period_ms = rk_ceil_div(rk_systemd_watchdog_ms(), FEEDS_PER_TIMEOUT);
+    if (period_ms)
+        uv_timer_start(&server->watchdog_timer, feed_watchdog, 0, period_ms);
+}
