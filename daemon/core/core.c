@@ -58,16 +58,19 @@ static void add_feature(rk_pb_InfoResponse *info, const char *name) {
     info->features_count++;
 }
 
-static void describe(const rk_core *core, rk_pb_InfoResponse *info) {
+static void describe(const rk_session *session, rk_pb_InfoResponse *info) {
+    const rk_core *core = session->core;
     const rk_core_config *config = &core->config;
     SET_TEXT(info->version, RK_VERSION);
     SET_TEXT(info->note, config->no_gpu_reason ? config->no_gpu_reason : "");
     for (size_t i = 0; i < RK_OP_COUNT; i++)
         add_feature(info, rk_codecs[i].operation->name);
-    add_feature(info, "memfd");
-    add_feature(info, "fences");
     add_feature(info, "stats");
-    if (!config->no_gpu_reason) {
+    if (!session->remote) {
+        add_feature(info, "memfd");
+        add_feature(info, "fences");
+    }
+    if (!session->remote && !config->no_gpu_reason) {
         add_feature(info, "cuda-ipc");
         add_feature(info, "cuda-virtual");
     }
@@ -94,6 +97,6 @@ rankd_status rk_info_handle(rk_request *request, rankd_error *error) {
     if (status)
         return status;
     rk_pb_InfoResponse info = {0};
-    describe(request->session->core, &info);
+    describe(request->session, &info);
     return rk_request_answer_large(request, rk_pb_InfoResponse_fields, &info, error);
 }

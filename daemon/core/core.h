@@ -102,6 +102,9 @@ rk_limits *rk_core_refusals(rk_core *core);
 /* NULL without memory. Past the max-connections limit, the session is refused already. */
 rk_session *rk_session_create(rk_core *core, void *owner);
 
+/* For a client that may be on another machine, and so can have no regions. */
+void rk_session_set_remote(rk_session *session);
+
 /* Takes no more input, and tells the client why. Requests that were accepted are still answered.
  * Call it at most once, and only while the session wants input. */
 void rk_session_refuse(rk_session *session, const rankd_error *error);

@@ -92,6 +92,9 @@ static rankd_status find_gpu(const rk_core_config *config, const char *uuid, uns
 
 static rankd_status read_registration(const rk_request *request, rk_mapping *mapping,
                                       rankd_error *error) {
+    if (request->session->remote)
+        return rk_fail(error, RANKD_UNSUPPORTED,
+                       "regions exist on the unix socket only; send the arrays inline");
     rk_pb_RegisterRequest message = {0};
     rankd_status status = rk_message_decode(rk_request_body(request), rk_pb_RegisterRequest_fields,
                                             &message, "register", error);

@@ -65,6 +65,10 @@ rk_session *rk_session_create(rk_core *core, void *owner) {
     return session;
 }
 
+void rk_session_set_remote(rk_session *session) {
+    session->remote = true;
+}
+
 void rk_session_release(rk_session *session) {
     if (--session->references)
         return;

@@ -99,7 +99,8 @@ struct rk_session {
     unsigned references; /* the owner's, and one for each request and region */
     uint64_t client;
     rk_link link, changed_link;
-    bool lost; /* its stream makes no sense any more */
+    bool remote;
+    bool lost; /* it takes no more input */
 
     rk_request *reading; /* NULL between frames, and while a refused one is skipped */
     int descriptors[RK_MAX_WAITING_DESCRIPTORS]; /* that wait for their frames */
