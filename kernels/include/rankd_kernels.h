@@ -42,6 +42,8 @@ rankd_status rankd_topk_plan(const rankd_gpu *gpu, const rankd_topk_args *args, 
 rankd_status rankd_topk_launch(const rankd_plan *plan, const rankd_topk_args *args, void *scratch,
                                struct CUstream_st *stream, rankd_error *error);
 
+/* A captured graph draws the same random numbers at each replay, unless the seeds or the positions
+ * in its arrays change. */
 rankd_status rankd_sample_plan(const rankd_gpu *gpu, const rankd_sample_args *args,
                                rankd_plan *plan, rankd_error *error);
 rankd_status rankd_sample_launch(const rankd_plan *plan, const rankd_sample_args *args,

@@ -30,7 +30,7 @@ class Many {
     struct Room {
         Outbox outboxes[2];
         Few::Room few;
-        rk_u32 maxima[RK_THREADS]; /* the best rank among each thread's quads */
+        rk_u32 maxima[RK_THREADS]; /* each thread's own_best, with neighbours in different warps */
     };
 
     Few few;     /* what gather() last found */
@@ -80,7 +80,7 @@ class Many {
         return block.min(ahead * RK_WARPS < n ? cut_at(group_best) : ~Token{});
     }
 
-    /* The first token that has this score. */
+    /* The first token that has the best score. */
     RK_DEVICE Token first_best() {
         Token first = 0;
         for_each_token(from(cut_at(best)),
@@ -175,7 +175,7 @@ class Many {
     RK_DEVICE Token reach(Weigher weigh, rk_u64 needed, rk_u64 total, Token cut) {
         /* Tokens lighter than a vocabulary-th of what is left over cannot be needed. Those up to a
          * few levels heavier seldom are, and far outnumber the rest. */
-        constexpr float BOLDNESS = 4;
+        constexpr float BOLDNESS = 5; /* 256 x 128256, p 0.9 */
         float level = __log2f(__fdividef(total - needed + 1, job.vocabulary)) - RK_WEIGHT_BITS;
         float per_level = __fdividef(1, weigh.scale);
         return search(weigh, needed, from(cut),
@@ -209,6 +209,7 @@ class Many {
     Block &block;
     Tile tile;        /* the one in shared memory */
     bool raw = false; /* whether tiles are loaded without their edits */
+    rk_u32 own_best;  /* as `best`, of the tokens that are dealt to this thread */
 
     static RK_DEVICE float one_if_greater(float a, float b) {
         float result;
@@ -250,7 +251,10 @@ class Many {
     template <class Visit>
     RK_DEVICE void for_each_token(Range range, Visit visit) {
         bool plain = range.high == from(0).high && id_of(range.low) >= job.vocabulary;
-        for_each_tile([&] { tile.for_each_token(range, plain, visit); });
+        for_each_tile([&] {
+            if (own_best >= entry_rank<rk_u32>(range.low))
+                tile.for_each_token(range, plain, visit);
+        });
     }
 
     /* The weights of a quad's tokens, or 0 for those that do not reach the cut. */
@@ -317,10 +321,10 @@ class Many {
                 break;
             fault = greater(fault, load(stage));
         }
-        /* Neighbouring threads' groups go to different warps, for bound(). */
-        rk_u32 rank = greater(fault, lesser(rank_of_score(most), rank_of_fault(RANKD_ROW_NAN)));
-        room.maxima[threadIdx.x % RK_WARPS * RK_WARP + threadIdx.x / RK_WARPS] = rank;
-        best = (rk_u32)team.max(rank, also_read);
+
+        own_best = greater(fault, lesser(rank_of_score(most), rank_of_fault(RANKD_ROW_NAN)));
+        room.maxima[threadIdx.x % RK_WARPS * RK_WARP + threadIdx.x / RK_WARPS] = own_best;
+        best = (rk_u32)team.max(own_best, also_read);
     }
 
     /* Shared memory adds 32 bits in one instruction, but 64 only in a loop. */
