@@ -261,6 +261,7 @@ int main(void) {
     add_admission_tests(suite);
     add_scheduling_tests(suite);
     add_allocation_tests(suite);
+    add_limit_tests(suite);
     add_fence_tests(suite);
     add_gpu_region_tests(suite);
     return test_run(suite, CK_FORK_GETENV);

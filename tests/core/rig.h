@@ -79,6 +79,7 @@ void add_framing_tests(Suite *suite);
 void add_admission_tests(Suite *suite);
 void add_scheduling_tests(Suite *suite);
 void add_allocation_tests(Suite *suite);
+void add_limit_tests(Suite *suite);
 void add_fence_tests(Suite *suite);
 void add_gpu_region_tests(Suite *suite);
 

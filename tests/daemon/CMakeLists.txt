@@ -1,6 +1,8 @@
-rankd_test(daemon SOURCES client_tests.c fence_tests.c fixture.c life_tests.c memory_tests.c
-                          sample_tests.c
-           LIBRARIES rankd_static rk_oracle rk_test_daemon)
+add_library(rk_daemon_fixture OBJECT fixture.c)
+target_link_libraries(rk_daemon_fixture PUBLIC rankd_static rk_oracle rk_test_daemon)
+
+rankd_test(daemon SOURCES client_tests.c fence_tests.c life_tests.c memory_tests.c sample_tests.c
+                          suite.c LIBRARIES rk_daemon_fixture)
 if(RANKD_HAVE_CUDA)
   target_sources(test_daemon PRIVATE driver_abi.c gpu_tests.c)
   target_link_libraries(test_daemon PRIVATE CUDA::cudart_static)

@@ -108,14 +108,6 @@ int main(int argc, char **argv) {
         test_daemon_stop(&daemon_process);
     }
     Suite *suite = suite_create("daemon");
-    add_client_tests(suite);
-    add_memory_tests(suite);
-    add_life_tests(suite);
-    add_fence_tests(suite);
-    add_sample_tests(suite);
-#if RK_HAVE_CUDA
-    if (strcmp(engine_name, "cuda") == 0)
-        add_gpu_tests(suite);
-#endif
+    add_tests(suite);
     return test_run(suite, CK_FORK_GETENV);
 }

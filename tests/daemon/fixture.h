@@ -41,6 +41,10 @@ void assert_sorted(const rankd_sort_args *args);
 /* Waits until the daemon has this many of its clients' memfds mapped. */
 void await_mapping_count(int count);
 
+/* Each program that uses the fixture defines this. */
+void add_tests(Suite *suite);
+
+/* The parts of test_daemon. */
 void add_client_tests(Suite *suite);
 void add_memory_tests(Suite *suite);
 void add_life_tests(Suite *suite);

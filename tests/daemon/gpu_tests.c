@@ -6,8 +6,10 @@
 #include "tests/oracle/oracle.h"
 
 #include <cuda_runtime_api.h>
+#include <grp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -255,10 +257,55 @@ START_TEST(a_client_that_dies_with_gpu_memory_in_use_harms_nobody) {
 }
 END_TEST
 
+START_TEST(another_user_can_share_gpu_memory) {
+    enum { NOBODY = 65534 };
+    start_with((const char *[]){"--socket-mode", "0666", NULL});
+    ck_assert_int_eq(chmod(daemon_process.folder, 0755), 0);
+    pid_t child = fork();
+    if (!child) {
+        ck_assert(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
+        client = connect_client();
+        rankd_region *region;
+        assert_finds_best(allocate_shared(RK_MIB(4)), 1);
+        ck_assert_ok(rankd_region_create_cuda(client, 0, 1, &region, &error));
+        assert_finds_best(rankd_region_data(region), 2);
+        _exit(EXIT_SUCCESS);
+    }
+    int status;
+    waitpid(child, &status, 0);
+    ck_assert_int_eq(status, 0);
+    stop();
+}
+END_TEST
+
+START_TEST(the_default_budget_follows_a_model_that_fills_the_gpu) {
+    start();
+    size_t free_bytes, total_bytes;
+    void *model;
+    ck_assert_cuda(cudaMemGetInfo(&free_bytes, &total_bytes));
+    ck_assert_cuda(cudaMalloc(&model, free_bytes - RK_GIB(1)));
+    big_sort sort = big_sort_create(client, RK_MIB(64));
+    sort.args.shape = rankd_rows(64, RK_MIB(1), 0);
+    ck_assert_ok(rankd_sort(client, &sort.args, NULL, NULL, &error));
+    ck_assert_cuda(cudaMemGetInfo(&free_bytes, &total_bytes));
+    ck_assert_uint_gt(free_bytes, RK_MIB(400));
+    size_t last_row = (size_t)63 * RK_MIB(1) * sizeof(uint32_t);
+    sort.args.shape = rankd_array(RK_MIB(1));
+    sort.args.keys = (const char *)sort.args.keys + last_row;
+    sort.args.out_keys = (char *)sort.args.out_keys + last_row;
+    assert_sorted(&sort.args);
+    rankd_region_destroy(sort.region);
+    stop();
+}
+END_TEST
+
 void add_gpu_tests(Suite *suite) {
     TCase *gpu = test_case(suite, "gpu");
     tcase_add_test(gpu, every_operation_works_in_both_kinds_of_gpu_memory);
     tcase_add_test(gpu, an_address_that_is_freed_and_used_again_is_never_taken_for_the_old);
     tcase_add_test(gpu, a_stream_runs_through_its_fences_and_outlives_the_daemon);
     tcase_add_test(gpu, a_client_that_dies_with_gpu_memory_in_use_harms_nobody);
+    if (!geteuid())
+        tcase_add_test(gpu, another_user_can_share_gpu_memory);
+    tcase_add_test(test_case(suite, "full"), the_default_budget_follows_a_model_that_fills_the_gpu);
 }

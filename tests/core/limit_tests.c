@@ -1,0 +1,162 @@
+/* The limits that one client could otherwise use up for all. */
+#include "tests/core/rig.h"
+
+#include <stdlib.h>
+
+static rk_session *other;
+
+static void start_two(void) {
+    rig_start();
+    other = rk_session_create(rig.core, &other);
+}
+
+static void stop_two(void) {
+    rk_session_close(other);
+    rig_stop();
+}
+
+static void send_registration(rk_session *to, int descriptor) {
+    send_frame(to,
+               frame_of(5, rk_pb_Method_METHOD_REGISTER, rk_pb_RegisterRequest_fields,
+                        &(rk_pb_RegisterRequest){.kind = rk_pb_RegionKind_REGION_KIND_MEMFD}),
+               descriptor);
+}
+
+/* Reserves room for a body that never comes. */
+static void announce_frame(rk_session *to, uint32_t body_bytes) {
+    rk_header header = {RK_FRAME_MAGIC, body_bytes, 1, rk_pb_Method_METHOD_SORT, 0, 0};
+    feed(to, (const uint8_t *)&header, sizeof header, -1);
+}
+
+START_TEST(a_connection_past_the_limit_is_told_to_try_again) {
+    rig.config.limits.max_connections = 1;
+    start_two();
+    expect_error(other, 0, RANKD_BUSY, "max-connections limit of 1; try again");
+    ck_assert(rk_session_over(other));
+    assert_session_works(session);
+    rk_session_close(other);
+    rk_session_close(session);
+    session = NULL;
+    other = rk_session_create(rig.core, &other);
+    assert_session_works(other);
+    ck_assert_uint_eq(rk_core_refusals(rig.core)->max_connections, 1);
+}
+END_TEST
+
+START_TEST(one_client_cannot_take_all_host_memory) {
+    rig.config.limits.client_host_memory = 20000;
+    start_two();
+    rk_pb_TopKRequest message = small_topk();
+    message.width = 2000;
+    send_topk(session, 1, &message);
+    send_topk(session, 2, &message);
+    expect_error(session, 2, RANKD_BUSY, "client-host-memory limit of 20000; try again");
+    message.width = 3000;
+    send_topk(session, 3, &message);
+    expect_error(session, 3, RANKD_TOO_LARGE, "client-host-memory limit of 20000");
+    message.width = 2000;
+    send_topk(other, 1, &message);
+    ck_assert(!has_reply(other));
+    ck_assert_uint_eq(rk_core_refusals(rig.core)->client_host_memory, 2);
+}
+END_TEST
+
+START_TEST(small_requests_pass_while_others_hold_all_host_memory) {
+    rig.config.limits.host_memory = 100000;
+    start_two();
+    announce_frame(session, 100000);
+    ck_assert(rk_session_awaits_client(session) && !rk_session_awaits_client(other));
+    assert_session_works(other);
+    announce_frame(other, 50000);
+    expect_error(other, 1, RANKD_BUSY, "host-memory limit of 100000");
+}
+END_TEST
+
+START_TEST(regions_are_limited_in_all_and_by_size) {
+    rig.config.limits.max_total_regions = 2;
+    rig.config.limits.client_region_memory = RIG_REGION_BYTES;
+    start_two();
+    ck_assert(register_region(session, 1));
+    send_registration(session, 2);
+    expect_error(session, 5, RANKD_BUSY, "client-region-memory limit of 4096; unregister one");
+    ck_assert(register_region(other, 2));
+    send_registration(other, 3);
+    expect_error(other, 5, RANKD_BUSY, "max-total-regions limit of 2; try again");
+    ck_assert_int_eq(rig.descriptors_closed, 4);
+}
+END_TEST
+
+START_TEST(descriptors_count_until_their_region_is_mapped) {
+    rig.config.limits.max_descriptors = 1;
+    start_two();
+    send_registration(session, 1);
+    send_registration(other, 2);
+    expect_error(other, 5, RANKD_BUSY, "max-descriptors limit of 1; try again");
+    run_chores();
+    ck_assert(register_region(other, 2));
+}
+END_TEST
+
+START_TEST(a_client_past_its_pinning_quota_is_staged_and_others_are_not) {
+    rig.config.no_gpu_reason = NULL;
+    rig.config.limits.client_pinned_memory = RIG_REGION_BYTES;
+    start_two();
+    send_registration(session, 1);
+    send_registration(session, 2);
+    send_registration(other, 3);
+    ck_assert(rig.to_map[0]->pinned && !rig.to_map[1]->pinned && rig.to_map[2]->pinned);
+    ck_assert_uint_eq(rk_core_refusals(rig.core)->client_pinned_memory, 1);
+}
+END_TEST
+
+START_TEST(a_remote_client_gets_no_region) {
+    start_two();
+    rk_session_set_remote(other);
+    send_registration(other, 1);
+    expect_error(other, 5, RANKD_UNSUPPORTED, "unix socket only");
+    assert_session_works(other);
+}
+END_TEST
+
+START_TEST(a_job_is_stuck_only_long_after_its_estimate) {
+    rig.config.hang_timeout_ns = 1000000;
+    start_two();
+    rk_pb_TopKRequest message = small_topk();
+    send_topk(session, 1, &message);
+    unsigned engine = 9;
+    uint64_t overdue_ns = rig.now_ns + 1000000 + 100 * rig.jobs[0]->estimate_ns;
+    ck_assert(rk_core_has_jobs(rig.core) && !rk_core_is_stuck(rig.core, overdue_ns, &engine));
+    ck_assert(rk_core_is_stuck(rig.core, overdue_ns + 1, &engine) && engine == 0);
+    run_job();
+    ck_assert(!rk_core_has_jobs(rig.core) && !rk_core_is_stuck(rig.core, RK_NEVER, &engine));
+}
+END_TEST
+
+START_TEST(a_fault_fails_waiting_new_and_running_requests) {
+    start_two();
+    rk_pb_TopKRequest message = small_topk();
+    send_topk(session, 1, &message);
+    send_topk(other, 2, &message);
+    rk_core_fail(rig.core, &(rankd_error){RANKD_DEVICE_FAULT, "it broke"});
+    expect_error(other, 2, RANKD_DEVICE_FAULT, "it broke");
+    send_topk(other, 3, &message);
+    expect_error(other, 3, RANKD_DEVICE_FAULT, "it broke");
+    ck_assert(!has_reply(session));
+    run_job();
+    expect_error(session, 1, RANKD_DEVICE_FAULT, "it broke");
+}
+END_TEST
+
+void add_limit_tests(Suite *suite) {
+    TCase *tests = test_case(suite, "sharing");
+    tcase_add_checked_fixture(tests, rig_configure, stop_two);
+    tcase_add_test(tests, a_connection_past_the_limit_is_told_to_try_again);
+    tcase_add_test(tests, one_client_cannot_take_all_host_memory);
+    tcase_add_test(tests, small_requests_pass_while_others_hold_all_host_memory);
+    tcase_add_test(tests, regions_are_limited_in_all_and_by_size);
+    tcase_add_test(tests, descriptors_count_until_their_region_is_mapped);
+    tcase_add_test(tests, a_client_past_its_pinning_quota_is_staged_and_others_are_not);
+    tcase_add_test(tests, a_remote_client_gets_no_region);
+    tcase_add_test(tests, a_job_is_stuck_only_long_after_its_estimate);
+    tcase_add_test(tests, a_fault_fails_waiting_new_and_running_requests);
+}

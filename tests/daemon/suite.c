@@ -1,0 +1,14 @@
+/* The tests of test_daemon. */
+#include "tests/daemon/fixture.h"
+
+void add_tests(Suite *suite) {
+    add_client_tests(suite);
+    add_memory_tests(suite);
+    add_life_tests(suite);
+    add_fence_tests(suite);
+    add_sample_tests(suite);
+#if RK_HAVE_CUDA
+    if (strcmp(engine_name, "cuda") == 0)
+        add_gpu_tests(suite);
+#endif
+}
