@@ -18,7 +18,7 @@ typedef struct rk_cuda_tuning {
     uint32_t groups_percent, quota_percent, crowded_percent;
     uint32_t chunk_blocks, chunk_block_keys;
     uint32_t block_sort_keys, direct_sort_keys;
-    uint32_t least_tile_quads, most_useful_blocks, longest_short_list;
+    uint32_t least_tile_quads, most_useful_blocks;
 } rk_cuda_tuning;
 
 extern const rk_cuda_tuning rk_cuda_tuned;

@@ -91,7 +91,7 @@ bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, in
     uint64_t tile = rk_round_up(rk_ceil_div(share, stages), TILE_ALIGNMENT);
     plan->blocks = (uint32_t)blocks;
     plan->tiling = (rk_tiling){(rk_u32)tile, (rk_u32)stages, !fallback};
-    if (args->shape.rows && args->top_n > rk_cuda_tuned.longest_short_list)
+    if (args->shape.rows && args->top_n > RK_SHORT_TOP_N)
         plan_long_list(gpu, args, plan, summary);
     summary->route = rk_cuda_sample_routes[route];
     summary->reads_once = stages == 1 && !(is_edited(args) && is_reported(args));

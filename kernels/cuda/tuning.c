@@ -36,6 +36,4 @@ const rk_cuda_tuning rk_cuda_tuned = {
      * which exchanges cost more than shorter tiles save (8 x 128256). */
     .least_tile_quads = 1024,
     .most_useful_blocks = 8,
-    /* The sampler lists the top n itself, 256 at a time. Past this, a top-k does. */
-    .longest_short_list = 1024,
 };

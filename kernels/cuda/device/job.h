@@ -23,6 +23,7 @@ enum {
     RK_MOST_JOBS = 64,                /* in one launch */
     RK_SAMPLE_RESIDENT_BLOCKS = 3,    /* on a multiprocessor */
     RK_SAMPLE_FIXED_BYTES = 11264,    /* of shared memory, beside the tile */
+    RK_SHORT_TOP_N = RK_THREADS,      /* the longest that the sampler lists itself */
     RK_QUAD = 4,                      /* tokens: a vector of scores */
     RK_TILE_STEP = 4 * RK_THREADS,    /* quads: a tile's memory is a multiple of this */
     RK_TILE_QUADS = 7 * RK_TILE_STEP, /* at most, so that a thread has fewer than 32 */

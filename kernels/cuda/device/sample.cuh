@@ -168,7 +168,7 @@ class RowSampler {
         return {cut, tokens.draw(many.weigher(rules.final_scale), cut, rules.random)};
     }
 
-    /* Writes the log-probabilities and the rank. */
+    /* Writes the log-probabilities, the rank and a top n that fits in a shortlist. */
     RK_DEVICE void report(Outcome outcome) {
         Token token = outcome.draw.token, cut = outcome.cut;
         bool raw = !rules.has(RANKD_SAMPLE_FINAL_LOGPROBS);
@@ -180,14 +180,15 @@ class RowSampler {
         Weigher weigh = many.weigher(raw ? rk_scale(1) : rules.final_scale);
         float log_total = 0, logprob = -RK_INFINITY;
         int rank = -1;
-        rk_u32 listed = 0;
+        Token listed = 0;
         if (drawn) {
             cut = raw ? KEEP_ALL : cut;
             log_total = rk_log_total(raw ? many.mass(weigh, cut) : outcome.draw.total);
             logprob = rk_logprob(weigh.level(score_of(token)), log_total);
             if (job.out_ranks)
                 rank = (int)(many.mass(Weigher::counting(), token) >> RK_WEIGHT_BITS);
-            listed = list_best(weigh, log_total, cut);
+            if (job.top_n)
+                listed = list_best(cut);
         }
         if (job.all_ranks)
             many.for_each_score([&](rk_u32 id, float score) {
@@ -201,32 +202,16 @@ class RowSampler {
             store(job.out_logprobs, row, logprob);
             store_index(job, job.out_ranks, row, rank);
         }
-        for (rk_u32 place = listed + team.rank() * RK_THREADS + threadIdx.x; place < job.top_n;
-             place += team.size() * RK_THREADS)
-            store_listed(job, row * job.top_n + place, -1, -RK_INFINITY);
+        if (team.rank() == 0 && threadIdx.x < job.top_n)
+            store_listed(job, row * job.top_n + threadIdx.x, (int)id_of(listed),
+                         listed ? rk_logprob(weigh.level(score_of(listed)), log_total)
+                                : -RK_INFINITY);
     }
 
-    /* Writes the top n of the tokens that reach the cut, a shortlist at a time. Returns how many.
-     */
-    RK_DEVICE rk_u32 list_best(Weigher weigh, float log_total, Token cut) {
-        if (!job.top_n)
-            return 0;
-        Range rest = many.from(greater(cut, many.bound(job.top_n)));
-        rk_u32 listed = 0;
-        while (listed < job.top_n && rest.low <= rest.high) {
-            Range next = rest;
-            if (!many.gather_best(lesser(job.top_n - listed, Few::CAPACITY), next))
-                break; /* the logits have changed */
-            rk_u32 count = lesser(many.few.count, job.top_n - listed);
-            if (team.rank() == 0 && threadIdx.x < count)
-                store_listed(job, row * job.top_n + listed + threadIdx.x, (int)id_of(many.few.mine),
-                             rk_logprob(weigh.level(score_of(many.few.mine)), log_total));
-            listed += count;
-            if (count < Few::CAPACITY)
-                break;
-            rest.high = next.low - 1;
-        }
-        return listed;
+    /* Thread i gets the i-th of the top n that reach the cut, or 0. */
+    RK_DEVICE Token list_best(Token cut) {
+        Range range = many.from(greater(cut, many.bound(job.top_n)));
+        return many.gather_best(job.top_n, range) ? many.few.mine : 0;
     }
 };
 

@@ -11,6 +11,7 @@ namespace rk {
 class Few {
   public:
     static constexpr rk_u32 CAPACITY = RK_THREADS;
+    static_assert(RK_SHORT_TOP_N <= CAPACITY, "a short top n fits");
 
     /* In shared memory. A barrier must come between one list's use and the next. */
     struct alignas(16) Room {

@@ -175,7 +175,7 @@ class Many {
     RK_DEVICE Token reach(Weigher weigh, rk_u64 needed, rk_u64 total, Token cut) {
         /* Tokens lighter than a vocabulary-th of what is left over cannot be needed. Those up to a
          * few levels heavier seldom are, and far outnumber the rest. */
-        constexpr float BOLDNESS = 5; /* 256 x 128256, p 0.9 */
+        constexpr float BOLDNESS = 5.5F; /* 256 x 128256, p 0.9 */
         float level = __log2f(__fdividef(total - needed + 1, job.vocabulary)) - RK_WEIGHT_BITS;
         float per_level = __fdividef(1, weigh.scale);
         return search(weigh, needed, from(cut),
@@ -271,19 +271,14 @@ class Many {
     }
 
     RK_DEVICE rk_u64 weigh_part(Part part, Weigher weigh, Token cut) const {
-        if (cut == KEEP_ALL && weigh.scale > 0) { /* then -inf weighs nothing, and needs no test */
-            WeightSum all;
-            tile.template read<2>(part, [&](rk_u32 i, float4 four) {
-                float scores[] = {four.x, four.y, four.z, four.w};
-                WeightSum more = all;
-#pragma unroll
-                for (float score : scores)
-                    more.add(weigh.unrounded(score));
-                all = i < part.count ? more : all;
-            });
-            return all.total();
-        }
         rk_u64 sum = 0;
+        if (cut == KEEP_ALL && weigh.scale > 0) { /* then -inf weighs nothing, and needs no test */
+            tile.read<2>(part, [&](rk_u32 i, float4 four) {
+                rk_u64 weight = weigh(four.x) + weigh(four.y) + weigh(four.z) + weigh(four.w);
+                sum += i < part.count ? weight : 0;
+            });
+            return sum;
+        }
         rk_u32 marks = 0;
         tile.read(part, [&](rk_u32 i, float4 four) {
             marks |= (rk_u32)(greatest(four) >= score_of(cut)) << i;

@@ -68,8 +68,8 @@ struct Weigher {
         return fminf(rk_multiply(score - best, scale), 0); /* NaN, from a tie with the best, is 0 */
     }
 
-    /* The weight before it is rounded down. One saturating product bounds the level both ways. */
-    RK_DEVICE float unrounded(float score) const {
+    /* One saturating product bounds the level both ways. */
+    RK_DEVICE rk_u64 operator()(float score) const {
         constexpr float LOWEST = -64, ROUNDER = 0x1.8p23F + RK_WEIGHT_BITS;
         float share;
         asm("mul.rn.sat.f32 %0, %1, %2;"
@@ -77,11 +77,7 @@ struct Weigher {
             : "f"(rk_multiply(score - best, scale)), "f"(1 / LOWEST));
         float shifted = rk_fma(share, LOWEST, ROUNDER);
         float power = rk_exp2_near_zero(rk_fma(share, LOWEST, ROUNDER - shifted));
-        return rk_bits_float(rk_float_bits(power) + (rk_float_bits(shifted) << 23));
-    }
-
-    RK_DEVICE rk_u64 operator()(float score) const {
-        return (rk_u64)unrounded(score);
+        return (rk_u64)rk_bits_float(rk_float_bits(power) + (rk_float_bits(shifted) << 23));
     }
 
     /* The cut that keeps the tokens of at least this level, which is not above 0. A warp searches
@@ -96,27 +92,6 @@ struct Weigher {
         }
         return cut_at(lesser(short_of + 1, top));
     }
-};
-
-/* Adds up to 2^11 weights without converting them to integers, which is slow. Adding a power of two
- * leaves a weight's upper bits in a float's mantissa, and then again its lower bits. */
-class WeightSum {
-  public:
-    RK_DEVICE void add(float unrounded) {
-        float upper = __fadd_rz(unrounded, UPPER),
-              lower = __fadd_rz(unrounded, UPPER + LOWER - upper);
-        uppers += rk_float_bits(upper) - rk_float_bits(UPPER);
-        lowers += rk_float_bits(lower) - rk_float_bits(LOWER);
-    }
-
-    RK_DEVICE rk_u64 total() const {
-        return ((rk_u64)uppers << LOWER_BITS) + lowers;
-    }
-
-  private:
-    static constexpr rk_u32 LOWER_BITS = 20;
-    static constexpr float LOWER = 0x1p23F, UPPER = LOWER * (1 << LOWER_BITS);
-    rk_u32 uppers = 0, lowers = 0;
 };
 
 } // namespace rk
