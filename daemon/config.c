@@ -16,12 +16,23 @@ typedef struct reading {
     rankd_error error;
 } reading;
 
+/* Every kind of line ending reads as one newline. */
+static int next_character(FILE *file) {
+    int c = getc(file);
+    if (c != '\r')
+        return c;
+    if ((c = getc(file)) != '\n')
+        ungetc(c, file);
+    return '\n';
+}
+
 /* inih would take the rest of a long line for the next, and drop what follows a NUL. */
 static char *read_line(char *line, int size, void *context) {
     reading *self = context;
     int length = 0;
     self->line++;
-    for (int c = 0; c != '\n' && (c = getc(self->file)) != EOF; line[length++] = (char)c) {
+    for (int c = 0; c != '\n' && (c = next_character(self->file)) != EOF;
+         line[length++] = (char)c) {
         if (!c || length == size - 1) {
             rk_error_set(&self->error, RANKD_INVALID_ARGUMENT,
                          c ? "the line is too long" : "this is not UTF-8 text; save it as that");

@@ -26,6 +26,7 @@ def limits_of(daemon):
     [
         b"max-frame = 2MiB\nmax-requests = 7\n",
         b"\xef\xbb\xbfmax-frame=2M\r\nmax-requests=7",
+        b"# old line endings\rmax-frame = 2MiB\rmax-requests = 7\r",
         b"# limits\n[rankd]\n\n  max-frame = 2 MB # inline\n\tmax-requests: 7 ; inline\n",
         b"max-frame = \"2m\"\nmax-requests = '7'\ntls-allow-anyone = No\n",
     ],
