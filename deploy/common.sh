@@ -5,7 +5,8 @@
 build_dir=${RANKD_BUILD_DIR:-build}
 build_packages=(build-essential cmake ninja-build pkg-config libuv1-dev nanopb libnanopb-dev
   protobuf-compiler python3-protobuf libinih-dev libhttp-parser-dev libssl-dev)
-test_packages=(check libsubunit-dev librandom123-dev python3-numpy)
+test_packages=(check libsubunit-dev librandom123-dev python3-numpy python3-pytest systemd mandoc
+  openssl)
 
 # NVIDIA's installer does not put the toolkit on PATH.
 PATH=$PATH:/usr/local/cuda/bin

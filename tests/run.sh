@@ -44,7 +44,7 @@ while (($#)); do
   esac
 done
 
-install_packages "${build_packages[@]}" "${test_packages[@]}" python3-pytest
+install_packages "${build_packages[@]}" "${test_packages[@]}"
 case $mode in
 plain)
   build "$build_dir" "${cmake_options[@]}"

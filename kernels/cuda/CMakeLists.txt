@@ -20,5 +20,3 @@ target_link_options(rankd_kernels PRIVATE -static-libstdc++ -static-libgcc LINKE
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/proto/exports.map)
 set_target_properties(rankd_kernels PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                                LINKER_LANGUAGE CUDA)
-install(TARGETS rankd_kernels EXPORT rankd INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES ../include/rankd_kernels.h TYPE INCLUDE)
