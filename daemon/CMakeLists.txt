@@ -17,13 +17,17 @@ endif()
 find_library(UV_LIBRARY NAMES libuv_a.a libuv.a REQUIRED)
 find_library(HTTP_PARSER_LIBRARY NAMES libhttp_parser.a REQUIRED)
 find_library(INIH_LIBRARY NAMES libinih.a REQUIRED)
+# Shared, so that it gets the system's security updates.
+find_package(OpenSSL 3 REQUIRED)
 
 add_library(rk_options STATIC config.c options.c)
 target_link_libraries(rk_options PUBLIC rk_wire ${INIH_LIBRARY})
 
-add_library(rk_io STATIC io/connection.c io/engines.c io/http.c io/listener.c io/memory.c
-                         io/recovery.c io/server.c io/systemd.c)
-target_link_libraries(rk_io PUBLIC rk_core rk_engine rk_options ${HTTP_PARSER_LIBRARY} ${UV_LIBRARY})
+add_library(rk_io STATIC io/access.c io/certificates.c io/connection.c io/engines.c io/farewell.c
+                         io/handshake.c io/http.c io/listener.c io/lobby.c io/memory.c
+                         io/recovery.c io/server.c io/systemd.c io/tls.c)
+target_link_libraries(rk_io PUBLIC rk_core rk_engine rk_options ${HTTP_PARSER_LIBRARY} ${UV_LIBRARY}
+                            PRIVATE OpenSSL::SSL)
 
 add_executable(rankd main.c)
 target_link_libraries(rankd PRIVATE rk_io)

@@ -20,6 +20,7 @@ static void raise_descriptor_limit(void) {
 int main(int argc, char **argv) {
     static rk_options options;
     rankd_error error;
+    signal(SIGHUP, SIG_IGN); /* until the loop handles it */
     if (rk_options_parse(argc, argv, &options, &error)) {
         rk_log(RK_LOG_ERROR, "%s (see rankd --help)", error.message);
         return EXIT_USAGE;
@@ -31,6 +32,10 @@ int main(int argc, char **argv) {
     if (options.version) {
         puts("rankd " RK_VERSION);
         return EXIT_SUCCESS;
+    }
+    if (rk_server_check(&options, &error)) {
+        rk_log(RK_LOG_ERROR, "%s", error.message);
+        return EXIT_USAGE;
     }
     if (options.check_config) {
         puts("The configuration is valid.");

@@ -2,32 +2,65 @@
  * would queue unasked-for descriptors without limit. */
 #include "daemon/io/server.h"
 
+#include "proto/error.h"
+
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 /* One connection's share of a turn of the loop, in each direction. */
 enum { BYTES_PER_TURN = 256 << 10, SEND_PARTS = 128, DESCRIPTORS_PER_READ = 8 };
+/* However short a TLS record is, it uses up this much of that share. */
+enum { LEAST_RECORD_BYTES = 4 << 10 };
+/* One timer looks at all connections this often in each stall-timeout, while any is waited for. */
+enum { STALL_CHECKS = 8 };
 
 typedef struct rk_connection {
     uv_poll_t poll;
     rk_link link;
     rk_session *session;
+    rk_tls *tls; /* NULL on a unix socket */
     int socket;
-    int events; /* that it is polled for */
+    int events;            /* that it is polled for */
+    unsigned quiet_checks; /* for a stall, since a byte last moved */
+    bool stalled;          /* and was refused for that */
+    bool needs_farewell;   /* or the client could miss the last that it is sent */
 } rk_connection;
 
 static void flush(rk_connection *connection);
+static void check_stalls(uv_timer_t *timer);
+
+static rk_server *server_of(const rk_connection *connection) {
+    return connection->poll.loop->data;
+}
 
 static void on_closed(uv_handle_t *poll) {
     free(poll->data);
 }
 
-static void connection_close(rk_connection *connection) {
+/* Ends all but the socket. The struct lasts until the current callback returns. */
+static void release(rk_connection *connection) {
     rk_list_remove(&connection->link);
     rk_session_close(connection->session);
+    rk_tls_destroy(connection->tls);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
+}
+
+static void connection_close(rk_connection *connection) {
+    release(connection);
     close(connection->socket);
+}
+
+/* Closes a connection whose session has said everything. */
+static void finish(rk_connection *connection) {
+    if (connection->tls)
+        rk_tls_finish(connection->tls);
+    release(connection);
+    if (connection->needs_farewell)
+        rk_farewell_begin(server_of(connection), connection->socket);
+    else
+        close(connection->socket);
 }
 
 void rk_connections_close_all(rk_server *server) {
@@ -35,7 +68,21 @@ void rk_connections_close_all(rk_server *server) {
         connection_close(RK_CONTAINER(at, rk_connection, link));
 }
 
-static ssize_t receive_once(rk_connection *connection, struct iovec space) {
+static bool awaits_client(const rk_connection *connection) {
+    return rk_session_awaits_client(connection->session) ||
+           (connection->tls && rk_session_wants_input(connection->session) &&
+            rk_tls_is_mid_record(connection->tls));
+}
+
+static void watch_for_stall(const rk_connection *connection) {
+    rk_server *server = server_of(connection);
+    if (uv_is_active((uv_handle_t *)&server->stall_timer) || !awaits_client(connection))
+        return;
+    uint64_t period_ms = server->options->limits.stall_timeout_s * 1000 / STALL_CHECKS;
+    uv_timer_start(&server->stall_timer, check_stalls, period_ms, period_ms);
+}
+
+static ssize_t receive_local(rk_connection *connection, struct iovec space) {
     int descriptors[DESCRIPTORS_PER_READ];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof descriptors)];
     struct msghdr message = {.msg_iov = &space,
@@ -55,18 +102,40 @@ static ssize_t receive_once(rk_connection *connection, struct iovec space) {
     return size;
 }
 
-/* False once the client has gone. */
-static bool receive(rk_connection *connection) {
+/* This and the next two return false once the client has gone. */
+static bool receive_bytes(rk_connection *connection) {
     for (size_t left = BYTES_PER_TURN; left && rk_session_wants_input(connection->session);) {
         struct iovec space = rk_session_space(connection->session);
         space.iov_len = rk_min(space.iov_len, left);
-        ssize_t size = receive_once(connection, space);
+        ssize_t size = receive_local(connection, space);
         if (size <= 0)
             return size < 0 && errno == EAGAIN;
         if ((size_t)size < space.iov_len)
             break;
         left -= (size_t)size;
     }
+    return true;
+}
+
+/* Finishes its last record even past `left`, since no event would come for the rest. */
+static bool receive_records(rk_connection *connection, size_t left) {
+    while (rk_session_wants_input(connection->session) &&
+           (left || rk_tls_buffered_bytes(connection->tls))) {
+        ssize_t size = rk_tls_receive(connection->tls, rk_session_space(connection->session));
+        if (size < 0)
+            return errno == EAGAIN;
+        rk_session_received(connection->session, (size_t)size, NULL, 0, uv_hrtime());
+        left -= rk_min(left, rk_max((size_t)size, LEAST_RECORD_BYTES));
+    }
+    return true;
+}
+
+static bool receive(rk_connection *connection) {
+    connection->quiet_checks = 0;
+    if (!(connection->tls ? receive_records(connection, BYTES_PER_TURN)
+                          : receive_bytes(connection)))
+        return false;
+    watch_for_stall(connection);
     return true;
 }
 
@@ -79,11 +148,13 @@ static void on_event(uv_poll_t *poll, int status, int events) {
 }
 
 static void watch(rk_connection *connection, bool has_output) {
-    int events = (rk_session_wants_input(connection->session) ? UV_READABLE : 0) |
-                 (has_output ? UV_WRITABLE : 0);
+    bool can_receive = rk_session_wants_input(connection->session) &&
+                       !(connection->tls && rk_tls_must_send_first(connection->tls));
+    int events = (can_receive ? UV_READABLE : 0) | (has_output ? UV_WRITABLE : 0);
     if (events != connection->events)
         uv_poll_start(&connection->poll, events, on_event);
     connection->events = events;
+    watch_for_stall(connection);
 }
 
 static void flush(rk_connection *connection) {
@@ -92,7 +163,8 @@ static void flush(rk_connection *connection) {
     for (size_t sent = 0;
          (message.msg_iovlen = rk_session_output(connection->session, parts, SEND_PARTS)) &&
          sent < BYTES_PER_TURN;) {
-        ssize_t size = sendmsg(connection->socket, &message, MSG_NOSIGNAL);
+        ssize_t size = connection->tls ? rk_tls_send(connection->tls, parts, message.msg_iovlen)
+                                       : sendmsg(connection->socket, &message, MSG_NOSIGNAL);
         if (size < 0 && errno == EAGAIN)
             break;
         if (size < 0) {
@@ -100,10 +172,15 @@ static void flush(rk_connection *connection) {
             return;
         }
         sent += (size_t)size;
+        connection->quiet_checks = 0;
         rk_session_sent(connection->session, (size_t)size, uv_hrtime());
     }
-    if (rk_session_over(connection->session))
+    /* Input may have paused in the middle of a record, and can go on now. */
+    if (connection->tls && !rk_tls_must_send_first(connection->tls) &&
+        !receive_records(connection, 0))
         connection_close(connection);
+    else if (rk_session_over(connection->session))
+        finish(connection);
     else
         watch(connection, message.msg_iovlen > 0);
 }
@@ -115,23 +192,74 @@ bool rk_connections_flush_changed(rk_server *server) {
     return any;
 }
 
-void rk_connection_open(rk_server *server, int socket, rk_listener_kind kind) {
-    if (kind != RK_LISTENER_LOCAL) {
-        close(socket);
+static void end_stall(rk_connection *connection) {
+    rk_server *server = server_of(connection);
+    rk_core_refusals(server->core)->stall_timeout_s += !connection->stalled;
+    connection->stalled = true;
+    if ((connection->events & UV_WRITABLE) || !rk_session_wants_input(connection->session)) {
+        connection_close(connection); /* a refusal would only queue behind what it does not read */
         return;
     }
+    rankd_error error;
+    rk_error_set(&error, RANKD_DEADLINE_EXCEEDED,
+                 "a frame was left unfinished past the stall-timeout limit of %" PRIu64
+                 " s; connect again",
+                 server->options->limits.stall_timeout_s);
+    connection->needs_farewell = true;
+    rk_session_refuse(connection->session, &error);
+}
+
+/* Counting checks, and not time, spares clients when it is the daemon that was paused. */
+static void check_stalls(uv_timer_t *timer) {
+    rk_server *server = timer->loop->data;
+    bool any = false;
+    RK_LIST_FOR_EACH (at, &server->connections) {
+        rk_connection *connection = RK_CONTAINER(at, rk_connection, link);
+        /* A slow reader may have made some room, though too little for the kernel to say so. */
+        if (connection->events & UV_WRITABLE)
+            flush(connection);
+        if (uv_is_closing((uv_handle_t *)&connection->poll))
+            continue;
+        bool awaited = awaits_client(connection);
+        any |= awaited;
+        connection->quiet_checks = awaited ? connection->quiet_checks + 1 : 0;
+        if (connection->quiet_checks > STALL_CHECKS)
+            end_stall(connection);
+    }
+    if (!any)
+        uv_timer_stop(timer);
+    uv_stop(timer->loop); /* so that the refusals go out now */
+}
+
+void rk_connection_serve(rk_server *server, int socket, rk_tls *tls) {
     rk_connection *connection = calloc(1, sizeof *connection);
     rk_session *session = connection ? rk_session_create(server->core, connection) : NULL;
     if (!session || uv_poll_init(&server->loop, &connection->poll, socket)) {
         if (session)
             rk_session_close(session);
         free(connection);
+        rk_tls_destroy(tls);
         close(socket);
         return;
     }
+    rankd_error error;
+    if (tls)
+        rk_session_set_remote(session);
+    else if (rk_session_wants_input(session) &&
+             rk_access_check_user(server->options, socket, &error))
+        rk_session_refuse(session, &error);
     connection->poll.data = connection;
     connection->session = session;
+    connection->tls = tls;
     connection->socket = socket;
+    connection->needs_farewell = tls || !rk_session_wants_input(session);
     rk_list_append(&server->connections, &connection->link);
-    watch(connection, false);
+    flush(connection); /* one that is refused gives its place back before the next is accepted */
+}
+
+void rk_connection_open(rk_server *server, int socket, rk_listener_kind kind) {
+    if (kind == RK_LISTENER_TLS)
+        rk_handshake_begin(server, socket);
+    else
+        rk_connection_serve(server, socket, NULL);
 }

@@ -44,14 +44,19 @@ static bool turn(rk_server *server) {
 }
 
 static void give_up_draining(uv_timer_t *timer) {
+    rk_server *server = timer->loop->data;
     rk_log(RK_LOG_WARNING, "closing the connections that are left, and cancelling their requests");
-    rk_connections_close_all(timer->loop->data);
+    rk_connections_close_all(server);
+    rk_lobby_close_all(&server->farewells);
     uv_stop(timer->loop);
 }
 
 static void on_signal(uv_signal_t *signal, int number) {
-    (void)number;
     rk_server *server = signal->loop->data;
+    if (number == SIGHUP) {
+        rk_access_reload(server);
+        return;
+    }
     uint64_t timeout_s = server->terminating ? 0 : server->options->drain_timeout_s;
     uv_timer_start(&server->drain_timer, give_up_draining, timeout_s * 1000, 0);
     if (server->terminating)
@@ -61,6 +66,7 @@ static void on_signal(uv_signal_t *signal, int number) {
     server->terminating = true;
     rk_systemd_notify("STOPPING=1");
     rk_listeners_close(server, false);
+    rk_lobby_close_all(&server->handshakes);
     rk_core_drain(server->core);
 }
 
@@ -75,14 +81,15 @@ static rankd_status start(rk_server *server, rankd_error *error) {
     const rk_options *options = server->options;
     uv_timer_init(&server->loop, &server->deadline_timer);
     uv_timer_init(&server->loop, &server->drain_timer);
-    const int numbers[] = {SIGTERM, SIGINT};
+    uv_timer_init(&server->loop, &server->stall_timer);
+    const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < RK_COUNT(numbers); i++) {
         uv_signal_init(&server->loop, &server->signals[i]);
         uv_signal_start(&server->signals[i], on_signal, numbers[i]);
     }
 
     /* Listen first: a bad address fails at once, and clients queue up while the GPUs warm. */
-    if (rk_listeners_open(server, error))
+    if (rk_access_load(options, &server->certificates, error) || rk_listeners_open(server, error))
         return error->status;
 
     rk_core_config config = {.limits = options->limits,
@@ -96,6 +103,8 @@ static rankd_status start(rk_server *server, rankd_error *error) {
     server->core = rk_core_create(&config);
     if (!server->core)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the core");
+    rk_handshakes_start(server);
+    rk_farewells_start(server);
     rk_recovery_start(server);
     rk_listeners_log(server);
     rk_log(RK_LOG_INFO, "ready");
@@ -109,8 +118,9 @@ static void serve(rk_server *server) {
         bool polling = turn(server);
         if (server->recovering && !rk_core_has_jobs(server->core))
             rk_recovery_finish(server);
-        if (server->terminating && rk_core_idle(server->core))
+        if (server->terminating && rk_core_idle(server->core) && !server->farewells.count)
             break;
+        server->handshake_steps = 0;
         if (polling)
             sched_yield(); /* a client may have been woken on this very CPU */
         uv_run(&server->loop,
@@ -141,6 +151,7 @@ rankd_status rk_server_run(const rk_options *options, char **argv, rankd_error *
         rk_core_destroy(server.core);
     }
     rk_listeners_close(&server, true);
+    rk_certificates_release(server.certificates);
     rk_engines_stop(&server);
     uv_run(&server.loop, UV_RUN_NOWAIT); /* for the handles that close in two steps */
     uv_walk(&server.loop, close_handle, NULL);

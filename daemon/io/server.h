@@ -4,11 +4,16 @@
 
 #include "daemon/core/core.h"
 #include "daemon/engine/engine.h"
+#include "daemon/io/lobby.h"
+#include "daemon/io/tls.h"
 #include "daemon/options.h"
 
 #include <pthread.h>
 #include <sys/un.h>
 #include <uv.h>
+
+/* Checks what parsing the options cannot: that TLS has all it needs, in files that can be used. */
+rankd_status rk_server_check(const rk_options *options, rankd_error *error);
 
 /* Serves until SIGTERM or SIGINT, then drains. Fails only while starting. After a device fault it
  * executes the program again with `argv`. */
@@ -59,9 +64,12 @@ struct rk_server {
     size_t listener_count;
     rk_link connections, http_exchanges;
     size_t http_count;
+    rk_certificates *certificates; /* NULL without TLS */
+    rk_lobby handshakes, farewells;
+    unsigned handshake_steps; /* in this turn */
 
-    uv_signal_t signals[2];
-    uv_timer_t deadline_timer, drain_timer, health_timer, watchdog_timer;
+    uv_signal_t signals[3];
+    uv_timer_t deadline_timer, drain_timer, stall_timer, health_timer, watchdog_timer;
     uint64_t deadline_ns, linger_until_ns;
     bool terminating; /* a signal has asked for that */
     bool stuck;       /* a job was overdue at the last check */
@@ -105,6 +113,7 @@ void rk_http_open(rk_server *server, int socket);
 void rk_http_close_all(rk_server *server);
 
 /* systemd.c */
+#define RK_METRICS_SOCKET_NAME "metrics"
 typedef struct rk_named_socket {
     int socket;
     char name[32];
@@ -117,9 +126,26 @@ void rk_systemd_notify(const char *state);
 /* 0 if there is no watchdog. */
 uint64_t rk_systemd_watchdog_ms(void);
 
+/* access.c */
+/* Leaves `loaded` NULL if nothing asks for TLS. */
+rankd_status rk_access_load(const rk_options *options, rk_certificates **loaded,
+                            rankd_error *error);
+/* Logs how it went. */
+void rk_access_reload(rk_server *server);
+/* For the peer of a unix socket. */
+rankd_status rk_access_check_user(const rk_options *options, int socket, rankd_error *error);
+
+/* handshake.c and farewell.c. Beginning takes the socket over. */
+void rk_handshakes_start(rk_server *server);
+void rk_handshake_begin(rk_server *server, int socket);
+void rk_farewells_start(rk_server *server);
+void rk_farewell_begin(rk_server *server, int socket);
+
 /* connection.c */
-/* Takes the socket over. */
+/* Takes over a socket that was just accepted. */
 void rk_connection_open(rk_server *server, int socket, rk_listener_kind kind);
+/* Takes over a unix socket, or a TCP socket and its stream after their handshake. */
+void rk_connection_serve(rk_server *server, int socket, rk_tls *tls);
 /* Sends what sessions have to say, closes those that are over, and says whether there were any. */
 bool rk_connections_flush_changed(rk_server *server);
 void rk_connections_close_all(rk_server *server);

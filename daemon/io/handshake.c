@@ -1,0 +1,62 @@
+/* A TCP peer until it has proved who it is. Only then does it get a session. */
+#include "daemon/io/server.h"
+
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+/* A step signs or verifies, which takes as long as many small jobs do. */
+enum { STEPS_PER_TURN = 2 };
+/* A peer that vanishes is noticed after two minutes. */
+enum { PROBE_AFTER_S = 60, PROBE_EVERY_S = 10, PROBES = 6 };
+
+void rk_handshakes_start(rk_server *server) {
+    const rk_limits *limits = &server->options->limits;
+    rk_limits *refusals = rk_core_refusals(server->core);
+    server->handshakes = (rk_lobby){.capacity = limits->max_handshakes,
+                                    .timeout_ms = limits->handshake_timeout_s * 1000,
+                                    .pushed_out = &refusals->max_handshakes,
+                                    .timed_out = &refusals->handshake_timeout_s};
+    rk_lobby_init(&server->handshakes, &server->loop);
+}
+
+static void on_event(uv_poll_t *poll, int status, int events) {
+    (void)events;
+    rk_server *server = poll->loop->data;
+    rk_guest *guest = poll->data;
+    if (status < 0) {
+        rk_guest_close(guest);
+        return;
+    }
+    if (server->handshake_steps == STEPS_PER_TURN)
+        return; /* the socket stays ready, so the next turn comes back to it */
+    server->handshake_steps++;
+    rk_tls_step step = rk_tls_handshake(guest->tls);
+    if (step == RK_TLS_DONE) {
+        rk_guest_leave(guest);
+        rk_connection_serve(server, guest->socket, guest->tls);
+    } else if (step == RK_TLS_FAILED) {
+        rk_guest_leave(guest);
+        rk_tls_destroy(guest->tls);
+        rk_farewell_begin(server, guest->socket); /* an alert tells the peer why */
+    } else {
+        uv_poll_start(poll, step == RK_TLS_NEEDS_INPUT ? UV_READABLE : UV_WRITABLE, on_event);
+    }
+}
+
+static void set_option(int socket, int level, int name, int value) {
+    setsockopt(socket, level, name, &value, sizeof value);
+}
+
+void rk_handshake_begin(rk_server *server, int socket) {
+    rk_tls *tls = rk_tls_create(server->certificates, socket);
+    if (!tls) {
+        close(socket);
+        return;
+    }
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, true);
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, true);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_S);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_S);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
+    rk_lobby_enter(&server->handshakes, socket, tls, on_event);
+}

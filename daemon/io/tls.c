@@ -1,0 +1,86 @@
+/* One TLS stream, with the manners of a non-blocking socket. OpenSSL does not read ahead here, so
+ * all but the current record stays in the socket, where polling sees it. */
+#include "daemon/io/tls.h"
+
+#include <errno.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <string.h>
+
+enum { RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH };
+
+rk_tls *rk_tls_create(rk_certificates *certificates, int socket) {
+    SSL *tls = SSL_new(certificates);
+    if (!tls || !SSL_set_fd(tls, socket)) {
+        SSL_free(tls);
+        ERR_clear_error();
+        return NULL;
+    }
+    /* A send that is tried again may have gathered its bytes at another address. */
+    SSL_set_mode(tls, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    /* Otherwise a stream of key updates would keep one read from ever returning. */
+    SSL_clear_mode(tls, SSL_MODE_AUTO_RETRY);
+    return tls;
+}
+
+void rk_tls_destroy(rk_tls *tls) {
+    SSL_free(tls);
+}
+
+static rk_tls_step step_after(const rk_tls *tls, int result) {
+    if (result > 0)
+        return RK_TLS_DONE;
+    int cause = SSL_get_error(tls, result);
+    if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE)
+        return cause == SSL_ERROR_WANT_READ ? RK_TLS_NEEDS_INPUT : RK_TLS_NEEDS_ROOM;
+    ERR_clear_error(); /* the queue is the thread's, so the next stream would get the blame */
+    return RK_TLS_FAILED;
+}
+
+static ssize_t size_or_errno(const rk_tls *tls, int result) {
+    if (result > 0)
+        return result;
+    errno = step_after(tls, result) == RK_TLS_FAILED ? ECONNRESET : EAGAIN;
+    return -1;
+}
+
+rk_tls_step rk_tls_handshake(rk_tls *tls) {
+    return step_after(tls, SSL_accept(tls));
+}
+
+ssize_t rk_tls_receive(rk_tls *tls, struct iovec space) {
+    int size = (int)rk_min(space.iov_len, RECORD_BYTES);
+    return size_or_errno(tls, SSL_read(tls, space.iov_base, size));
+}
+
+size_t rk_tls_buffered_bytes(const rk_tls *tls) {
+    return (size_t)SSL_pending(tls);
+}
+
+bool rk_tls_is_mid_record(const rk_tls *tls) {
+    return SSL_has_pending(tls) || strcmp(SSL_rstate_string(tls), "RB") == 0; /* "read body" */
+}
+
+bool rk_tls_must_send_first(const rk_tls *tls) {
+    return SSL_in_init(tls) && SSL_want_write(tls);
+}
+
+ssize_t rk_tls_send(rk_tls *tls, const struct iovec *parts, size_t count) {
+    if (parts->iov_len >= RECORD_BYTES)
+        return size_or_errno(tls, SSL_write(tls, parts->iov_base, RECORD_BYTES));
+    /* Each record costs a system call and a packet, so small parts share one. */
+    char record[RECORD_BYTES];
+    size_t size = 0;
+    for (size_t i = 0; i < count && size < sizeof record; i++) {
+        size_t taken = rk_min(parts[i].iov_len, sizeof record - size);
+        if (taken)
+            memcpy(record + size, parts[i].iov_base, taken);
+        size += taken;
+    }
+    return size_or_errno(tls, SSL_write(tls, record, (int)size));
+}
+
+void rk_tls_finish(rk_tls *tls) {
+    SSL_shutdown(tls);
+    ERR_clear_error();
+}

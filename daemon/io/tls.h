@@ -1,0 +1,54 @@
+/* The server's side of TLS 1.3 on non-blocking sockets. It knows neither the loop nor the frames.
+ * All of it runs on one thread. */
+#ifndef RK_TLS_H
+#define RK_TLS_H
+
+#include "daemon/options.h"
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+/* certificates.c */
+
+typedef struct ssl_ctx_st rk_certificates;
+
+/* Checks the tls- options and reads their files. */
+rankd_status rk_certificates_load(const rk_options *options, rk_certificates **loaded,
+                                  rankd_error *error);
+/* Streams that use them keep them alive. Takes NULL. */
+void rk_certificates_release(rk_certificates *certificates);
+bool rk_certificates_have_expired(const rk_certificates *certificates);
+
+/* tls.c */
+
+typedef struct ssl_st rk_tls; /* one stream */
+
+typedef enum rk_tls_step {
+    RK_TLS_DONE,
+    RK_TLS_NEEDS_INPUT,
+    RK_TLS_NEEDS_ROOM,
+    RK_TLS_FAILED
+} rk_tls_step;
+
+/* NULL without memory. The socket stays the caller's. Destroying takes NULL. */
+rk_tls *rk_tls_create(rk_certificates *certificates, int socket);
+void rk_tls_destroy(rk_tls *tls);
+
+rk_tls_step rk_tls_handshake(rk_tls *tls);
+
+/* Like recv(), and takes at most one record from the socket. */
+ssize_t rk_tls_receive(rk_tls *tls, struct iovec space);
+/* The rest of that record, if it did not fit. Polling the socket will not announce it. */
+size_t rk_tls_buffered_bytes(const rk_tls *tls);
+/* Whether a record has arrived only in part. */
+bool rk_tls_is_mid_record(const rk_tls *tls);
+/* Whether receiving has to wait until a send has succeeded, as it does during a change of keys. */
+bool rk_tls_must_send_first(const rk_tls *tls);
+
+/* Like writev(), and sends at most one record. After EAGAIN, the next call must begin with the
+ * same bytes. */
+ssize_t rk_tls_send(rk_tls *tls, const struct iovec *parts, size_t count);
+/* Says that nothing more will be sent, if the socket has room for that. */
+void rk_tls_finish(rk_tls *tls);
+
+#endif
