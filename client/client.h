@@ -2,7 +2,9 @@
 #ifndef RK_CLIENT_H
 #define RK_CLIENT_H
 
+#include "client/tls.h"
 #include "proto/codec.h"
+#include "proto/driver.h"
 #include "proto/packet.h"
 #include "proto/shape.h"
 
@@ -11,17 +13,33 @@
 
 #define RK_FOREVER UINT64_MAX
 
-struct rankd_client {
-    pthread_mutex_t lock; /* guards all of this, and the client's requests */
-    unsigned references;  /* the caller's, and one for each region */
+/* The stream of bytes to one daemon. */
+typedef struct rk_channel {
     int socket;
-    rankd_error failure; /* why the connection is lost; RANKD_OK while it is not */
-    uint64_t max_frame_bytes;
-    int64_t poll_us;
+    rk_tls_client *tls; /* or NULL */
+    bool send_failed;   /* replies may still be waiting, so the connection lives until its end */
+    uint8_t *body;      /* of the frame being read */
+    rk_reader reader;
+} rk_channel;
+
+struct rankd_client {
+    /* These never change. The client owns the strings, and the defaults are filled in. */
+    char *address;
+    rankd_connect_options options;
+    bool is_remote;
+
+    /* Taken before `lock`: shared to add or remove a region, and alone to reconnect. */
+    pthread_rwlock_t roster;
+    _Atomic uint64_t epoch; /* counts reconnections; a region's id holds within one */
+    _Atomic uint64_t max_frame_bytes;
+
+    pthread_mutex_t lock; /* guards all that follows, and the client's requests */
+    unsigned references;  /* the caller's, and one for each region */
+    rankd_error failure;  /* why the connection is lost; RANKD_OK while it is not */
+    rankd_error farewell; /* a reply which said that the daemon is restarting or stopping */
     uint32_t last_id;
 
     rk_link outbox;    /* packets not yet sent in full */
-    bool send_failed;  /* replies may still be waiting, so the connection lives until its end */
     rk_link pending;   /* requests that have not finished */
     rk_link finished;  /* those that rankd_poll() has yet to return */
     rk_link collected; /* those that only await rankd_wait() */
@@ -43,8 +61,7 @@ struct rankd_client {
     uint32_t watched_events;
     bool bell_rung;
 
-    uint8_t *body; /* of the frame being read */
-    rk_reader reader;
+    rk_channel channel;
 };
 
 typedef enum rk_request_kind {
@@ -64,6 +81,7 @@ struct rankd_request {
     rk_link link; /* in one of the client's three lists */
     rankd_client *client;
     rk_request_kind kind;
+    uint64_t epoch;      /* in which its regions' ids were looked up */
     bool sent, answered; /* it has finished when both are: a refusal may overtake a large body */
     rankd_error error;
     rk_bytes reply; /* on success; heap */
@@ -94,12 +112,20 @@ struct rankd_region {
     int fd;
     uint64_t buffer_id;         /* of a shared allocation */
     struct CUctx_st *pinned_in; /* or NULL */
+    char gpu_uuid[sizeof((rk_pb_RegisterRequest *)0)->gpu_uuid];
+    rk_cu_ipc_handle ipc_handle; /* of a shared allocation */
 };
 
 /* exchange.c. The caller holds no lock. */
 
 uint64_t rk_now_us(void);
+uint64_t rk_deadline_us(uint64_t timeout_ms);
+/* At least 1. */
+uint64_t rk_ms_until(uint64_t deadline_us);
 
+/* `what` is "request" or "reply". */
+rankd_status rk_frame_check_size(const rankd_client *client, const char *what, uint64_t bytes,
+                                 rankd_error *error);
 /* Allocates a request and encodes it. `descriptor` is -1 or stays open until it has finished. */
 rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const pb_msgdesc_t *type,
                                const void *message, int descriptor, rankd_request **request,
@@ -142,13 +168,28 @@ bool rk_gpu_owns(const void *pointer);
 /* Signals the fence of a request that has failed, in case the daemon has not. */
 void rk_fence_settle(const rankd_request *request);
 
-/* connect.c, region.c, gpu.c, fences.c and info.c. The caller holds no lock. */
+/* connect.c, dial.c, region.c, gpu.c, fences.c and info.c. The caller does not hold the lock. */
 
+/* Connects and is greeted. The options' defaults are filled in already. */
+rankd_status rk_client_open(const char *address, const rankd_connect_options *options,
+                            uint64_t deadline_us, rankd_client **client, rankd_error *error);
 void rk_client_release(rankd_client *client);
+/* Refuses a client that is connected by TLS. `what` is a plural, such as "regions". */
+rankd_status rk_client_require_local(const rankd_client *client, const char *what,
+                                     rankd_error *error);
+/* Whatever happens, the caller frees what the channel holds. */
+rankd_status rk_dial(rk_channel *channel, const char *address, const rankd_connect_options *options,
+                     uint64_t deadline_us, rankd_error *error);
+void rk_descriptor_close(int *descriptor);
 rankd_status rk_descriptor_copy(int fd, int *copy, rankd_error *error);
+/* Asks the daemon to map a region's memory, and changes nothing here. */
+rankd_status rk_region_offer(rankd_client *client, const rankd_region *region,
+                             rk_pb_RegisterResponse *response, rankd_error *error);
 /* Makes a region of `like`, whose descriptor it takes over if it succeeds. It maps host memory. */
-rankd_status rk_region_register(rankd_client *client, const rk_pb_RegisterRequest *request,
-                                rankd_region like, rankd_region **region, rankd_error *error);
+rankd_status rk_region_register(rankd_client *client, rankd_region like, rankd_region **region,
+                                rankd_error *error);
+/* Unlists and unregisters it. The caller holds `roster`. */
+void rk_region_withdraw(rankd_region *region);
 /* Accepts NULL. */
 void rk_region_release(rankd_region *region);
 void rk_gpu_unpin(rankd_region *region);

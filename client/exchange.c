@@ -20,12 +20,21 @@ uint64_t rk_now_us(void) {
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
+uint64_t rk_deadline_us(uint64_t timeout_ms) {
+    return rk_add(rk_now_us(), rk_mul(timeout_ms, 1000));
+}
+
+uint64_t rk_ms_until(uint64_t deadline_us) {
+    uint64_t now_us = rk_now_us();
+    return now_us < deadline_us ? rk_ceil_div(deadline_us - now_us, 1000) : 1;
+}
+
 static bool has_finished(const rankd_request *request) {
     return request->sent && request->answered;
 }
 
 static bool wants_to_send(const rankd_client *client) {
-    return !rk_list_empty(&client->outbox) && !client->send_failed;
+    return !rk_list_empty(&client->outbox) && !client->channel.send_failed;
 }
 
 /* Keeps rankd_fd() readable exactly while rankd_poll() has something to do. */
@@ -35,7 +44,8 @@ static void update_watch(rankd_client *client) {
         int change = !events                  ? EPOLL_CTL_DEL
                      : client->watched_events ? EPOLL_CTL_MOD
                                               : EPOLL_CTL_ADD;
-        epoll_ctl(client->watch, change, client->socket, &(struct epoll_event){.events = events});
+        epoll_ctl(client->watch, change, client->channel.socket,
+                  &(struct epoll_event){.events = events});
         client->watched_events = events;
     }
     bool ring = !rk_list_empty(&client->finished);
@@ -54,6 +64,18 @@ void rk_client_announce(rankd_client *client) {
         update_watch(client);
 }
 
+rankd_status rk_frame_check_size(const rankd_client *client, const char *what, uint64_t bytes,
+                                 rankd_error *error) {
+    uint64_t most = client->max_frame_bytes;
+    if (bytes <= most)
+        return RANKD_OK;
+    return rk_fail(error, RANKD_TOO_LARGE,
+                   "the %s takes %" PRIu64 " bytes, past the daemon's max-frame of %" PRIu64 "; %s",
+                   what, bytes, most,
+                   client->is_remote ? "over TLS, split the job or raise that limit"
+                                     : "put its arrays in a region");
+}
+
 rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const pb_msgdesc_t *type,
                                const void *message, int descriptor, rankd_request **request,
                                rankd_error *error) {
@@ -61,18 +83,15 @@ rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const 
     if (!made)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for a request");
     made->client = client;
+    made->epoch = client->epoch;
     rk_list_init(&made->link);
     rk_header header = {.method = (uint16_t)method, .descriptors = descriptor >= 0};
     rk_packet_encode(&made->packet, header, type, message);
     made->packet.descriptor = descriptor;
-    uint64_t body_bytes = made->packet.body_bytes;
-    if (body_bytes > client->max_frame_bytes) {
+    rankd_status status = rk_frame_check_size(client, "request", made->packet.body_bytes, error);
+    if (status) {
         free(made);
-        return rk_fail(error, RANKD_TOO_LARGE,
-                       "the request takes %" PRIu64
-                       " bytes, past the daemon's max-frame of %" PRIu64
-                       "; put its arrays in a region",
-                       body_bytes, client->max_frame_bytes);
+        return status;
     }
     *request = made;
     return RANKD_OK;
@@ -85,6 +104,9 @@ rankd_status rk_request_send(rankd_request *request, rk_request_kind kind, rankd
     bool fenced = request->fence.done;
     if (status) {
         rk_error_set(error, status, "%s", client->failure.message);
+    } else if (request->epoch != client->epoch) {
+        status = rk_fail(error, RANKD_UNAVAILABLE,
+                         "the connection was replaced during the call; try again");
     } else {
         client->last_id = client->last_id % UINT32_MAX + 1;
         request->packet.header.id = client->last_id;
@@ -105,7 +127,7 @@ rankd_status rk_request_send(rankd_request *request, rk_request_kind kind, rankd
 /* Sleeps on the socket, without the lock, and then does what it is ready for. */
 static void lead(rankd_client *client, uint64_t timeout_ms) {
     struct pollfd watched[] = {
-        {.fd = client->socket, .events = wants_to_send(client) ? POLLIN | POLLOUT : POLLIN},
+        {.fd = client->channel.socket, .events = wants_to_send(client) ? POLLIN | POLLOUT : POLLIN},
         {.fd = client->nudge, .events = POLLIN},
     };
     client->leader_sleeps = true;
@@ -142,7 +164,7 @@ bool rk_request_await(rankd_request *request, uint64_t timeout_ms) {
     while (!has_finished(request)) {
         if (client->leader_sleeps)
             follow(client, deadline_us);
-        else if (request->sent && (int64_t)(now - start) < client->poll_us)
+        else if (request->sent && (int64_t)(now - start) < client->options.poll_us)
             glance(client);
         else
             lead(client, rk_ceil_div(deadline_us - now, 1000));

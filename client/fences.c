@@ -33,7 +33,7 @@ static void *guard(void *argument) {
             pthread_cond_wait(&client->guard_needed, &client->lock);
             continue;
         }
-        struct pollfd hang_up = {.fd = client->socket, .events = POLLRDHUP};
+        struct pollfd hang_up = {.fd = client->channel.socket, .events = POLLRDHUP};
         pthread_mutex_unlock(&client->lock);
         poll(&hang_up, 1, ROUND_MS);
         pthread_mutex_lock(&client->lock);
@@ -50,6 +50,8 @@ static void *guard(void *argument) {
 }
 
 rankd_status rankd_fences_enable(rankd_client *client, rankd_error *error) {
+    if (rk_client_require_local(client, "fences", error))
+        return RANKD_UNSUPPORTED;
     sigset_t all, callers;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &callers); /* the guard inherits this */
@@ -96,6 +98,8 @@ static rankd_status check_counts(const rankd_client *client, const rankd_fence *
 
 static rankd_status locate_fence(rankd_client *client, const rankd_fence *fence,
                                  rk_pb_Fence *message, rankd_region **region, rankd_error *error) {
+    if (rk_client_require_local(client, "fences", error))
+        return RANKD_UNSUPPORTED;
     if (!client->guarded_process)
         return rk_invalid(error, "the request has a fence; call rankd_fences_enable() first");
     *region = rk_region_holding(client, fence->done);

@@ -43,9 +43,6 @@ bool rk_gpu_is_freed(const rankd_region *region) {
 }
 
 static rankd_status find_gpu_memory(const void *pointer, allocation *found, rankd_error *error) {
-    rankd_status status = rk_driver_load(error);
-    if (status)
-        return status;
     *found = allocation_at(pointer);
     if (found->memory_type != RK_CU_DEVICE_MEMORY)
         return rk_invalid(error, "%p is not in GPU memory", pointer);
@@ -75,30 +72,32 @@ static rankd_status export_handle(const allocation *found, rk_cu_ipc_handle *han
     return rk_driver_check(result, "exporting the GPU memory", error);
 }
 
+static rankd_status load_driver_for(const rankd_client *client, rankd_error *error) {
+    rankd_status status = rk_client_require_local(client, "arrays in GPU memory", error);
+    return status ? status : rk_driver_load(error);
+}
+
 rankd_status rankd_cuda_share(rankd_client *client, const void *pointer, rankd_error *error) {
-    rankd_status status = rk_driver_load(error);
+    rankd_status status = load_driver_for(client, error);
     if (status || is_shared(client, pointer))
         return status;
     allocation found;
-    rk_cu_ipc_handle handle;
-    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_CUDA_IPC,
-                                     .ipc_handle = {handle.bytes, sizeof handle}};
+    rankd_region like = {.kind = RK_REGION_SHARED_ALLOCATION, .fd = -1};
     if ((status = find_gpu_memory(pointer, &found, error)) ||
-        (status = export_handle(&found, &handle, error)) ||
-        (status = rk_driver_uuid(found.ordinal, request.gpu_uuid, error)))
+        (status = export_handle(&found, &like.ipc_handle, error)) ||
+        (status = rk_driver_uuid(found.ordinal, like.gpu_uuid, error)))
         return status;
     rankd_cuda_unshare(client, NULL);
-    rankd_region like = {.kind = RK_REGION_SHARED_ALLOCATION,
-                         .data = found.start,
-                         .size_bytes = found.size_bytes,
-                         .fd = -1,
-                         .buffer_id = found.buffer_id};
-    return rk_region_register(client, &request, like, &(rankd_region *){NULL}, error);
+    like.data = found.start;
+    like.size_bytes = found.size_bytes;
+    like.buffer_id = found.buffer_id;
+    return rk_region_register(client, like, &(rankd_region *){NULL}, error);
 }
 
 void rankd_cuda_unshare(rankd_client *client, const void *pointer) {
     rk_link leaving;
     rk_list_init(&leaving);
+    pthread_rwlock_rdlock(&client->roster);
     pthread_mutex_lock(&client->lock);
     RK_LIST_FOR_EACH (at, &client->regions) {
         const rankd_region *region = RK_CONTAINER(at, rankd_region, link);
@@ -110,18 +109,19 @@ void rankd_cuda_unshare(rankd_client *client, const void *pointer) {
         }
     }
     pthread_mutex_unlock(&client->lock);
-    RK_LIST_FOR_EACH (at, &leaving)
-        rankd_region_destroy(RK_CONTAINER(at, rankd_region, link));
+    RK_LIST_FOR_EACH (at, &leaving) {
+        rk_region_withdraw(RK_CONTAINER(at, rankd_region, link));
+        rk_region_release(RK_CONTAINER(at, rankd_region, link));
+    }
+    pthread_rwlock_unlock(&client->roster);
 }
 
 /* Takes `like.fd` over, whatever happens. */
 static rankd_status register_virtual(rankd_client *client, int ordinal, rankd_region like,
                                      rankd_region **region, rankd_error *error) {
-    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_CUDA_VIRTUAL,
-                                     .size_bytes = like.size_bytes};
-    rankd_status status = rk_driver_uuid(ordinal, request.gpu_uuid, error);
+    rankd_status status = rk_driver_uuid(ordinal, like.gpu_uuid, error);
     if (!status)
-        status = rk_region_register(client, &request, like, region, error);
+        status = rk_region_register(client, like, region, error);
     if (status)
         close(like.fd);
     return status;
@@ -133,7 +133,7 @@ rankd_status rankd_region_create_cuda(rankd_client *client, int ordinal, size_t 
     const rk_cu_allocation_properties properties = {.type = RK_CU_PINNED_ALLOCATION,
                                                     .handle_types = RK_CU_DESCRIPTOR,
                                                     .location = {RK_CU_ON_DEVICE, ordinal}};
-    rankd_status status = rk_driver_load(error);
+    rankd_status status = load_driver_for(client, error);
     if (status)
         return status;
     size_t granule = 1;
@@ -161,7 +161,9 @@ rankd_status rankd_region_import_cuda(rankd_client *client, int fd, void *data, 
     *region = NULL;
     allocation found;
     rankd_region like = {.kind = RK_REGION_LENT_GPU_MEMORY, .data = data, .size_bytes = size_bytes};
-    rankd_status status = find_gpu_memory(data, &found, error);
+    rankd_status status = load_driver_for(client, error);
+    if (!status)
+        status = find_gpu_memory(data, &found, error);
     if (!status)
         status = rk_descriptor_copy(fd, &like.fd, error);
     return status ? status : register_virtual(client, found.ordinal, like, region, error);

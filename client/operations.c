@@ -46,6 +46,15 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
     return RANKD_OK;
 }
 
+/* So that a large request does not cross the network only to be refused. */
+static rankd_status check_reply_size(const rankd_client *client, const rk_inline_output *outputs,
+                                     rankd_error *error) {
+    uint64_t bytes = RK_MESSAGE_OVERHEAD_BYTES;
+    for (size_t i = 0; i < RK_MAX_ARRAYS; i++)
+        bytes = rk_add(bytes, outputs[i].bytes);
+    return rk_frame_check_size(client, "reply", bytes, error);
+}
+
 static rankd_status submit(rankd_client *client, rk_opcode code, const void *given_args,
                            const rankd_options *given_options, rk_request_kind kind,
                            rankd_request **request, rankd_error *error) {
@@ -72,7 +81,10 @@ static rankd_status submit(rankd_client *client, rk_opcode code, const void *giv
     rk_inline_output outputs[RK_MAX_ARRAYS] = {0};
     rankd_request *made = NULL;
     rankd_region *fence_region = NULL;
+    uint64_t epoch = client->epoch;
     status = place_arrays(client, codec, &args, &message, outputs, error);
+    if (!status && client->is_remote)
+        status = check_reply_size(client, outputs, error);
     if (!status && fenced)
         status = rk_fence_locate(client, &options.fence, &message.any.options.fence, &fence_region,
                                  error);
@@ -86,6 +98,7 @@ static rankd_status submit(rankd_client *client, rk_opcode code, const void *giv
 
     if (fenced)
         rk_fence_attach(made, &options, fence_region);
+    made->epoch = epoch;
     made->codec = codec;
     made->context = options.context;
     memcpy(made->outputs, outputs, sizeof outputs);

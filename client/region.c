@@ -21,15 +21,28 @@ static void unregister(const rankd_region *region) {
         rk_notify(region->client, exchange.method, exchange.request_type, &request);
 }
 
-/* The daemon measures and judges the memory, so a memfd is mapped only after its answer. */
-rankd_status rk_region_register(rankd_client *client, const rk_pb_RegisterRequest *request,
-                                rankd_region like, rankd_region **region, rankd_error *error) {
+rankd_status rk_region_offer(rankd_client *client, const rankd_region *region,
+                             rk_pb_RegisterResponse *response, rankd_error *error) {
     static const rk_exchange exchange = {rk_pb_Method_METHOD_REGISTER, "register",
                                          rk_pb_RegisterRequest_fields,
                                          rk_pb_RegisterResponse_fields};
+    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_MEMFD};
+    memcpy(request.gpu_uuid, region->gpu_uuid, sizeof request.gpu_uuid);
+    if (region->kind == RK_REGION_SHARED_ALLOCATION) {
+        request.kind = rk_pb_RegionKind_REGION_KIND_CUDA_IPC;
+        request.ipc_handle = (rk_bytes){region->ipc_handle.bytes, sizeof region->ipc_handle};
+    } else if (region->kind != RK_REGION_HOST) {
+        request.kind = rk_pb_RegionKind_REGION_KIND_CUDA_VIRTUAL;
+        request.size_bytes = region->size_bytes;
+    }
+    return rk_call(client, &exchange, &request, region->fd, RK_FOREVER, response, error);
+}
+
+/* The daemon measures and judges the memory, so a memfd is mapped only after its answer. */
+static rankd_status add(rankd_client *client, rankd_region like, rankd_region **region,
+                        rankd_error *error) {
     rk_pb_RegisterResponse response = {0};
-    rankd_status status =
-        rk_call(client, &exchange, request, like.fd, RK_FOREVER, &response, error);
+    rankd_status status = rk_region_offer(client, &like, &response, error);
     if (status)
         return status;
 
@@ -58,16 +71,25 @@ rankd_status rk_region_register(rankd_client *client, const rk_pb_RegisterReques
     return RANKD_OK;
 }
 
+rankd_status rk_region_register(rankd_client *client, rankd_region like, rankd_region **region,
+                                rankd_error *error) {
+    pthread_rwlock_rdlock(&client->roster);
+    rankd_status status = add(client, like, region, error);
+    pthread_rwlock_unlock(&client->roster);
+    return status;
+}
+
 static rankd_status adopt(rankd_client *client, int fd, rankd_region **region, rankd_error *error) {
-    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_MEMFD};
-    return rk_region_register(client, &request, (rankd_region){.kind = RK_REGION_HOST, .fd = fd},
-                              region, error);
+    return rk_region_register(client, (rankd_region){.kind = RK_REGION_HOST, .fd = fd}, region,
+                              error);
 }
 
 rankd_status rankd_region_create(rankd_client *client, size_t size_bytes, rankd_region **region,
                                  rankd_error *error) {
     *region = NULL;
-    rankd_status status;
+    rankd_status status = rk_client_require_local(client, "regions", error);
+    if (status)
+        return status;
     int fd = memfd_create("rankd", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Nothing can be mapped of an empty file, and an empty array still wants an address. */
     if (fd < 0 || ftruncate(fd, (off_t)rk_max(size_bytes, 1)) ||
@@ -90,6 +112,8 @@ rankd_status rk_descriptor_copy(int fd, int *copy, rankd_error *error) {
 rankd_status rankd_region_import(rankd_client *client, int fd, rankd_region **region,
                                  rankd_error *error) {
     *region = NULL;
+    if (rk_client_require_local(client, "regions", error))
+        return RANKD_UNSUPPORTED;
     int copy;
     if (rk_descriptor_copy(fd, &copy, error))
         return RANKD_INVALID_ARGUMENT;
@@ -131,13 +155,19 @@ void rk_region_release(rankd_region *region) {
     rk_client_release(client);
 }
 
-void rankd_region_destroy(rankd_region *region) {
-    if (!region)
-        return;
+void rk_region_withdraw(rankd_region *region) {
     pthread_mutex_lock(&region->client->lock);
     rk_list_remove(&region->link);
     pthread_mutex_unlock(&region->client->lock);
     unregister(region);
+}
+
+void rankd_region_destroy(rankd_region *region) {
+    if (!region)
+        return;
+    pthread_rwlock_rdlock(&region->client->roster);
+    rk_region_withdraw(region);
+    pthread_rwlock_unlock(&region->client->roster);
     rk_region_release(region);
 }
 
@@ -154,12 +184,22 @@ rankd_region *rk_region_holding(rankd_client *client, const void *pointer) {
     return NULL;
 }
 
+/* What is read of a region under the lock, since another thread may destroy it afterwards. */
+typedef struct extent {
+    rk_region_kind kind;
+    uint64_t id;
+    const char *data;
+    size_t size_bytes;
+} extent;
+
 rankd_status rk_region_locate(rankd_client *client, const char *name, const void *array,
                               uint64_t bytes, rk_pb_Array *location, bool *on_gpu,
                               rankd_error *error) {
     pthread_mutex_lock(&client->lock);
     const rankd_region *found = rk_region_holding(client, array);
-    rankd_region region = found ? *found : (rankd_region){0};
+    extent region = {0};
+    if (found)
+        region = (extent){found->kind, found->id, found->data, found->size_bytes};
     bool uses_gpu = client->uses_gpu;
     pthread_mutex_unlock(&client->lock);
 

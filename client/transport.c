@@ -27,7 +27,7 @@ void rk_transport_fail(rankd_client *client, const rankd_error *why) {
     if (client->failure.status)
         return;
     client->failure = *why;
-    shutdown(client->socket, SHUT_RDWR);
+    shutdown(client->channel.socket, SHUT_RDWR);
     rk_list_init(&client->outbox);
     RK_LIST_FOR_EACH (at, &client->pending) {
         rankd_request *request = RK_CONTAINER(at, rankd_request, link);
@@ -44,11 +44,20 @@ static void lose(rankd_client *client, rankd_status status, const char *cause) {
     rk_transport_fail(client, &why);
 }
 
+static void lose_by_errno(rankd_client *client) {
+    if (client->channel.tls && errno == EPROTO)
+        rk_transport_fail(client, rk_tls_client_failure(client->channel.tls));
+    else
+        lose(client, RANKD_UNAVAILABLE, strerror(errno));
+}
+
 static ssize_t send_some(rankd_client *client) {
     struct iovec parts[SEND_PARTS];
     int descriptor;
     struct msghdr message = {.msg_iov = parts};
     message.msg_iovlen = rk_outbox_gather(&client->outbox, parts, SEND_PARTS, &descriptor);
+    if (client->channel.tls)
+        return rk_tls_client_send(client->channel.tls, parts, message.msg_iovlen);
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof descriptor)] = {0};
     if (descriptor >= 0) {
         message.msg_control = control;
@@ -57,20 +66,20 @@ static ssize_t send_some(rankd_client *client) {
         *rights = (struct cmsghdr){CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
         memcpy(CMSG_DATA(rights), &descriptor, sizeof descriptor);
     }
-    return sendmsg(client->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return sendmsg(client->channel.socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void rk_transport_send(rankd_client *client) {
-    while (!rk_list_empty(&client->outbox) && !client->send_failed) {
+    while (!rk_list_empty(&client->outbox) && !client->channel.send_failed) {
         ssize_t result = send_some(client);
         if (result < 0) {
             if (errno == EPIPE || errno == ECONNRESET)
-                client->send_failed = true;
+                client->channel.send_failed = true;
             else if (errno == EFAULT)
                 lose(client, RANKD_INVALID_ARGUMENT,
                      "an input cannot be read; GPU memory needs rankd_cuda_share() first");
             else if (errno != EAGAIN)
-                lose(client, RANKD_UNAVAILABLE, strerror(errno));
+                lose_by_errno(client);
             return;
         }
         size_t size = (size_t)result;
@@ -98,9 +107,9 @@ static rankd_request *find_unanswered(rankd_client *client, uint32_t id) {
 }
 
 static void deliver(rankd_client *client) {
-    const rk_header *header = &client->reader.header;
-    rk_bytes body = {client->body, header->body_bytes};
-    client->body = NULL;
+    const rk_header *header = &client->channel.reader.header;
+    rk_bytes body = {client->channel.body, header->body_bytes};
+    client->channel.body = NULL;
     rankd_request *request = find_unanswered(client, header->id);
     if (!request) {
         rankd_error why = {RANKD_MALFORMED, "the daemon answered a request that was never sent"};
@@ -115,6 +124,8 @@ static void deliver(rankd_client *client) {
                      body.size);
     } else if (header->status) {
         decode_error(header, body, &request->error);
+        if (header->status == RANKD_DEVICE_FAULT || header->status == RANKD_UNAVAILABLE)
+            client->farewell = request->error;
         free((void *)body.data);
     } else {
         request->reply = body;
@@ -124,13 +135,13 @@ static void deliver(rankd_client *client) {
 }
 
 static void take_frames(rankd_client *client) {
-    rk_reader *reader = &client->reader;
+    rk_reader *reader = &client->channel.reader;
     while (!client->failure.status) {
         switch (rk_reader_next(reader)) {
         case RK_READ_MORE:
             return;
         case RK_READ_HEADER:
-            reader->body = client->body = malloc((size_t)reader->header.body_bytes + 1);
+            reader->body = client->channel.body = malloc((size_t)reader->header.body_bytes + 1);
             break;
         case RK_READ_FRAME:
             deliver(client);
@@ -142,17 +153,23 @@ static void take_frames(rankd_client *client) {
 }
 
 void rk_transport_receive(rankd_client *client) {
+    rk_channel *channel = &client->channel;
     while (!client->failure.status) {
-        struct iovec space = rk_reader_space(&client->reader);
-        ssize_t size = recv(client->socket, space.iov_base, space.iov_len, MSG_DONTWAIT);
+        struct iovec space = rk_reader_space(&channel->reader);
+        ssize_t size = channel->tls
+                           ? rk_tls_client_receive(channel->tls, space)
+                           : recv(channel->socket, space.iov_base, space.iov_len, MSG_DONTWAIT);
         if (size <= 0) {
-            if (!size || errno != EAGAIN)
-                lose(client, RANKD_UNAVAILABLE, size ? strerror(errno) : "the daemon closed it");
+            if (!size)
+                lose(client, RANKD_UNAVAILABLE, "the daemon closed it");
+            else if (errno != EAGAIN)
+                lose_by_errno(client);
             return;
         }
-        rk_reader_filled(&client->reader, (size_t)size);
+        rk_reader_filled(&channel->reader, (size_t)size);
         take_frames(client);
-        if ((size_t)size < space.iov_len)
+        /* A short read has emptied a socket, but TLS may hold more, which no poll() would see. */
+        if ((size_t)size < space.iov_len && !channel->tls)
             return;
     }
 }

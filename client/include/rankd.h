@@ -29,15 +29,29 @@ const char *rankd_version(void);
 
 typedef struct rankd_connect_options {
     size_t size;
-    uint64_t timeout_ms; /* for the daemon's greeting; by default 10 seconds */
+    uint64_t timeout_ms; /* for reaching the daemon and its greeting; by default 10 seconds */
     /* How long a waiting thread polls before it sleeps, since being woken can take longer than a
      * small job. It yields the CPU meanwhile. By default 100; negative for not at all. */
     int64_t poll_us;
+    /* For TLS. The files are PEM. NULL or "" means the default. */
+    const char *tls_ca_file;     /* whom to trust; $RANKD_TLS_CA, then the system's authorities */
+    const char *tls_cert_file;   /* this client's certificate; $RANKD_TLS_CERT, then none */
+    const char *tls_key_file;    /* with no password; $RANKD_TLS_KEY, then the certificate's file */
+    const char *tls_server_name; /* what the daemon's certificate must name; the address's host */
 } rankd_connect_options;
 
-/* `address` is "unix:PATH". NULL means $RANKD_ADDRESS, then RANKD_DEFAULT_ADDRESS. */
+/* `address` is "unix:PATH" or "tls://HOST:PORT". NULL means $RANKD_ADDRESS, then
+ * RANKD_DEFAULT_ADDRESS. A certificate that either side rejects gives RANKD_PERMISSION_DENIED.
+ * Over TLS all arrays are host memory: regions, GPU memory and fences are RANKD_UNSUPPORTED. */
 rankd_status rankd_connect(const char *address, const rankd_connect_options *options,
                            rankd_client **client, rankd_error *error);
+
+/* Does nothing unless the connection is lost, or the daemon has answered RANKD_DEVICE_FAULT or
+ * RANKD_UNAVAILABLE on it. Otherwise fails the pending requests, waits up to `timeout_ms` for a
+ * daemon at the same address, and registers every region and shared allocation with it. Pointers,
+ * pins, fences and rankd_fd() stay valid. Meanwhile other threads' requests fail, and their calls
+ * to this or that make or destroy a region wait. After a failure it may be called again. */
+rankd_status rankd_reconnect(rankd_client *client, rankd_error *error);
 
 /* Disconnects, which cancels and frees the requests not yet waited for. No other thread may be
  * using the client. Its regions stay mapped until each is destroyed. Accepts NULL. */
@@ -74,6 +88,32 @@ typedef struct rankd_info {
 
 rankd_status rankd_info_fetch(rankd_client *client, rankd_info **info, rankd_error *error);
 void rankd_info_free(rankd_info *info);
+
+/* What the daemon has done since it started. These too belong to the library and may grow. */
+
+/* The requests that ended in one way, and their times added up. */
+typedef struct rankd_request_stats {
+    const char *operation; /* or another method, such as "register" */
+    const char *route;
+    rankd_engine engine; /* RANKD_ENGINE_AUTO if none ran them */
+    rankd_status status;
+    uint64_t count;
+    uint64_t queue_ns, copy_ns, kernel_ns;
+} rankd_request_stats;
+
+typedef struct rankd_stats {
+    uint64_t uptime_ns;
+    uint64_t connections, requests_in_flight, regions; /* now, of all clients */
+    uint64_t host_bytes;                               /* held for frames and inline results */
+    uint64_t pinned_bytes;                             /* of regions */
+    const rankd_request_stats *const *requests;
+    size_t request_count;
+    const rankd_limit_info *const *refusals; /* each `value` is how often that limit was met */
+    size_t refusal_count;
+} rankd_stats;
+
+rankd_status rankd_stats_fetch(rankd_client *client, rankd_stats **stats, rankd_error *error);
+void rankd_stats_free(rankd_stats *stats);
 
 /* Regions: memory that the daemon reads and writes directly */
 
