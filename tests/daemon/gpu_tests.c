@@ -257,6 +257,26 @@ START_TEST(a_client_that_dies_with_gpu_memory_in_use_harms_nobody) {
 }
 END_TEST
 
+START_TEST(reconnecting_shares_gpu_memory_again) {
+    start();
+    rankd_region *region;
+    char *kept = allocate_shared(RK_MIB(4)), *freed = allocate_shared(RK_MIB(4));
+    ck_assert_ok(rankd_region_create_cuda(client, 0, 1, &region, &error));
+    test_daemon killed = daemon_process;
+    kill(killed.pid, SIGKILL);
+    waitpid(killed.pid, NULL, 0);
+    ck_assert_cuda(cudaFree(freed));
+    ck_assert(test_daemon_start(
+        &daemon_process, (const char *[]){"--engine", "cuda", "--listen", killed.address, NULL}));
+    ck_assert_ok(rankd_reconnect(client, &error));
+    assert_finds_best(kept, 1);
+    assert_finds_best(rankd_region_data(region), 2);
+    rankd_region_destroy(region);
+    stop();
+    ck_assert_int_eq(rmdir(killed.folder), 0);
+}
+END_TEST
+
 START_TEST(another_user_can_share_gpu_memory) {
     enum { NOBODY = 65534 };
     start_with((const char *[]){"--socket-mode", "0666", NULL});
@@ -305,6 +325,7 @@ void add_gpu_tests(Suite *suite) {
     tcase_add_test(gpu, an_address_that_is_freed_and_used_again_is_never_taken_for_the_old);
     tcase_add_test(gpu, a_stream_runs_through_its_fences_and_outlives_the_daemon);
     tcase_add_test(gpu, a_client_that_dies_with_gpu_memory_in_use_harms_nobody);
+    tcase_add_test(gpu, reconnecting_shares_gpu_memory_again);
     if (!geteuid())
         tcase_add_test(gpu, another_user_can_share_gpu_memory);
     tcase_add_test(test_case(suite, "full"), the_default_budget_follows_a_model_that_fills_the_gpu);

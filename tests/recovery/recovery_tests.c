@@ -1,0 +1,135 @@
+/* Device faults, hangs, and kernels that leave their outputs unwritten. Usage: test_recovery
+ * cpu|cuda
+ */
+#include "tests/daemon/fixture.h"
+#include "tests/recovery/faults.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static double now_s(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static rankd_request *submit_fenced(big_sort *sort, uint32_t *words) {
+    rankd_request *request;
+    rankd_options options = {.size = sizeof options, .fence = {words, words + 1, words + 2, 1, 1}};
+    ck_assert_ok(rankd_sort_submit(client, &sort->args, &options, &request, &error));
+    return request;
+}
+
+static void recover_from(size_t bad_keys, const char *cause) {
+    start_with((const char *[]){"--hang-timeout", "1", NULL});
+    rankd_client *bystander = connect_client();
+    rankd_region *region;
+    ck_assert_ok(rankd_region_create(client, 64, &region, &error));
+    ck_assert_ok(rankd_fences_enable(client, &error));
+    uint32_t *words = rankd_region_data(region);
+    big_sort good = big_sort_create(client, 1000), bad = big_sort_create(client, bad_keys);
+
+    /* Twice, since the second time the daemon runs on the sockets that it left to itself. */
+    for (int round = 0; round < 2; round++) {
+        memset(words, 0, 64);
+        words[4] = 1;
+        double start_s = now_s();
+        rankd_request *requests[] = {submit_fenced(&good, words), submit_fenced(&bad, words + 4)};
+        for (size_t i = 0; i < 2; i++) {
+            ck_assert_fails(rankd_wait(requests[i], NULL, &error), RANKD_DEVICE_FAULT, cause);
+            ck_assert(words[4 * i + 1] == 1 && words[4 * i + 2] == RANKD_DEVICE_FAULT);
+        }
+        double failed_s = now_s();
+        ck_assert_ok(rankd_reconnect(client, &error));
+        ck_assert_ok(rankd_sort(client, &good.args, NULL, NULL, &error));
+        printf("%s: failed after %.2f s, serving %.2f s later\n", cause, failed_s - start_s,
+               now_s() - failed_s);
+        fflush(stdout);
+        assert_sorted(&good.args);
+        ck_assert_int_eq(waitpid(daemon_process.pid, NULL, WNOHANG), 0);
+    }
+
+    ck_assert(rankd_status_retryable(rankd_info_fetch(bystander, &(rankd_info *){NULL}, &error)));
+    ck_assert_ok(rankd_reconnect(bystander, &error));
+    assert_serves(bystander);
+    rankd_close(bystander);
+    rankd_region_destroy(region);
+    rankd_region_destroy(good.region);
+    rankd_region_destroy(bad.region);
+    stop();
+}
+
+START_TEST(the_service_comes_back_from_a_hang) {
+    recover_from(KEYS_THAT_HANG, "has hung");
+}
+END_TEST
+
+START_TEST(the_service_comes_back_from_a_sticky_error) {
+    recover_from(KEYS_THAT_TRAP, "has failed");
+}
+END_TEST
+
+START_TEST(an_error_that_is_not_sticky_costs_one_request) {
+    start();
+    big_sort bad = big_sort_create(client, KEYS_THAT_FAIL_ONCE);
+    ck_assert_fails(rankd_sort(client, &bad.args, NULL, NULL, &error), RANKD_DEVICE_FAULT,
+                    "injected");
+    rankd_region_destroy(bad.region);
+    stop();
+}
+END_TEST
+
+START_TEST(a_hang_cannot_hold_up_sigterm) {
+    start_with((const char *[]){"--hang-timeout", "1", NULL});
+    big_sort bad = big_sort_create(client, KEYS_THAT_HANG);
+    rankd_request *request;
+    ck_assert_ok(rankd_sort_submit(client, &bad.args, NULL, &request, &error));
+    assert_serves(client);
+    ck_assert_int_eq(test_daemon_stop(&daemon_process), EXIT_FAILURE);
+    ck_assert_fails(rankd_wait(request, NULL, &error), RANKD_DEVICE_FAULT, "has hung");
+    rankd_close(client);
+    rankd_region_destroy(bad.region);
+}
+END_TEST
+
+START_TEST(an_output_that_a_kernel_leaves_unwritten_shows_nobody_elses_bytes) {
+    size_t count = _i ? MANY_KEYS_LEFT_UNWRITTEN : FEW_KEYS_LEFT_UNWRITTEN;
+    size_t bytes = (count + 1) * sizeof(uint32_t);
+    char *keys = malloc(bytes), *sorted = malloc(bytes);
+    rankd_sort_args args = {.size = sizeof args,
+                            .shape = rankd_array(count + 1),
+                            .dtype = RANKD_U32,
+                            .keys = memset(keys, 's', bytes),
+                            .out_keys = sorted};
+    start();
+    rankd_client *victim = connect_client();
+    for (int i = 0; i < 3; i++)
+        ck_assert_ok(rankd_sort(victim, &args, NULL, NULL, &error));
+    ck_assert_mem_eq(sorted, keys, bytes);
+    rankd_close(victim);
+
+    args.shape.length = count;
+    memset(keys, 'k', bytes);
+    ck_assert_ok(rankd_sort(client, &args, NULL, NULL, &error));
+    ck_assert_mem_eq(sorted, memset(keys, 0, bytes), count * sizeof(uint32_t));
+    free(keys);
+    free(sorted);
+    stop();
+}
+END_TEST
+
+void add_tests(Suite *suite) {
+    TCase *hangs = test_case(suite, "hangs"), *faults = test_case(suite, "faults");
+    tcase_add_test(hangs, the_service_comes_back_from_a_hang);
+    tcase_add_test(faults, a_hang_cannot_hold_up_sigterm);
+    tcase_add_loop_test(faults, an_output_that_a_kernel_leaves_unwritten_shows_nobody_elses_bytes,
+                        0, 2);
+    if (strcmp(engine_name, "cuda") == 0) {
+        tcase_add_test(faults, the_service_comes_back_from_a_sticky_error);
+        tcase_add_test(faults, an_error_that_is_not_sticky_costs_one_request);
+    }
+}
