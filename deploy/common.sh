@@ -24,13 +24,25 @@ have() {
   command -v "$1" >/dev/null
 }
 
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    sudo "$@"
+  fi
+}
+
+update_package_lists() {
+  as_root apt-get update -qq || echo "Going on with the package lists that are here."
+}
+
 # Installs those of the Debian or Ubuntu packages that are missing.
 install_packages() {
   if ! have dpkg-query; then
     echo "This is not Debian or Ubuntu, so it must already have the equivalents of: $*"
     return
   fi
-  local package missing=() as_root=()
+  local package missing=()
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Abbrev}' "$package" 2>/dev/null) == *[ih]i\ * ]] ||
       missing+=("$package")
@@ -38,12 +50,9 @@ install_packages() {
   ((${#missing[@]})) || return 0
 
   step "Installing ${missing[*]}"
-  if ((EUID != 0)); then
-    have sudo || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
-    as_root=(sudo)
-  fi
-  "${as_root[@]}" apt-get update -qq || echo "Going on with the package lists that are here."
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  ((EUID == 0)) || have sudo || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+  update_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}"
 }
 

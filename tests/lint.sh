@@ -50,7 +50,7 @@ check_python_types() {
 }
 
 check_shell() {
-  sources '*.sh' .ci/run | xargs -0 shellcheck
+  sources '*.sh' .ci/run deploy/debian/{postinst,postrm,prerm} | xargs -0 shellcheck
 }
 
 # Every version formats and warns a little differently, so each is pinned. NumPy is for its types.

@@ -82,7 +82,8 @@ def main(page: str, source: str, output: str) -> None:
     lines: list[str] = []
     for line in Path(page).read_text().splitlines():
         lines += lists[line](source) if line.startswith("%") else [line]
-    Path(output).write_text("\n".join(lines) + "\n")
+    text = "\n".join(lines) + "\n"
+    Path(output).write_text(re.sub(r"^(\.S[HS] .*\n)\.PP\n", r"\1", text, flags=re.M))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-# Runs on CPack's staged files: compresses the manuals, and adds the notices of the libraries that
-# are linked in.
+# Runs on CPack's staged files: compresses the manuals, adds the notices of the libraries that are
+# linked in, and undoes the builder's umask.
 set(share "${CPACK_TEMPORARY_DIRECTORY}/usr/share")
 execute_process(COMMAND gzip -9 --no-name --recursive "${share}/man" COMMAND_ERROR_IS_FATAL ANY)
 
@@ -11,4 +11,6 @@ foreach(package libhttp-parser-dev libinih-dev libnanopb-dev libuv1-dev)
   file(READ /usr/share/doc/${package}/copyright notice)
   file(APPEND "${copyright}" "\n==== ${package} ====\n\n${notice}")
 endforeach()
-file(CHMOD "${copyright}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+
+execute_process(COMMAND chmod -R u=rwX,go=rX "${CPACK_TEMPORARY_DIRECTORY}"
+                COMMAND_ERROR_IS_FATAL ANY)
