@@ -1,5 +1,6 @@
 /* rankctl bench: how fast a running daemon answers, with every answer checked. */
 #include "client/cli/command.h"
+#include "client/cli/display.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
@@ -51,7 +52,7 @@ static rankd_status wrong_answer(const rankd_options *request, const char *opera
 static void print_latency(double times_us[ROW_RUNS], const char *route) {
     qsort(times_us, ROW_RUNS, sizeof *times_us, compare_times);
     printf("median %.1f us, 99th percentile %.1f us (route %s)\n", times_us[ROW_RUNS / 2],
-           times_us[ROW_RUNS * 99 / 100], route);
+           times_us[ROW_RUNS * 99 / 100], display_text(route).text);
 }
 
 static void expect_topk(const float *logits, int64_t best[K]) {
@@ -189,7 +190,7 @@ static rankd_status time_sort(rankd_client *client, const rankd_options *request
     printf("%-4s  sort %" PRIu64 " u32: median %.2f ms, %.0f million keys/s, first call %.2f ms "
            "(route %s)\n",
            options_engine_name(report.engine), count, median_us / 1e3, (double)count / median_us,
-           times_us[0] / 1e3, report.route);
+           times_us[0] / 1e3, display_text(report.route).text);
     return RANKD_OK;
 }
 
@@ -198,18 +199,18 @@ static rankd_status time_engine(rankd_client *client, const options *opts, rankd
     rankd_options request = command_request_options(opts);
     request.engine = engine;
     uint64_t count = opts->keys ? opts->keys : DEFAULT_SORT_KEYS;
-    rankd_region *row = NULL, *keys = NULL;
-    rankd_status status = rankd_region_create(client, sizeof(row_arrays), &row, error);
+    workspace row, keys = {0};
+    rankd_status status = workspace_init(&row, client, sizeof(row_arrays), error);
     if (!status)
-        status = time_topk(client, &request, rankd_region_data(row), error);
+        status = time_topk(client, &request, row.data, error);
     if (!status)
-        status = time_sample(client, &request, rankd_region_data(row), error);
+        status = time_sample(client, &request, row.data, error);
     if (!status)
-        status = rankd_region_create(client, rk_mul(count, 2 * sizeof(uint32_t)), &keys, error);
+        status = workspace_init(&keys, client, rk_mul(count, 2 * sizeof(uint32_t)), error);
     if (!status)
-        status = time_sort(client, &request, rankd_region_data(keys), count, error);
-    rankd_region_destroy(row);
-    rankd_region_destroy(keys);
+        status = time_sort(client, &request, keys.data, count, error);
+    workspace_fini(&row);
+    workspace_fini(&keys);
     return status;
 }
 
@@ -245,7 +246,8 @@ static rankd_status run(const options *opts, rankd_error *error) {
     status = opts->given & OPTION(ENGINE) ? time_engine(client, opts, opts->engine, error)
                                           : time_every_engine(client, opts, error);
     if (!status)
-        puts("Times are whole calls on shared memory. Every answer was checked.");
+        printf("Times are whole calls %s. Every answer was checked.\n",
+               command_is_remote(opts) ? "over TLS" : "on shared memory");
     rankd_close(client);
     return status;
 }

@@ -17,10 +17,26 @@ typedef struct command {
     rankd_status (*run)(const options *opts, rankd_error *error);
 } command;
 
-extern const command sort_command, topk_command, sample_command, info_command, bench_command;
+extern const command sort_command, topk_command, sample_command, info_command, stats_command,
+    bench_command;
 
-/* If no daemon answers, the error says how to start one. */
+/* Whether the address is a tls:// one. */
+bool command_is_remote(const options *opts);
+
+/* If there is no daemon at a local address, the error says how to start one. */
 rankd_status command_connect(const options *opts, rankd_client **client, rankd_error *error);
+
+/* Zeroed memory for arrays: a region, or the process's own where the connection has no regions. */
+typedef struct workspace {
+    void *data;
+    size_t size_bytes;
+    rankd_region *region;
+} workspace;
+
+rankd_status workspace_init(workspace *space, rankd_client *client, uint64_t size_bytes,
+                            rankd_error *error);
+/* Accepts a zeroed one. */
+void workspace_fini(workspace *space);
 
 /* --engine and --timeout, for one request. */
 rankd_options command_request_options(const options *opts);

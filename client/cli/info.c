@@ -1,19 +1,28 @@
 /* rankctl info. */
 #include "client/cli/command.h"
-#include "proto/size.h"
+#include "client/cli/display.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-static double in_mib(uint64_t bytes) {
-    return (double)bytes / (double)RK_MIB(1);
+/* The protocol gives a limit no unit, but its name tells. */
+static void print_limit(const rankd_limit_info *limit) {
+    printf("  %-28s ", display_text(limit->name).text);
+    if (limit->value == UINT64_MAX)
+        puts("none");
+    else if (strstr(limit->name, "memory") || strcmp(limit->name, "max-frame") == 0)
+        puts(display_size(limit->value).text);
+    else
+        printf("%" PRIu64 "%s\n", limit->value, strstr(limit->name, "timeout") ? " s" : "");
 }
 
 static void print_device(size_t index, const rankd_device_info *device) {
-    printf("  %zu  %-4s  %s%s%s\n", index, options_engine_name(device->engine), device->name,
-           *device->uuid ? "  " : "", device->uuid);
-    printf("%11sworking memory: %.1f of %.1f MiB; allocations: %" PRIu64 "; jobs: %" PRIu64 "\n",
-           "", in_mib(device->memory_held_bytes), in_mib(device->memory_limit_bytes),
-           device->allocations, device->jobs);
+    printf("  %zu  %-4s  %s%s%s\n", index, options_engine_name(device->engine),
+           display_text(device->name).text, *device->uuid ? "  " : "",
+           display_text(device->uuid).text);
+    printf("%11sworking memory: %s of %s; allocations: %" PRIu64 "; jobs: %" PRIu64 "\n", "",
+           display_size(device->memory_held_bytes).text,
+           display_size(device->memory_limit_bytes).text, device->allocations, device->jobs);
     if (device->engine == RANKD_ENGINE_CUDA)
         printf("%11sMPS: %s\n", "",
                device->mps ? "in use"
@@ -21,17 +30,17 @@ static void print_device(size_t index, const rankd_device_info *device) {
 }
 
 static void print_info(const rankd_info *info) {
-    printf("rankd %s\n\nDevices:\n", info->version);
+    printf("rankd %s\n\nDevices:\n", display_text(info->version).text);
     for (size_t i = 0; i < info->device_count; i++)
         print_device(i, info->devices[i]);
     if (*info->note)
-        printf("  No GPU: %s\n", info->note);
+        printf("  No GPU: %s\n", display_text(info->note).text);
     puts("\nLimits:");
     for (size_t i = 0; i < info->limit_count; i++)
-        printf("  %-28s %" PRIu64 "\n", info->limits[i]->name, info->limits[i]->value);
+        print_limit(info->limits[i]);
     printf("\nFeatures:");
     for (size_t i = 0; i < info->feature_count; i++)
-        printf("%s %s", i ? "," : "", info->features[i]);
+        printf("%s %s", i ? "," : "", display_text(info->features[i]).text);
     putchar('\n');
 }
 

@@ -1,4 +1,4 @@
-/* The way of a file through the daemon: into a shared region, and from there into other files. */
+/* The way of a file through the daemon: into a workspace, and from there into other files. */
 #include "client/cli/job.h"
 
 #include "client/cli/input.h"
@@ -11,7 +11,7 @@ enum { ARRAY_ALIGNMENT = 256 }; /* what cudaMalloc() gives, so the widest loads 
 typedef struct resources {
     input in;
     output outputs[OUTPUT_COUNT];
-    rankd_region *region;
+    workspace space;
 } resources;
 
 rankd_status job_open_output(output *out, const char *path, const options *opts,
@@ -35,17 +35,16 @@ static rankd_status open_outputs(resources *held, const options *opts, rankd_err
     return RANKD_OK;
 }
 
-rankd_status job_place(rankd_client *client, array *const *arrays, size_t count,
-                       rankd_region **region, rankd_error *error) {
+rankd_status job_place(rankd_client *client, array *const *arrays, size_t count, workspace *space,
+                       rankd_error *error) {
     uint64_t size_bytes = 0;
     for (size_t i = 0; i < count; i++)
         if (arrays[i])
             size_bytes = rk_add(size_bytes, rk_round_up(array_bytes(arrays[i]), ARRAY_ALIGNMENT));
-    rankd_status status =
-        rankd_region_create(client, rk_max(size_bytes, ARRAY_ALIGNMENT), region, error);
+    rankd_status status = workspace_init(space, client, rk_max(size_bytes, ARRAY_ALIGNMENT), error);
     if (status)
         return status;
-    char *next = rankd_region_data(*region);
+    char *next = space->data;
     for (size_t i = 0; i < count; i++)
         if (arrays[i]) {
             arrays[i]->data = next;
@@ -64,7 +63,7 @@ static rankd_status lay_out(job *j, const job_kind *kind, bool wants_indices, re
     j->out_indices = array_like(&j->keys, RANKD_I64, width);
     array *arrays[] = {&j->keys, kind->in_place ? NULL : &j->out_keys,
                        wants_indices ? &j->out_indices : NULL};
-    rankd_status status = job_place(j->client, arrays, RK_COUNT(arrays), &held->region, error);
+    rankd_status status = job_place(j->client, arrays, RK_COUNT(arrays), &held->space, error);
     if (kind->in_place)
         j->out_keys.data = j->keys.data;
     return status;
@@ -104,7 +103,7 @@ rankd_status job_run(const job_kind *kind, const options *opts, rankd_error *err
 
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
         output_close(&held.outputs[i]);
-    rankd_region_destroy(held.region);
+    workspace_fini(&held.space);
     rankd_close(j.client);
     return status;
 }

@@ -9,7 +9,7 @@
     (OPTION(OUTPUT) | OPTION(INDICES) | OPTION(DTYPE) | OPTION(FORMAT) | OPTION(OUTPUT_FORMAT) | \
      OPTION(ENGINE))
 
-/* The arrays lie in one region. An output that is not wanted has no data. */
+/* The arrays lie in one workspace. An output that is not wanted has no data. */
 typedef struct job {
     rankd_client *client;
     rankd_options request;
@@ -34,9 +34,9 @@ rankd_status job_run(const job_kind *kind, const options *opts, rankd_error *err
 rankd_status job_open_output(output *out, const char *path, const options *opts,
                              file_format input_format, rankd_error *error);
 
-/* Makes one region for those of `arrays` that are not NULL. */
-rankd_status job_place(rankd_client *client, array *const *arrays, size_t count,
-                       rankd_region **region, rankd_error *error);
+/* Makes one workspace for those of `arrays` that are not NULL. */
+rankd_status job_place(rankd_client *client, array *const *arrays, size_t count, workspace *space,
+                       rankd_error *error);
 
 /* Writes the outputs that are open. None gets its name before all are written. */
 rankd_status job_save(output *outputs, const array *contents, size_t count, rankd_error *error);

@@ -1,5 +1,6 @@
 /* rankctl: finds the command, checks how it was called, and runs it. */
 #include "client/cli/command.h"
+#include "client/cli/display.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
@@ -8,8 +9,8 @@
 
 enum { EXIT_USAGE = 2 };
 
-static const command *const commands[] = {&sort_command, &topk_command, &sample_command,
-                                          &info_command, &bench_command};
+static const command *const commands[] = {&sort_command, &topk_command,  &sample_command,
+                                          &info_command, &stats_command, &bench_command};
 
 static const command *find_command(const options *opts) {
     for (size_t i = 0; opts->operand_count && i < RK_COUNT(commands); i++)
@@ -48,6 +49,8 @@ static rankd_status check_usage(const command *cmd, const options *opts, rankd_e
                           cmd->takes_input ? "; name an output with -o" : "");
     if (options_restrict(opts, cmd->accepts | OPTIONS_GLOBAL, cmd->name, error))
         return RANKD_INVALID_ARGUMENT;
+    if ((opts->given & OPTIONS_TLS) && !command_is_remote(opts))
+        return rk_invalid(error, "the --tls options need an --address such as tls://HOST:PORT");
     return cmd->check ? cmd->check(opts, error) : RANKD_OK;
 }
 
@@ -79,6 +82,6 @@ int main(int argc, char **argv) {
     if (!status && (fflush(stdout) || ferror(stdout)))
         status = rk_fail(&error, RANKD_INTERNAL, "cannot write stdout: %s", strerror(errno));
     if (status)
-        fprintf(stderr, "rankctl: %s\n", error.message);
+        display_error(&error);
     return status ? EXIT_FAILURE : EXIT_SUCCESS;
 }

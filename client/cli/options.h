@@ -43,8 +43,15 @@ typedef enum option_id {
     OPTION_OUTPUT_FORMAT,
     OPTION_KEYS,
     OPTION_ENGINE,
+    OPTION_JSON,
+    OPTION_WATCH,
+    OPTION_INTERVAL,
     OPTION_ADDRESS,
     OPTION_TIMEOUT,
+    OPTION_TLS_CA,
+    OPTION_TLS_CERT,
+    OPTION_TLS_KEY,
+    OPTION_TLS_SERVER_NAME,
     OPTION_HELP,
     OPTION_VERSION,
     OPTION_COUNT
@@ -53,8 +60,9 @@ typedef enum option_id {
 typedef uint64_t option_set;
 
 #define OPTION(name) ((option_set)1 << OPTION_##name)
-#define OPTIONS_GLOBAL (OPTION(ADDRESS) | OPTION(TIMEOUT) | OPTION(HELP) | OPTION(VERSION))
 /* From the first of them to the last. */
+#define OPTIONS_GLOBAL (2 * OPTION(VERSION) - OPTION(ADDRESS))
+#define OPTIONS_TLS (2 * OPTION(TLS_SERVER_NAME) - OPTION(TLS_CA))
 #define OPTIONS_SAMPLING (2 * OPTION(OUT_TOP_LOGPROBS) - OPTION(TEMPERATURE))
 
 /* A field is zero if its option was not given. The strings are those of argv. */
@@ -63,7 +71,8 @@ typedef struct options {
     char **operands; /* the command, then its files */
     int operand_count;
     const char *address, *output, *indices;
-    uint64_t k, keys, timeout_us;
+    const char *tls_ca, *tls_cert, *tls_key, *tls_server_name;
+    uint64_t k, keys, timeout_us, interval_us;
     rankd_dtype dtype;
     file_format format, output_format;
     rankd_engine engine;

@@ -21,7 +21,7 @@ typedef struct sampling {
     output files[FILE_COUNT];
     bool prints;
     rankd_client *client;
-    rankd_region *region;
+    workspace space;
 } sampling;
 
 static rankd_status check(const options *opts, rankd_error *error) {
@@ -75,7 +75,7 @@ static rankd_status lay_out(sampling *s, uint64_t top_n, rankd_error *error) {
             s->prints || i == TOKENS || i == STATUS || (i < FILE_COUNT && s->files[i].file);
         placed[SAMPLE_INPUT_COUNT + i] = wanted && (top_n || !top) ? &s->results[i] : NULL;
     }
-    return job_place(s->client, placed, RK_COUNT(placed), &s->region, error);
+    return job_place(s->client, placed, RK_COUNT(placed), &s->space, error);
 }
 
 static rankd_status draw(sampling *s, const options *opts, rankd_sample_args *args,
@@ -142,7 +142,7 @@ static rankd_status run(const options *opts, rankd_error *error) {
 
     for (size_t i = 0; i < FILE_COUNT; i++)
         output_close(&s.files[i]);
-    rankd_region_destroy(s.region);
+    workspace_fini(&s.space);
     rankd_close(s.client);
     return status;
 }

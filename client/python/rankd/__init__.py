@@ -9,6 +9,7 @@ from ._client import Client, connect
 from ._errors import Error, RowStatus, Status
 from ._info import Device, Info, Report
 from ._sampling import Sample
+from ._stats import RequestStats, Stats
 from ._tokens import Bias, History
 
 __all__ = [
@@ -19,8 +20,10 @@ __all__ = [
     "History",
     "Info",
     "Report",
+    "RequestStats",
     "RowStatus",
     "Sample",
+    "Stats",
     "Status",
     "connect",
 ]

@@ -206,7 +206,8 @@ class Call:
             self.connection.library.rankd_cancel(self._request)
             self.settle(wait=True)
         elif self._buffers:
-            self._release(reusable=True)
+            # A daemon that was cut off may be writing to them still.
+            self._release(reusable=self._error.status != Status.UNAVAILABLE)
 
     def _release(self, reusable: bool) -> None:
         buffers, self._buffers = self._buffers, []

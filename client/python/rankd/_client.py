@@ -31,6 +31,7 @@ from ._library import (
     TopkArgs,
 )
 from ._sampling import Request, Sample
+from ._stats import Stats, fetch_stats
 from ._tokens import Bias, History
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ Engine = Literal["auto", "cuda", "cpu"]
 Determinism = Literal["gpu_to_gpu", "run_to_run", "not_guaranteed"]
 TieBreak = Literal["prefer_smaller_index", "prefer_larger_index", "unspecified"]
 Ordering = Literal["stable_sorted", "sorted", "unsorted"]
+File = str | os.PathLike[str]
 Tokens = ArrayLike | Collection[int] | Sequence[Collection[int] | None]
 
 
@@ -49,20 +51,42 @@ def connect(
     timeout: float | None = None,
     poll_us: int | None = None,
     staging_bytes: int = 1 << 30,
+    tls_ca_file: File | None = None,
+    tls_cert_file: File | None = None,
+    tls_key_file: File | None = None,
+    tls_server_name: str | None = None,
 ) -> Client:
-    """Connects to "unix:PATH"; by default to $RANKD_ADDRESS, then unix:/run/rankd/rankd.sock.
+    """Connects to "unix:PATH" or "tls://HOST:PORT".
 
-    `timeout` is for the daemon's greeting, by default 10 seconds. A waiting thread polls for
-    `poll_us` before it sleeps, by default 100. Up to `staging_bytes` of the shared memory that
-    ordinary arrays pass through is kept for later calls.
+    The default is $RANKD_ADDRESS, then unix:/run/rankd/rankd.sock. `timeout` is for reaching the
+    daemon, by default 10 seconds. A waiting thread polls for `poll_us` before it sleeps, by default
+    100. Up to `staging_bytes` of the shared memory that ordinary arrays pass through is kept for
+    later calls.
+
+    The TLS files are by default $RANKD_TLS_CA (then the system's authorities), $RANKD_TLS_CERT and
+    $RANKD_TLS_KEY. The daemon's certificate must name `tls_server_name`, by default HOST.
     """
-    if address is not None and (not isinstance(address, str) or "\0" in address):
+    if address is None:
+        address = os.environ.get("RANKD_ADDRESS", "")
+    if not isinstance(address, str) or "\0" in address:
         raise invalid(f"the address is {address!r}; give a string such as 'unix:PATH'")
     options = ConnectOptions(sizeof(ConnectOptions), numbers.duration(timeout, "timeout", 1000))
     if poll_us is not None:
         options.poll_us = numbers.count(poll_us, "poll_us") or -1
-    encoded = None if address is None else os.fsencode(address)
-    return Client(Connection(encoded, options, numbers.count(staging_bytes, "staging_bytes")))
+    options.tls_ca_file = _encode(tls_ca_file, "tls_ca_file")
+    options.tls_cert_file = _encode(tls_cert_file, "tls_cert_file")
+    options.tls_key_file = _encode(tls_key_file, "tls_key_file")
+    options.tls_server_name = _encode(tls_server_name, "tls_server_name")
+    staging_bytes = numbers.count(staging_bytes, "staging_bytes")
+    return Client(Connection(os.fsencode(address), options, staging_bytes))
+
+
+def _encode(text: File | None, name: str) -> bytes | None:
+    if text is None:
+        return None
+    if not isinstance(text, str | os.PathLike) or b"\0" in os.fsencode(text):
+        raise invalid(f"{name} is {text!r}; give a string or a path")
+    return os.fsencode(text)
 
 
 class Client:
@@ -87,10 +111,24 @@ class Client:
         """Cancels other threads' calls, and waits for fenced ones. Shared arrays stay valid."""
         self._connection.close()
 
+    def reconnect(self) -> None:
+        """Connects again after `Status.UNAVAILABLE` or `Status.DEVICE_FAULT`, or else does nothing.
+
+        It waits up to `connect`'s timeout for a daemon. Calls in flight fail. Shared arrays stay
+        valid, and stay shared.
+        """
+        with self._connection:
+            self._connection.reconnect()
+
     def info(self) -> Info:
         """The daemon's version, devices and limits."""
         with self._connection:
             return fetch_info(self._connection.handle)
+
+    def stats(self) -> Stats:
+        """What the daemon holds now, and the requests that it has served since it started."""
+        with self._connection:
+            return fetch_stats(self._connection.handle)
 
     @property
     def last_report(self) -> Report | None:
@@ -269,6 +307,8 @@ class Client:
             if fence:
                 raise invalid(f"a fence orders a CUDA stream, but the {name} are on the host")
             return Call(self._connection, x, options)
+        if fence and self._connection.is_remote:
+            raise Error(Status.UNSUPPORTED, "a fence needs a unix: address, and not TLS")
         return _cuda_call_type(fence)(self._connection, x, options)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from ctypes import c_void_p
 from typing import TYPE_CHECKING
@@ -27,17 +28,16 @@ stranded: list[object] = []
 class Connection:
     """Use `handle` only inside `with connection`."""
 
-    def __init__(self, address: bytes | None, options: ConnectOptions, staging_bytes: int) -> None:
+    def __init__(self, address: bytes, options: ConnectOptions, staging_bytes: int) -> None:
         self.library = load()
         self.handle = c_void_p()
+        self.is_remote = address.startswith(b"tls://")
         try:
             checked(self.library.rankd_connect, address, options, self.handle)
-            info = fetch_info(self.handle)
+            self._learn_daemon()
         except BaseException:
             self.library.rankd_close(self.handle)
             raise
-        self.inline_bytes = min(_INLINE_BYTES, info.limits["max-frame"] // _MAX_ARRAYS)
-        self.gpu_uuids = {device.uuid for device in info.devices}
         self.memory = Memory(self.handle, staging_bytes)
         self.fences: Fences | None = None
         self.unsettled: dict[Call, None] = {}  # calls that returned early, the oldest first
@@ -46,6 +46,21 @@ class Connection:
         self.closed = False
         self._users = 0
         self._pid = os.getpid()
+
+    def _learn_daemon(self) -> None:
+        info = fetch_info(self.handle)
+        self.inline_bytes = min(_INLINE_BYTES, info.limits["max-frame"] // _MAX_ARRAYS)
+        self.gpu_uuids = {device.uuid for device in info.devices}
+        if self.is_remote:  # no memory is shared
+            self.inline_bytes, self.gpu_uuids = sys.maxsize, set()
+
+    def reconnect(self) -> None:
+        checked(self.library.rankd_reconnect, self.handle)
+        try:
+            self._learn_daemon()
+        except Error as error:
+            if not error.retryable:  # or it has gone again, which the next call will say
+                raise
 
     def check_process(self) -> None:
         if os.getpid() != self._pid:

@@ -45,6 +45,8 @@ class CudaCall(Call):
         # Also for the outputs: the allocator hands out memory that queued kernels still use.
         self._stream.synchronize()
         super().run(submit, args)
+        if self.connection.is_remote:  # the results are on their way back from the host
+            self._stream.synchronize()
 
     def _in_context(self, function: Any, *arguments: object) -> None:
         """Calls a function of librankd's that needs the device's context to be current."""
@@ -68,6 +70,10 @@ class CudaCall(Call):
     def _temporary(self, shape: Shape, dtype: DType, size: int) -> tuple[Array, int]:
         if isinstance(dtype, np.dtype):
             return super()._temporary(shape, dtype, size)
+        if self.connection.is_remote:
+            copy = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
+            self.held.append(copy)  # its allocator keeps it until the stream's copies have ended
+            return copy, arrays.address_of(copy)
         if self._through_host:
             buffer = self._buffer(size, HOST)
             if not buffer.pinned:

@@ -97,7 +97,12 @@ class SampleArgs(Structure):
 
 
 class ConnectOptions(Structure):
-    _fields_ = (("size", c_size_t), ("timeout_ms", c_uint64), ("poll_us", c_int64))
+    _fields_ = (
+        ("size", c_size_t),
+        ("timeout_ms", c_uint64),
+        ("poll_us", c_int64),
+        *_fields(c_char_p, "tls_ca_file tls_cert_file tls_key_file tls_server_name"),
+    )
 
 
 class Fence(Structure):
@@ -153,6 +158,25 @@ class RawInfo(Structure):
     )
 
 
+class RawRequestStats(Structure):
+    _fields_ = (
+        *_fields(c_char_p, "operation route"),
+        *_fields(c_int, "engine status"),
+        *_fields(c_uint64, "count queue_ns copy_ns kernel_ns"),
+    )
+
+
+class RawStats(Structure):
+    _fields_ = (
+        *_fields(c_uint64, "uptime_ns connections requests_in_flight regions"),
+        *_fields(c_uint64, "host_bytes pinned_bytes"),
+        ("requests", POINTER(POINTER(RawRequestStats))),
+        ("request_count", c_size_t),
+        ("refusals", POINTER(POINTER(RawLimit))),
+        ("refusal_count", c_size_t),
+    )
+
+
 class RawError(Structure):
     _fields_ = (("status", c_int), ("message", c_char * 380))
 
@@ -167,9 +191,12 @@ _SUBMITTED = (POINTER(Options), _NEW_HANDLE, _ERROR)
 # The result's type, and then the arguments'.
 _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "connect": (c_int, c_char_p, POINTER(ConnectOptions), _NEW_HANDLE, _ERROR),
+    "reconnect": (c_int, _HANDLE, _ERROR),
     "close": (None, _HANDLE),
     "info_fetch": (c_int, _HANDLE, POINTER(POINTER(RawInfo)), _ERROR),
     "info_free": (None, POINTER(RawInfo)),
+    "stats_fetch": (c_int, _HANDLE, POINTER(POINTER(RawStats)), _ERROR),
+    "stats_free": (None, POINTER(RawStats)),
     "region_create": (c_int, _HANDLE, c_size_t, _NEW_HANDLE, _ERROR),
     "region_create_cuda": (c_int, _HANDLE, c_int, c_size_t, _NEW_HANDLE, _ERROR),
     "region_data": (c_void_p, _HANDLE),

@@ -1,0 +1,134 @@
+/* rankctl stats: taking samples, once or for as long as it is left to run. */
+#include "client/cli/stats.h"
+
+#include "client/cli/command.h"
+#include "client/cli/display.h"
+#include "proto/error.h"
+#include "proto/size.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { DEFAULT_INTERVAL_US = 1000000 };
+
+uint64_t stats_interval_ns(const stats_view *view) {
+    return view->now->uptime_ns - (view->before ? view->before->uptime_ns : 0);
+}
+
+rankd_request_stats stats_requests(const stats_view *view, size_t index) {
+    rankd_request_stats row = *view->now->requests[index];
+    for (size_t i = 0; view->before && i < view->before->request_count; i++) {
+        const rankd_request_stats *old = view->before->requests[i];
+        if (old->engine == row.engine && old->status == row.status &&
+            strcmp(old->operation, row.operation) == 0 && strcmp(old->route, row.route) == 0) {
+            row.count -= old->count;
+            row.queue_ns -= old->queue_ns;
+            row.copy_ns -= old->copy_ns;
+            row.kernel_ns -= old->kernel_ns;
+        }
+    }
+    return row;
+}
+
+rankd_limit_info stats_refusals(const stats_view *view, size_t index) {
+    rankd_limit_info limit = *view->now->refusals[index];
+    for (size_t i = 0; view->before && i < view->before->refusal_count; i++)
+        if (strcmp(view->before->refusals[i]->name, limit.name) == 0)
+            limit.value -= view->before->refusals[i]->value;
+    return limit;
+}
+
+double stats_per_second(const stats_view *view, uint64_t count) {
+    return (double)count * 1e9 / (double)rk_max(stats_interval_ns(view), 1);
+}
+
+static void begin_screen(const options *opts) {
+    const char *terminal = getenv("TERM");
+    if (!(opts->given & OPTION(WATCH)) || (opts->given & OPTION(JSON)))
+        return;
+    if (isatty(STDOUT_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0))
+        fputs("\033[H\033[J", stdout);
+    else
+        putchar('\n');
+    char clock[32];
+    strftime(clock, sizeof clock, "%F %T", localtime(&(time_t){time(NULL)}));
+    printf("%s  ", clock);
+}
+
+/* Prints a sample, and puts it in the place of `*latest`. A failure leaves NULL there, since the
+ * next daemon may count from 0 again. */
+static rankd_status show_sample(rankd_client *client, const options *opts, rankd_stats **latest,
+                                rankd_error *error) {
+    rankd_info *info;
+    rankd_stats *now = NULL;
+    rankd_status status = rankd_info_fetch(client, &info, error);
+    if (!status)
+        status = rankd_stats_fetch(client, &now, error);
+    if (!status) {
+        stats_view view = {info, now, *latest, .has_rates = opts->given & OPTION(WATCH)};
+        begin_screen(opts);
+        (opts->given & OPTION(JSON) ? stats_print_json : stats_print_text)(&view);
+    }
+    rankd_info_free(info);
+    rankd_stats_free(*latest);
+    *latest = now;
+    return status;
+}
+
+static void show_outage(const options *opts, const rankd_error *cause) {
+    begin_screen(opts);
+    if (opts->given & OPTION(JSON))
+        stats_print_json_error(cause);
+    else
+        printf("Waiting for the daemon: %s\n", display_text(cause->message).text);
+    fflush(stdout);
+}
+
+/* Ends when stdout fails, which main() reports, or at a failure that waiting cannot mend. */
+static rankd_status watch(rankd_client *client, const options *opts, rankd_stats **latest,
+                          rankd_error *error) {
+    uint64_t us = opts->interval_us ? opts->interval_us : DEFAULT_INTERVAL_US;
+    setvbuf(stdout, NULL, _IOFBF, 0); /* a screen that is drawn at once does not flicker */
+    for (;;) {
+        rankd_status status = show_sample(client, opts, latest, error);
+        if (rankd_status_retryable(status)) {
+            show_outage(opts, error);
+            status = rankd_reconnect(client, error);
+            if (!status)
+                status = show_sample(client, opts, latest, error);
+        }
+        if (status && !rankd_status_retryable(status))
+            return status;
+        if (fflush(stdout) || ferror(stdout))
+            return RANKD_OK;
+        nanosleep(&(struct timespec){(time_t)(us / 1000000), (long)(us % 1000000) * 1000}, NULL);
+    }
+}
+
+static rankd_status check(const options *opts, rankd_error *error) {
+    if (opts->interval_us && !(opts->given & OPTION(WATCH)))
+        return rk_invalid(error, "--interval needs --watch");
+    return RANKD_OK;
+}
+
+static rankd_status run(const options *opts, rankd_error *error) {
+    rankd_client *client;
+    rankd_stats *latest = NULL;
+    rankd_status status = command_connect(opts, &client, error);
+    if (!status)
+        status = (opts->given & OPTION(WATCH) ? watch : show_sample)(client, opts, &latest, error);
+    rankd_stats_free(latest);
+    rankd_close(client);
+    return status;
+}
+
+const command stats_command = {
+    .name = "stats",
+    .synopsis = " [--json] [--watch [--interval TIME]]",
+    .summary = "Shows what the daemon holds, and the requests that it has served.",
+    .accepts = OPTION(JSON) | OPTION(WATCH) | OPTION(INTERVAL),
+    .check = check,
+    .run = run,
+};
