@@ -54,9 +54,17 @@ def defaults(run, prefix):
 
 
 @pytest.fixture(scope="session")
-def certificate(run, tmp_path_factory):
-    """A self-signed certificate for 127.0.0.1, and its key."""
-    pem, key = (tmp_path_factory.mktemp("tls") / name for name in ("pem", "key"))
+def new_certificate(run):
+    """Writes a self-signed certificate for 127.0.0.1 and its key into a folder."""
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    run("openssl", *request.split(), "-out", pem, "-keyout", key)
-    return pem, key
+
+    def write(to):
+        run("openssl", *request.split(), "-out", to / "pem", "-keyout", to / "key")
+        return to / "pem", to / "key"
+
+    return write
+
+
+@pytest.fixture
+def certificate(new_certificate, folder):
+    return new_certificate(folder)

@@ -5,6 +5,7 @@ import http.client
 import os
 import queue
 import re
+import shlex
 import signal
 import socket
 import stat
@@ -98,6 +99,17 @@ def get(port, path):
         return response.status, response.read().decode()
 
 
+def tls_config(certificate):
+    pem, key = certificate
+    return f"engine = cpu\ntls-cert = {pem}\ntls-key = {key}\ntls-client-ca = {pem}\n"
+
+
+def tls_options(certificate, port):
+    pem, key = certificate
+    files = (f"--tls-ca={pem}", f"--tls-cert={pem}", f"--tls-key={key}")
+    return f"--address=tls://127.0.0.1:{port}", *files
+
+
 @pytest.fixture
 def manager(prefix, folder):
     with contextlib.ExitStack() as cleanup:
@@ -174,3 +186,33 @@ def test_a_socket_named_metrics_serves_http(manager):
     assert is_answered(manager.ask())
     status, text = get(manager.port, "/metrics")
     assert status == 200 and "\nrankd_" in text
+
+
+def test_any_other_tcp_socket_serves_tls(manager, certificate):
+    manager.listen(tls_config(certificate), tcp_name="rankd.socket")
+    assert is_answered(manager.ask(*tls_options(certificate, manager.port)))
+
+
+def test_the_configuration_alone_adds_tls_and_metrics(manager, certificate):
+    manager.listen(tls_config(certificate) + "listen = tls://127.0.0.1:0\nmetrics = 127.0.0.1:0")
+    assert is_answered(manager.ask())
+    log = "\n".join(manager.until("READY=1"))
+    ports = dict(re.findall(r"listening on (\w+)://127.0.0.1:(\d+)", log))
+    assert is_answered(manager.ask(*tls_options(certificate, ports["tls"])))
+    assert get(ports["http"], "/healthz")[0] == 200
+
+
+def test_the_reload_of_the_unit_brings_in_a_new_certificate(manager, prefix, new_certificate):
+    files = new_certificate(manager.folder)
+    manager.listen(tls_config(files), tcp_name="rankd.socket")
+    assert is_answered(manager.ask())
+    manager.until("READY=1")
+    new_certificate(manager.folder)
+    assert not is_answered(manager.ask(*tls_options(files, manager.port)))
+
+    unit = (prefix / "lib/systemd/system/rankd.service").read_text()
+    unit = unit.replace(f"{prefix}/etc/rankd/rankd.conf", str(manager.config))
+    for command in re.findall(r"^ExecReload=(.*)$", unit, flags=re.M):
+        subprocess.run(shlex.split(command), env={"MAINPID": str(manager.daemon.pid)}, check=True)
+    manager.until("rankd: .*certificate")
+    assert is_answered(manager.ask(*tls_options(files, manager.port)))

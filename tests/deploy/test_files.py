@@ -62,7 +62,7 @@ def test_the_exposure_is_at_most_two_and_a_half(run, service):
 
 def test_the_service_leaves_room_for_the_default_limits(units, defaults):
     unit = dict(re.findall(r"^(\w+)=(.*)$", (units / "rankd.service").read_text(), flags=re.M))
-    descriptors = ("max-connections", "max-descriptors", "max-total-regions")
+    descriptors = ("max-connections", "max-handshakes", "max-descriptors", "max-total-regions")
     assert int(unit["LimitNOFILE"]) > sum(int(defaults[name]) for name in descriptors)
     assert int(unit["TimeoutStopSec"]) > int(defaults["drain-timeout"])
     assert int(unit["WatchdogSec"]) > int(defaults["hang-timeout"])
