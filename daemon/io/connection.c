@@ -29,6 +29,7 @@ typedef struct rk_connection {
 } rk_connection;
 
 static void flush(rk_connection *connection);
+static void on_event(uv_poll_t *poll, int status, int events);
 static void check_stalls(uv_timer_t *timer);
 
 static rk_server *server_of(const rk_connection *connection) {
@@ -80,6 +81,20 @@ static void watch_for_stall(const rk_connection *connection) {
         return;
     uint64_t period_ms = server->options->limits.stall_timeout_s * 1000 / STALL_CHECKS;
     uv_timer_start(&server->stall_timer, check_stalls, period_ms, period_ms);
+}
+
+static bool can_receive(const rk_connection *connection, bool has_output) {
+    return rk_session_wants_input(connection->session) &&
+           !(connection->tls && has_output && rk_tls_owes_key_update(connection->tls));
+}
+
+static void watch(rk_connection *connection, bool has_output) {
+    int events =
+        (can_receive(connection, has_output) ? UV_READABLE : 0) | (has_output ? UV_WRITABLE : 0);
+    if (events != connection->events)
+        uv_poll_start(&connection->poll, events, on_event);
+    connection->events = events;
+    watch_for_stall(connection);
 }
 
 static ssize_t receive_local(rk_connection *connection, struct iovec space) {
@@ -135,7 +150,7 @@ static bool receive(rk_connection *connection) {
     if (!(connection->tls ? receive_records(connection, BYTES_PER_TURN)
                           : receive_bytes(connection)))
         return false;
-    watch_for_stall(connection);
+    watch(connection, connection->events & UV_WRITABLE);
     return true;
 }
 
@@ -145,16 +160,6 @@ static void on_event(uv_poll_t *poll, int status, int events) {
         connection_close(connection);
     else if (events & UV_WRITABLE)
         flush(connection);
-}
-
-static void watch(rk_connection *connection, bool has_output) {
-    bool can_receive = rk_session_wants_input(connection->session) &&
-                       !(connection->tls && rk_tls_must_send_first(connection->tls));
-    int events = (can_receive ? UV_READABLE : 0) | (has_output ? UV_WRITABLE : 0);
-    if (events != connection->events)
-        uv_poll_start(&connection->poll, events, on_event);
-    connection->events = events;
-    watch_for_stall(connection);
 }
 
 static void flush(rk_connection *connection) {
@@ -175,14 +180,14 @@ static void flush(rk_connection *connection) {
         connection->quiet_checks = 0;
         rk_session_sent(connection->session, (size_t)size, uv_hrtime());
     }
+    bool has_output = message.msg_iovlen > 0;
     /* Input may have paused in the middle of a record, and can go on now. */
-    if (connection->tls && !rk_tls_must_send_first(connection->tls) &&
-        !receive_records(connection, 0))
+    if (connection->tls && can_receive(connection, has_output) && !receive_records(connection, 0))
         connection_close(connection);
     else if (rk_session_over(connection->session))
         finish(connection);
     else
-        watch(connection, message.msg_iovlen > 0);
+        watch(connection, has_output);
 }
 
 bool rk_connections_flush_changed(rk_server *server) {

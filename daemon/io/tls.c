@@ -50,7 +50,11 @@ rk_tls_step rk_tls_handshake(rk_tls *tls) {
 
 ssize_t rk_tls_receive(rk_tls *tls, struct iovec space) {
     int size = (int)rk_min(space.iov_len, RECORD_BYTES);
-    return size_or_errno(tls, SSL_read(tls, space.iov_base, size));
+    ssize_t received = size_or_errno(tls, SSL_read(tls, space.iov_base, size));
+    /* The peer asks for one key update after another and reads no answer. Waiting would spin. */
+    if (received < 0 && SSL_want_write(tls))
+        errno = ECONNRESET;
+    return received;
 }
 
 size_t rk_tls_buffered_bytes(const rk_tls *tls) {
@@ -61,8 +65,8 @@ bool rk_tls_is_mid_record(const rk_tls *tls) {
     return SSL_has_pending(tls) || strcmp(SSL_rstate_string(tls), "RB") == 0; /* "read body" */
 }
 
-bool rk_tls_must_send_first(const rk_tls *tls) {
-    return SSL_in_init(tls) && SSL_want_write(tls);
+bool rk_tls_owes_key_update(const rk_tls *tls) {
+    return SSL_in_init(tls) || SSL_get_key_update_type(tls) != SSL_KEY_UPDATE_NONE;
 }
 
 ssize_t rk_tls_send(rk_tls *tls, const struct iovec *parts, size_t count) {

@@ -42,8 +42,9 @@ ssize_t rk_tls_receive(rk_tls *tls, struct iovec space);
 size_t rk_tls_buffered_bytes(const rk_tls *tls);
 /* Whether a record has arrived only in part. */
 bool rk_tls_is_mid_record(const rk_tls *tls);
-/* Whether receiving has to wait until a send has succeeded, as it does during a change of keys. */
-bool rk_tls_must_send_first(const rk_tls *tls);
+/* Whether the next send also answers the peer's change of keys. If so, do not receive while a send
+ * waits for room: OpenSSL may try to answer from the read, and fail on the half-sent record. */
+bool rk_tls_owes_key_update(const rk_tls *tls);
 
 /* Like writev(), and sends at most one record. After EAGAIN, the next call must begin with the
  * same bytes. */
