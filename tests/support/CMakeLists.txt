@@ -9,3 +9,6 @@ target_link_libraries(rk_bench PUBLIC rk_contract)
 
 add_library(rk_test_faults OBJECT faults.c)
 target_link_options(rk_test_faults INTERFACE LINKER:--wrap=malloc,--wrap=calloc,--wrap=mmap)
+
+add_library(rk_test_specimen STATIC specimen.c)
+target_link_libraries(rk_test_specimen PUBLIC rk_oracle rk_wire)

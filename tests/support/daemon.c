@@ -65,16 +65,23 @@ bool test_daemon_start(test_daemon *daemon, const char *const *flags) {
     }
 }
 
-int test_daemon_stop(test_daemon *daemon) {
+void test_daemon_print_log(const test_daemon *daemon) {
+    char text[4096];
+    ssize_t size;
+    for (off_t at = 0; (size = pread(daemon->log_fd, text, sizeof text, at)) > 0; at += size)
+        fwrite(text, 1, (size_t)size, stderr);
+}
+
+int test_daemon_wait(test_daemon *daemon) {
     int status = 0;
-    kill(daemon->pid, SIGTERM);
     waitpid(daemon->pid, &status, 0);
-    if (status) {
-        char text[4096];
-        ssize_t size;
-        for (off_t at = 0; (size = pread(daemon->log_fd, text, sizeof text, at)) > 0; at += size)
-            fwrite(text, 1, (size_t)size, stderr);
-    }
+    if (status)
+        test_daemon_print_log(daemon);
     clean_up(daemon);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int test_daemon_stop(test_daemon *daemon) {
+    kill(daemon->pid, SIGTERM);
+    return test_daemon_wait(daemon);
 }

@@ -21,6 +21,10 @@ bool test_daemon_start(test_daemon *daemon, const char *const *flags);
 /* Sends SIGTERM, copies the rest of the log to stderr if the daemon failed, and returns its exit
  * status: 0 means that it drained and that no sanitizer complained. */
 int test_daemon_stop(test_daemon *daemon);
+/* The same, for a daemon that has had its signal. */
+int test_daemon_wait(test_daemon *daemon);
+
+void test_daemon_print_log(const test_daemon *daemon);
 
 /* The path of a program in the same folder as this one. The string is static. */
 const char *test_program_path(const char *name);

@@ -1,0 +1,46 @@
+/* Fuzzes .npy files. What is accepted must be readable, and the same once written and read again.
+ */
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/format.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <stdlib.h>
+
+static void check_round_trip(const array *keys) {
+    char *bytes;
+    size_t size;
+    FILE *file = open_memstream(&bytes, &size);
+    npy_write(file, keys);
+    fclose(file);
+    npy_header again;
+    assert(!npy_parse((span){bytes, size}, size, keys->dtype, &again, NULL));
+    assert(again.shape.axes == keys->axes && !again.big_endian && !again.fortran_order);
+    assert(memcmp(again.shape.dims, keys->dims, keys->axes * sizeof *keys->dims) == 0);
+    assert(memcmp(bytes + again.data_offset, keys->data, array_bytes(keys)) == 0);
+    free(bytes);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    span file = {(const char *)data, size};
+    rankd_error error = {0};
+    rankd_status status = format_detect("-", file, false, &(file_format){0}, &error);
+    npy_header header;
+    if (!status)
+        status = npy_parse(file, size, RANKD_DTYPE_UNSET, &header, &error);
+    if (status) {
+        fuzz_check_refusal(status, &error);
+        return 0;
+    }
+    array keys = header.shape;
+    assert(header.data_offset <= size && array_bytes(&keys) == size - header.data_offset);
+    keys.data = malloc(array_bytes(&keys));
+    if (header.fortran_order)
+        npy_from_fortran(&keys, data + header.data_offset);
+    else
+        memcpy(keys.data, data + header.data_offset, array_bytes(&keys));
+    if (header.big_endian)
+        npy_swap_bytes(&keys);
+    check_round_trip(&keys);
+    free(keys.data);
+    return 0;
+}

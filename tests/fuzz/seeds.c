@@ -1,0 +1,156 @@
+/* Writes the fuzzers' first inputs. Usage: fuzz_seeds FOLDER, which has a folder for each target.
+ */
+#include "client/cli/formats/npy.h"
+#include "daemon/core/limits.h"
+#include "proto/packet.h"
+#include "tests/fuzz/script.h"
+#include "tests/support/specimen.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static FILE *file;
+
+static void begin(const char *target) {
+    static unsigned count;
+    char path[64];
+    snprintf(path, sizeof path, "%s/seed-%u", target, count++);
+    if (file)
+        fclose(file);
+    file = fopen(path, "w");
+    if (!file)
+        err(EXIT_FAILURE, "cannot write %s", path);
+}
+
+#define STEP(...)            \
+    (fputs(STEP_MARK, file), \
+     fwrite((const uint8_t[]){__VA_ARGS__}, 1, sizeof((const uint8_t[]){__VA_ARGS__}), file))
+
+static void write_packet(rk_header header, const pb_msgdesc_t *type, const void *message,
+                         size_t skipped) {
+    rk_packet packet;
+    rk_packet_encode(&packet, header, type, message);
+    for (unsigned i = 0; i < packet.part_count; i++, skipped = 0)
+        fwrite((char *)packet.parts[i].iov_base + skipped, 1, packet.parts[i].iov_len - skipped,
+               file);
+}
+
+static void send_frame(uint8_t id, rk_pb_Method method, const pb_msgdesc_t *type,
+                       const void *message) {
+    STEP(SEND_FRAME, method == rk_pb_Method_METHOD_REGISTER, id % 2 ? 0 : 29, id, method);
+    write_packet((rk_header){0}, type, message, sizeof(rk_header));
+}
+
+static void register_region(rk_pb_RegionKind kind) {
+    static const char handle[64];
+    rk_pb_RegisterRequest message = {kind, "GPU-0", {handle, sizeof handle}, REGION_BYTES};
+    send_frame(1, rk_pb_Method_METHOD_REGISTER, rk_pb_RegisterRequest_fields, &message);
+    STEP(DO_CHORE);
+}
+
+static rk_pb_Options fenced(void) {
+    enum { AT = REGION_BYTES - 16 };
+    return (rk_pb_Options){.timeout_us = 1000,
+                           .has_fence = true,
+                           .fence = {true, {1, AT}, 1, true, {1, AT + 4}, 1, true, {1, AT + 8}}};
+}
+
+/* One request, in the way that the bits of `seed` choose, and some of what may befall it. */
+static void write_session(rk_opcode code, unsigned seed) {
+    bool in_region = seed & 1, has_fence = seed % 8 >= 6, on_gpu = seed % 16 == 3;
+    const rk_codec *codec = &rk_codecs[code];
+    specimen made = specimen_create(code, seed % 5 ? 4 + seed % 9 : 90, seed);
+    rk_request_message message = specimen_message(&made, in_region);
+    message.any.has_options = has_fence;
+    message.any.options = fenced();
+
+    begin("session");
+    fputc((on_gpu ? SETTING_GPU : 0) | (seed % 7 ? 0 : SETTING_ALL_LARGE), file);
+    if (in_region || has_fence)
+        register_region(on_gpu ? rk_pb_RegionKind_REGION_KIND_CUDA_IPC
+                               : rk_pb_RegionKind_REGION_KIND_MEMFD);
+    if (in_region) {
+        STEP(WRITE_MEMORY, 0, 0);
+        fwrite(made.inputs, 1, made.input_bytes, file);
+    }
+    send_frame((uint8_t)(2 + seed % 3), codec->method, codec->request_type, &message);
+    if (has_fence)
+        STEP(WRITE_MEMORY, (REGION_BYTES - 16) % 256, (REGION_BYTES - 16) / 256, 1);
+    if (seed % 6 == 1)
+        send_frame(8, rk_pb_Method_METHOD_UNREGISTER, rk_pb_UnregisterRequest_fields,
+                   &(rk_pb_UnregisterRequest){1});
+    if (seed % 6 == 2)
+        send_frame(9, rk_pb_Method_METHOD_CANCEL, rk_pb_CancelRequest_fields,
+                   &(rk_pb_CancelRequest){2});
+    STEP(RUN_JOB);
+    specimen_destroy(&made);
+}
+
+static void write_sessions(void) {
+    for (rk_opcode code = 0; code < RK_OP_COUNT; code++)
+        for (unsigned seed = 0; seed < 48; seed++)
+            write_session(code, seed);
+    for (int settings = 0; settings < 8; settings++) {
+        begin("session");
+        fputc(settings, file);
+        for (int i = 0; i < 4; i++)
+            register_region(rk_pb_RegionKind_REGION_KIND_MEMFD);
+        STEP(SEND_BYTES, 0, 5);
+        write_packet((rk_header){.id = 1, .method = rk_pb_Method_METHOD_INFO},
+                     rk_pb_InfoRequest_fields, &(rk_pb_InfoRequest){0}, 0);
+        send_frame(2, rk_pb_Method_METHOD_STATS, rk_pb_StatsRequest_fields,
+                   &(rk_pb_StatsRequest){0});
+        for (int what = READ_REPLIES; what < ACTION_COUNT; what++)
+            STEP(what, 3);
+    }
+}
+
+static void write_npy_files(void) {
+    static uint64_t zeros[6];
+    for (rankd_dtype dtype = RANKD_U8; dtype <= RANKD_F64; dtype++) {
+        begin("npy");
+        npy_write(file, &(array){dtype, dtype % 3, {2, 3}, zeros});
+    }
+    static const char header[] = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2L)}\n";
+    begin("npy");
+    fprintf(file, "%s%c%c%c%c%c%c%saabbccdd", NPY_MAGIC, 2, 0, (int)strlen(header), 0, 0, 0,
+            header);
+}
+
+static void write_texts(void) {
+    static const char *const texts[] = {"3\n-1\n+20\n", "\xef\xbb\xbfscore\r\n1.5e3\r\n\r\n-.5\r\n",
+                                        "nan\n-inf\n# note\n18446744073709551615\n", "1,2\n"};
+    for (rankd_dtype dtype = RANKD_DTYPE_UNSET; dtype <= RANKD_F64; dtype++) {
+        for (size_t i = 0; i < RK_COUNT(texts); i++) {
+            begin("text");
+            fprintf(file, "%c%s", dtype, texts[i]);
+        }
+    }
+}
+
+static void write_configs(void) {
+    static const char *const lines[] = {
+        "# note\n[rankd]\nengine = cpu ; note\nsocket-mode = 0660\n",
+        "listen = unix:rankd.sock\nlisten = tls://[::1]:7\nmetrics = 'localhost:9'\n",
+        "allow-user = rankd\nallow-group = 12\nsocket-group: rankd\n",
+        "tls-cert = \"a b\"\r\ntls-allow-anyone = yes\r\nmemory-limit = 1.5GiB\r\n",
+#define X(field, option, ...) option " = 1048576\n",
+        RK_LIMIT_TABLE(X)
+#undef X
+    };
+    for (size_t i = 0; i < RK_COUNT(lines); i++) {
+        begin("config");
+        fputs(lines[i], file);
+    }
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2 || chdir(argv[1]))
+        errx(EXIT_FAILURE, "give a folder that has a folder for each fuzz target");
+    write_sessions();
+    write_npy_files();
+    write_texts();
+    write_configs();
+    return fclose(file) ? EXIT_FAILURE : EXIT_SUCCESS;
+}
