@@ -1,0 +1,75 @@
+/* The soak's requests, and the mark that tells whose bytes are whose. */
+#include "tests/soak/workload.h"
+
+#include "tests/oracle/keygen.h"
+
+#include <assert.h>
+#include <string.h>
+
+enum { MARK = 0xa5, INVERTED_MARK = 0x5a };
+
+void mark_remove(void *bytes, size_t size) {
+    for (uint8_t *at = bytes, *end = at + size; at < end; at++)
+        *at ^= *at == MARK || *at == INVERTED_MARK;
+}
+
+bool mark_is_in(const void *bytes, size_t size) {
+    for (size_t at = 0; at + sizeof(uint32_t) <= size; at += sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, (const char *)bytes + at, sizeof word);
+        word <<= 1; /* whatever its sign */
+        if (word == MARK * 0x01010101U << 1 || word == INVERTED_MARK * 0x01010101U << 1)
+            return true;
+    }
+    return false;
+}
+
+static bool holds_keys_or_values(const specimen *request, size_t index) {
+    const char *name = request->operation->arrays[index].name;
+    return strcmp(name, "keys") == 0 || strcmp(name, "values") == 0 || strcmp(name, "logits") == 0;
+}
+
+static void set_marks(const specimen *request, bool marked) {
+    for (size_t i = 0; i < request->operation->array_count; i++) {
+        if (!holds_keys_or_values(request, i))
+            continue;
+        char *array = request->inputs + request->starts[i];
+        mark_remove(array, request->sizes[i]);
+        for (uint64_t at = 0; marked && at + 8 <= request->sizes[i]; at += 32)
+            memset(array + at, MARK, 8);
+    }
+}
+
+void workload_init(workload *work, rankd_client *client, uint64_t seed) {
+    static const struct {
+        size_t end, least_bytes, most_bytes;
+        unsigned least_bits, most_bits; /* of the number of keys */
+    } sizes[] = {{SMALL_CASES, 0, SMALL_BYTES, 2, 11},
+                 {FIRST_LARGE_CASE, SMALL_BYTES, MEDIUM_BYTES, 13, 17},
+                 {CASE_COUNT, MEDIUM_BYTES, LARGE_BYTES, 20, 20}};
+    bool mark_seen = false;
+    for (size_t i = 0, size = 0; i < CASE_COUNT; size += i == sizes[size].end) {
+        unsigned spread = sizes[size].most_bits - sizes[size].least_bits + 1;
+        uint64_t keys = (uint64_t)1 << (sizes[size].least_bits + keygen_next(&seed) % spread);
+        keys += keygen_next(&seed) % (keys / 2);
+        specimen request = specimen_create(i % RK_OP_COUNT, keys, seed);
+        uint64_t bytes = request.input_bytes + request.output_bytes;
+        if (bytes <= sizes[size].least_bytes || bytes > sizes[size].most_bytes) {
+            specimen_destroy(&request);
+            continue;
+        }
+        work->unmarked[i] = specimen_create(i % RK_OP_COUNT, keys, seed);
+        set_marks(&work->unmarked[i], false);
+        set_marks(&request, true);
+        work->marked[i] = case_prepare(client, request);
+        mark_seen |= mark_is_in(work->marked[i++].answer, request.output_bytes);
+    }
+    assert(mark_seen);
+}
+
+void workload_fini(workload *work) {
+    for (size_t i = 0; i < CASE_COUNT; i++) {
+        case_destroy(&work->marked[i]);
+        specimen_destroy(&work->unmarked[i]);
+    }
+}
