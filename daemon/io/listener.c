@@ -15,7 +15,7 @@
 enum { ACCEPTS_PER_TURN = 64, PAUSE_MS = 1000 };
 
 /* The names of inherited sockets that mean something. */
-static const char metrics_name[] = "metrics", owned_name[] = "rankd-owned";
+static const char metrics_name[] = RK_METRICS_SOCKET_NAME, owned_name[] = "rankd-owned";
 
 typedef union socket_address {
     struct sockaddr any;
