@@ -33,35 +33,35 @@ static const struct {
     [GAUGE_ALLOCATIONS] = {"  times allocated", 16, 16, false, false},
 };
 
-static const char *proc_path(pid_t daemon, const char *name) {
+static const char *proc_path(pid_t process, const char *name) {
     static char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", daemon, name);
+    snprintf(path, sizeof path, "/proc/%d/%s", process, name);
     return path;
 }
 
-static FILE *open_proc(pid_t daemon, const char *name) {
-    FILE *file = fopen(proc_path(daemon, name), "r");
+static FILE *open_proc(pid_t process, const char *name) {
+    FILE *file = fopen(proc_path(process, name), "r");
     if (!file)
         err(EXIT_FAILURE, "cannot read the daemon's %s", name);
     return file;
 }
 
-static void read_memory(pid_t daemon, reading *now) {
+static void read_memory(pid_t process, reading *now) {
     char line[4096];
-    FILE *file = open_proc(daemon, "status");
+    FILE *file = open_proc(process, "status");
     while (fgets(line, sizeof line, file)) {
         sscanf(line, "RssAnon: %" SCNu64, &now->of[GAUGE_PRIVATE_KIB]);
         sscanf(line, "VmRSS: %" SCNu64, &now->of[GAUGE_RESIDENT_KIB]);
     }
     fclose(file);
-    file = open_proc(daemon, "maps");
+    file = open_proc(process, "maps");
     for (; fgets(line, sizeof line, file); now->of[GAUGE_MAPPINGS]++)
         now->of[GAUGE_REGIONS] += strstr(line, "/memfd:rankd ") != NULL;
     fclose(file);
 }
 
-static uint64_t count_descriptors(pid_t daemon) {
-    DIR *folder = opendir(proc_path(daemon, "fd"));
+static uint64_t count_descriptors(pid_t process) {
+    DIR *folder = opendir(proc_path(process, "fd"));
     if (!folder)
         err(EXIT_FAILURE, "cannot list the daemon's descriptors");
     uint64_t count = 0;
@@ -71,13 +71,13 @@ static uint64_t count_descriptors(pid_t daemon) {
     return count;
 }
 
-reading gauges_read(pid_t daemon, rankd_client *client) {
+reading gauges_read(pid_t process, rankd_client *client) {
     rankd_info *info;
     rankd_error error;
     if (rankd_info_fetch(client, &info, &error))
         errx(EXIT_FAILURE, "%s", error.message);
-    reading now = {.of[GAUGE_DESCRIPTORS] = count_descriptors(daemon)};
-    read_memory(daemon, &now);
+    reading now = {.of[GAUGE_DESCRIPTORS] = count_descriptors(process)};
+    read_memory(process, &now);
     for (size_t i = 0; i < info->device_count; i++) {
         now.of[GAUGE_WORKING_KIB] += info->devices[i]->memory_held_bytes >> 10;
         now.of[GAUGE_ALLOCATIONS] += info->devices[i]->allocations;
@@ -97,13 +97,13 @@ static bool is_at_rest(rankd_client *client) {
     return rests;
 }
 
-reading gauges_read_at_rest(pid_t daemon, rankd_client *client) {
+reading gauges_read_at_rest(pid_t process, rankd_client *client) {
     for (int waited_ms = 0; !is_at_rest(client); waited_ms += 10, usleep(10000))
         if (waited_ms > PATIENCE_MS)
             errx(EXIT_FAILURE,
                  "the daemon still counts requests, regions or memory of its clients");
     usleep(200000); /* descriptors and large blocks are given back on other threads */
-    return gauges_read(daemon, client);
+    return gauges_read(process, client);
 }
 
 static int compare(const void *left, const void *right) {

@@ -26,10 +26,11 @@ typedef struct history {
     reading before, during[READING_COUNT], after; /* the first and the last with no client */
 } history;
 
-reading gauges_read(pid_t daemon, rankd_client *client);
+/* The last two gauges are those of the daemon that `client` is connected to. */
+reading gauges_read(pid_t process, rankd_client *client);
 
 /* The same, once the daemon has let go of every other client. Exits if it never does. */
-reading gauges_read_at_rest(pid_t daemon, rankd_client *client);
+reading gauges_read_at_rest(pid_t process, rankd_client *client);
 
 /* Prints a table, and returns whether every gauge was flat and came back. */
 bool gauges_judge(const history *readings);

@@ -8,7 +8,8 @@ add_library(rk_bench STATIC bench.c)
 target_link_libraries(rk_bench PUBLIC rk_contract)
 
 add_library(rk_test_faults OBJECT faults.c)
-target_link_options(rk_test_faults INTERFACE LINKER:--wrap=malloc,--wrap=calloc,--wrap=mmap)
+target_link_options(rk_test_faults INTERFACE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=strdup,--wrap=mmap)
 
 add_library(rk_test_specimen STATIC specimen.c)
 target_link_libraries(rk_test_specimen PUBLIC rk_oracle rk_wire)

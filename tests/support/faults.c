@@ -27,6 +27,8 @@ void *real_malloc(size_t size) __asm__("__real_malloc");
 void *real_calloc(size_t count, size_t size) __asm__("__real_calloc");
 void *real_mmap(void *at, size_t size, int access, int flags, int fd,
                 off_t offset) __asm__("__real_mmap");
+char *real_strdup(const char *text) __asm__("__real_strdup");
+char *faulty_strdup(const char *text) __asm__("__wrap_strdup");
 void *faulty_malloc(size_t size) __asm__("__wrap_malloc");
 void *faulty_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
 void *faulty_mmap(void *at, size_t size, int access, int flags, int fd,
@@ -42,4 +44,8 @@ void *faulty_calloc(size_t count, size_t size) {
 
 void *faulty_mmap(void *at, size_t size, int access, int flags, int fd, off_t offset) {
     return fails() ? MAP_FAILED : real_mmap(at, size, access, flags, fd, offset);
+}
+
+char *faulty_strdup(const char *text) {
+    return fails() ? NULL : real_strdup(text);
 }

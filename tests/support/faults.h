@@ -1,4 +1,4 @@
-/* Allocations that fail on a countdown. Linking rk_test_faults wraps malloc, calloc and mmap. */
+/* Allocations that fail on a countdown. rk_test_faults wraps malloc, calloc, strdup and mmap. */
 #ifndef RK_TEST_FAULTS_H
 #define RK_TEST_FAULTS_H
 
