@@ -14,3 +14,11 @@ find_program(NUMPY_PYTHON python3 HINTS /usr/bin VALIDATOR rankd_require_numpy R
 add_test(NAME rankctl COMMAND ${NUMPY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_rankctl.py)
 set_tests_properties(rankctl PROPERTIES ENVIRONMENT RANKD_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                                         TIMEOUT 900)
+
+rankd_test(reconnect SOURCES reconnect_test.c LIBRARIES rk_daemon_fixture)
+if(RANKD_HAVE_CUDA)
+  target_link_libraries(test_reconnect PRIVATE CUDA::cudart_static)
+endif()
+add_dependencies(test_reconnect rankd)
+add_test(NAME reconnect_cuda COMMAND test_reconnect cuda)
+set_tests_properties(reconnect_cuda PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)

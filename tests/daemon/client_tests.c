@@ -1,12 +1,14 @@
-/* librankd against the daemon: waiting, polling, cancelling, and clients that misbehave. */
+/* librankd against the daemon: waiting, polling, cancelling, TLS, and clients that misbehave. */
 #include "proto/frame.h"
 #include "tests/daemon/fixture.h"
 
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* A top-1 whose answer is its own number, so that a reply that goes astray shows. */
@@ -191,6 +193,68 @@ START_TEST(connecting_says_what_is_wrong_with_the_address) {
 }
 END_TEST
 
+START_TEST(a_refused_connection_has_the_daemons_words) {
+    start_with((const char *[]){"--max-connections", "1", NULL});
+    for (int i = 0; i < 50; i++) /* the refusal races with the greeting's request */
+        ck_assert_fails(
+            rankd_connect(daemon_process.address, NULL, &(rankd_client *){NULL}, &error),
+            RANKD_BUSY, "max-connections limit of 1");
+    stop();
+}
+END_TEST
+
+static void start_with_tls(void) {
+    char file[] = "/tmp/rankd-test-XXXXXX", command[300], address[32];
+    close(mkstemp(file));
+    snprintf(command, sizeof command,
+             "openssl req -x509 -newkey ed25519 -noenc -subj /CN=rankd -keyout - "
+             "-addext subjectAltName=IP:127.0.0.1 >%s 2>/dev/null",
+             file);
+    ck_assert_int_eq(system(command), 0);
+    start_with((const char *[]){"--listen", "tls://127.0.0.1:0", "--tls-cert", file, "--tls-key",
+                                file, "--tls-allow-anyone", NULL});
+    rankd_close(client);
+    ck_assert_int_eq(sscanf(strstr(daemon_process.log, "tls://"), "%31[^\n ]", address), 1);
+    rankd_connect_options options = {.size = sizeof options, .tls_ca_file = file};
+    ck_assert_ok(rankd_connect(address, &options, &client, &error));
+    unlink(file);
+}
+
+START_TEST(tls_shares_no_memory) {
+    rankd_region *region;
+    uint32_t words[3] = {0};
+    ck_assert_fails(rankd_region_create(client, 8, &region, &error), RANKD_UNSUPPORTED, "TLS");
+    ck_assert_fails(rankd_region_import(client, 0, &region, &error), RANKD_UNSUPPORTED, "TLS");
+    ck_assert_fails(rankd_region_create_cuda(client, 0, 8, &region, &error), RANKD_UNSUPPORTED,
+                    "TLS");
+    ck_assert_fails(rankd_region_import_cuda(client, 0, words, 8, &region, &error),
+                    RANKD_UNSUPPORTED, "TLS");
+    ck_assert_fails(rankd_cuda_share(client, words, &error), RANKD_UNSUPPORTED, "TLS");
+    ck_assert_fails(rankd_fences_enable(client, &error), RANKD_UNSUPPORTED, "TLS");
+    rankd_sort_args args = {.size = sizeof args,
+                            .shape = rankd_array(3),
+                            .dtype = RANKD_U32,
+                            .keys = words,
+                            .out_keys = words};
+    rankd_options options = {.size = sizeof options, .fence = {words, words + 1, words + 2, 1, 1}};
+    ck_assert_fails(rankd_sort(client, &args, &options, NULL, &error), RANKD_UNSUPPORTED, "TLS");
+}
+END_TEST
+
+START_TEST(writing_to_a_dead_daemon_raises_no_signal) {
+    static numbered calls[100];
+    rankd_request *requests[100];
+    kill(daemon_process.pid, SIGKILL);
+    waitid(P_PID, (id_t)daemon_process.pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
+    for (size_t i = 0; i < 100; i++)
+        requests[i] = submit_numbered(&calls[i], i);
+    for (size_t i = 0; i < 100; i++)
+        ck_assert_fails(rankd_wait(requests[i], NULL, &error), RANKD_UNAVAILABLE, "is lost");
+    rankd_close(client);
+    test_daemon_stop(&daemon_process);
+}
+END_TEST
+
 void add_client_tests(Suite *suite) {
     TCase *tests = test_case(suite, "client");
     tcase_add_checked_fixture(tests, start, stop);
@@ -203,4 +267,17 @@ void add_client_tests(Suite *suite) {
     tcase_add_test(tests, a_client_that_stops_reading_is_no_longer_read);
     tcase_add_test(tests, bad_offsets_in_a_request_are_named);
     tcase_add_test(tests, connecting_says_what_is_wrong_with_the_address);
+
+    tests = test_case(suite, "tls");
+    tcase_add_checked_fixture(tests, start_with_tls, stop);
+    tcase_add_test(tests, an_event_loop_gets_every_reply_through_one_descriptor);
+    tcase_add_test(tests, a_reply_read_by_a_blocking_call_still_wakes_the_event_loop);
+    tcase_add_test(tests, threads_share_a_client);
+    tcase_add_test(tests, tls_shares_no_memory);
+
+    tests = test_case(suite, "tls loss");
+    tcase_add_checked_fixture(tests, start_with_tls, NULL);
+    tcase_add_test(tests, writing_to_a_dead_daemon_raises_no_signal);
+
+    tcase_add_test(test_case(suite, "refusal"), a_refused_connection_has_the_daemons_words);
 }

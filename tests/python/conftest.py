@@ -15,6 +15,11 @@ import pytest
 import rankd
 
 SEED = int(os.environ.get("RANKD_TEST_SEED", "1"), 0)
+BIN = Path(os.environ["RANKD_BIN"]).resolve()
+
+
+def program_environment():
+    return {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "LSAN_OPTIONS")}
 
 
 class Daemon:
@@ -22,10 +27,13 @@ class Daemon:
         self.folder = tempfile.TemporaryDirectory(dir="/tmp")
         self.address = f"unix:{self.folder.name}/rankd.sock"
         self.log = Path(self.folder.name, "log")
-        command = [Path(os.environ["RANKD_BIN"], "rankd"), "--listen", self.address, *options]
-        env = {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "LSAN_OPTIONS")}
+        self.start(*options)
+
+    def start(self, *options):
+        """Again on the same path, after `kill`."""
+        command = [BIN / "rankd", "--listen", self.address, *options]
         with self.log.open("w") as stderr:
-            self.process = subprocess.Popen(command, stderr=stderr, env=env)
+            self.process = subprocess.Popen(command, stderr=stderr, env=program_environment())
         while "rankd: ready" not in self.log.read_text():
             assert self.process.poll() is None, self.log.read_text()
             time.sleep(0.005)
@@ -73,6 +81,33 @@ def start_cpu_daemon():
 def r(daemon):
     with rankd.connect(daemon.address) as client:
         yield client
+
+
+@pytest.fixture
+def start_rankctl():
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, **popen):
+            streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | popen
+            command, env = [BIN / "rankctl", *arguments], program_environment()
+            process = stack.enter_context(subprocess.Popen(command, text=True, env=env, **streams))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def rankctl(start_rankctl):
+    """Returns stdout, or stderr if it is to fail."""
+
+    def run(*arguments, stdin="", status=0):
+        process = start_rankctl(*arguments)
+        out, errors = process.communicate(stdin, timeout=60)
+        assert process.returncode == status and "Sanitizer" not in errors, errors
+        return errors if status else out
+
+    return run
 
 
 @pytest.fixture
