@@ -19,7 +19,9 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
     const rk_operation *operation = codec->operation;
     rk_extent extents[RK_MAX_ARRAYS];
     operation->measure(args, extents);
-    bool offsets_on_gpu = false; /* they are every operation's first array */
+    /* An output is copied from the reply only within the segments, so the offsets, which are every
+     * operation's first array, must be readable now. */
+    const char *offsets_are = NULL;
     for (size_t i = 0; i < operation->array_count; i++) {
         void *array = rk_args_get(operation, args, i);
         uint64_t bytes = extents[i].bytes;
@@ -32,10 +34,13 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
             rk_region_locate(client, name, array, bytes, &location, &on_gpu, error);
         if (status)
             return status;
-        offsets_on_gpu |= on_gpu && array == args->any.shape.offsets;
-        if (!location.region && offsets_on_gpu && extents[i].like_keys &&
+        if (array == args->any.shape.offsets && location.region)
+            offsets_are = on_gpu                           ? "in GPU memory"
+                          : message->any.options.has_fence ? "behind a fence"
+                                                           : NULL;
+        if (!location.region && offsets_are && extents[i].like_keys &&
             operation->arrays[i].role == RK_OUTPUT)
-            return rk_invalid(error, "the offsets are in GPU memory, so %s needs a region", name);
+            return rk_invalid(error, "the offsets are %s, so %s needs a region", offsets_are, name);
         if (!location.region && operation->arrays[i].role == RK_OUTPUT)
             outputs[i] =
                 (rk_inline_output){array, bytes, rk_shape_runs(&args->any.shape, extents[i])};

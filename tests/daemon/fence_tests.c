@@ -150,6 +150,36 @@ START_TEST(a_fence_that_could_release_a_stream_early_is_refused) {
 }
 END_TEST
 
+START_TEST(offsets_behind_a_fence_need_their_outputs_in_a_region) {
+    start();
+    struct {
+        uint32_t ready, done, status, sorted[4];
+        int64_t offsets[2];
+    } * shared;
+    ck_assert_ok(rankd_region_create(client, sizeof *shared, &region, &error));
+    ck_assert_ok(rankd_fences_enable(client, &error));
+    shared = rankd_region_data(region);
+    uint32_t keys[] = {4, 3, 2, 1};
+    rankd_sort_args args = {.size = sizeof args,
+                            .shape = rankd_segments(shared->offsets, 1, 4),
+                            .dtype = RANKD_U32,
+                            .keys = keys,
+                            .out_keys = keys};
+    rankd_options options = {.size = sizeof options,
+                             .fence = {&shared->ready, &shared->done, &shared->status, 1, 1}};
+    rankd_request *request;
+    ck_assert_fails(rankd_sort_submit(client, &args, &options, &request, &error),
+                    RANKD_INVALID_ARGUMENT, "behind a fence, so out_keys needs a region");
+    args.out_keys = shared->sorted;
+    ck_assert_ok(rankd_sort_submit(client, &args, &options, &request, &error));
+    shared->offsets[1] = 3;
+    __atomic_store_n(&shared->ready, 1, __ATOMIC_RELEASE);
+    ck_assert_ok(rankd_wait(request, NULL, &error));
+    ck_assert_mem_eq(shared->sorted, ((uint32_t[]){2, 3, 4, 0}), sizeof keys);
+    finish();
+}
+END_TEST
+
 void add_fence_tests(Suite *suite) {
     TCase *fences = test_case(suite, "fences");
     tcase_add_test(fences, inputs_and_parameters_are_read_after_ready);
@@ -159,4 +189,5 @@ void add_fence_tests(Suite *suite) {
     tcase_add_test(fences, closing_the_client_releases_its_streams);
     tcase_add_test(fences, the_words_outlive_their_region);
     tcase_add_test(fences, a_fence_that_could_release_a_stream_early_is_refused);
+    tcase_add_test(fences, offsets_behind_a_fence_need_their_outputs_in_a_region);
 }
