@@ -105,7 +105,7 @@ static void send_bytes(client *self, const void *data, size_t size, size_t piece
         assert(part);
         memcpy(space.iov_base, bytes, part);
         for (size_t i = 0; i < part; i++)
-            if (tap_byte(&self->sent, bytes[i]) == sizeof(rk_header))
+            if (tap_byte(&self->sent, ((uint8_t *)space.iov_base)[i]) == sizeof(rk_header))
                 self->owed[self->owed_count++] = self->sent.header;
         int descriptors[8];
         descriptor_count %= RK_COUNT(descriptors);

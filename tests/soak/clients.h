@@ -37,8 +37,8 @@ typedef struct soak_state {
 } soak_state;
 
 /* Keeps several requests in flight, and checks every answer. */
-void client_behave(soak_state *soak, uint64_t seed);
+void client_behave(soak_state *state, uint64_t seed);
 /* Rewrites its shared memory under its requests, and sends nonsense on other connections. */
-void client_misbehave(soak_state *soak, uint64_t seed);
+void client_misbehave(soak_state *state, uint64_t seed);
 
 #endif
