@@ -146,7 +146,7 @@ def test_an_idle_daemon_sleeps(start):
 
 
 def test_a_client_that_stops_reading_is_held_back_and_loses_nothing(start, connect):
-    daemon = start("--max-requests", "100000")
+    daemon = start()
     deaf, other, keys = connect(daemon), connect(daemon), random_keys(1000)
     request, sent = sort_frame(keys, out_indices={}), 0
     # A request this small goes whole into a socket that is ready for it.
@@ -154,6 +154,9 @@ def test_a_client_that_stops_reading_is_held_back_and_loses_nothing(start, conne
         deaf.send(request)
         sent += 1
         assert sent < 50000, "the daemon never stopped reading"
+        # Only replies may pile up. Work that waits for an engine has a limit of its own.
+        while other.stats().requests_in_flight:
+            pass
     assert other.sorts()
     assert other.stats().host_bytes < 4 << 20
     expected = np.argsort(keys, kind="stable").tobytes()
