@@ -3,7 +3,7 @@ add_library(rk_formats STATIC formats/array.c formats/format.c formats/npy.c for
             formats/text.c)
 target_link_libraries(rk_formats PUBLIC rk_contract m)
 
-add_executable(rankctl bench.c command.c display.c info.c input.c job.c main.c options.c output.c
-               print.c sample.c sample_input.c sort.c stats.c stats_json.c stats_text.c
-               token_list.c topk.c)
+add_executable(rankctl bench.c budget.c command.c display.c info.c input.c job.c main.c merge.c
+               options.c output.c print.c progress.c sample.c sample_input.c scratch.c sort.c
+               source.c stats.c stats_json.c stats_text.c token_list.c topk.c)
 target_link_libraries(rankctl PRIVATE rankd_static rk_formats)

@@ -63,6 +63,25 @@ rankd_status workspace_init(workspace *space, rankd_client *client, uint64_t siz
     return RANKD_OK;
 }
 
+rankd_status workspace_place(workspace *space, rankd_client *client, array *const *arrays,
+                             size_t count, rankd_error *error) {
+    enum { ALIGNMENT = 256 }; /* what cudaMalloc() gives, so the widest loads apply */
+    uint64_t size_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        if (arrays[i])
+            size_bytes = rk_add(size_bytes, rk_round_up(array_bytes(arrays[i]), ALIGNMENT));
+    rankd_status status = workspace_init(space, client, rk_max(size_bytes, ALIGNMENT), error);
+    if (status)
+        return status;
+    char *next = space->data;
+    for (size_t i = 0; i < count; i++)
+        if (arrays[i]) {
+            arrays[i]->data = next;
+            next += rk_round_up(array_bytes(arrays[i]), ALIGNMENT);
+        }
+    return RANKD_OK;
+}
+
 void workspace_fini(workspace *space) {
     if (space->region)
         rankd_region_destroy(space->region);

@@ -35,6 +35,9 @@ typedef struct workspace {
 
 rankd_status workspace_init(workspace *space, rankd_client *client, uint64_t size_bytes,
                             rankd_error *error);
+/* Makes one for those of `arrays` that are not NULL, and gives each its data. */
+rankd_status workspace_place(workspace *space, rankd_client *client, array *const *arrays,
+                             size_t count, rankd_error *error);
 /* Accepts a zeroed one. */
 void workspace_fini(workspace *space);
 

@@ -1,120 +1,176 @@
-/* Reading an input file or stream, in whichever format it has. */
+/* An input's keys, whatever its format. */
 #include "client/cli/input.h"
 
-#include "client/cli/formats/text.h"
+#include "client/cli/progress.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-static rankd_status system_failure(rankd_error *error) {
-    return rk_invalid(error, "%s", strerror(errno));
-}
+enum { KEYS_PER_READ = 1 << 20 }; /* between two looks at the progress bar */
 
-static rankd_status read_at(const input *in, uint64_t offset, void *data, uint64_t size,
-                            rankd_error *error) {
-    for (uint64_t done = 0; done < size;) {
-        ssize_t got = pread(in->fd, (char *)data + done, size - done, (off_t)(offset + done));
-        if (got < 0)
-            return system_failure(error);
-        if (got == 0)
-            return rk_invalid(error, "it shrank while it was being read; try again");
-        done += (uint64_t)got;
+/* Hands the lines to text_parse() until `room` is full or, without one, to text_scan(). */
+static rankd_status read_lines(input *in, piece *room, rankd_error *error) {
+    source *from = &in->bytes;
+    while ((!room || room->count) && (from->ahead.size || !from->ended)) {
+        if (source_fill(from, error))
+            return RANKD_INVALID_ARGUMENT;
+        span lines = from->ahead;
+        if ((!from->ended && text_whole_lines(&in->text, &lines, error)) ||
+            (room ? text_parse(&in->text, &lines, room, error)
+                  : text_scan(&in->text, &lines, error)))
+            return RANKD_INVALID_ARGUMENT;
+        span consumed = span_take(&from->ahead, (size_t)(lines.at - from->ahead.at));
+        progress_add(room ? 0 : consumed.size);
     }
     return RANKD_OK;
 }
 
-static rankd_status fill_buffer(input *in, uint64_t offset, uint64_t size, rankd_error *error) {
-    free(in->buffer);
-    in->buffer = malloc(rk_max(size, 1));
-    in->buffer_bytes = size;
-    if (!in->buffer)
-        return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for its %" PRIu64 " bytes", size);
-    return read_at(in, offset, in->buffer, size, error);
-}
-
-static span buffered(const input *in) {
-    return (span){in->buffer, in->buffer_bytes};
-}
-
-/* A stream's size is known only at its end, so it is first collected in a file in memory. */
-static rankd_status spool(input *in, int stream, rankd_error *error) {
-    in->fd = memfd_create("rankctl-input", MFD_CLOEXEC);
-    if (in->fd < 0)
-        return system_failure(error);
-    char chunk[RK_KIB(64)];
-    for (ssize_t got; (got = read(stream, chunk, sizeof chunk)); in->file_bytes += (uint64_t)got)
-        if (got < 0 || write(in->fd, chunk, (size_t)got) != got)
-            return system_failure(error);
+static rankd_status conclude_text(input *in, rankd_error *error) {
+    array *shape = &in->layout.shape;
+    if (text_conclude(&in->text, shape->dtype, shape, error))
+        return RANKD_INVALID_ARGUMENT;
+    progress_erase();
+    if (in->text.header_line)
+        fprintf(stderr, "rankctl: %s: skipped line %" PRIu64 " as a header\n", in->name,
+                in->text.header_line);
     return RANKD_OK;
 }
 
-static rankd_status open_file(input *in, const char *path, rankd_error *error) {
-    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return system_failure(error);
-    struct stat file;
-    if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
-        lseek(fd, 0, SEEK_CUR) == 0) {
-        in->fd = fd;
-        in->file_bytes = (uint64_t)file.st_size;
-        return RANKD_OK;
-    }
-    rankd_status status = spool(in, fd, error);
-    close(fd);
+static rankd_status measure_text(input *in, rankd_error *error) {
+    progress_begin("counting", in->bytes.size_bytes, 1);
+    rankd_status status = read_lines(in, NULL, error);
+    progress_end();
+    if (!status)
+        status = conclude_text(in, error);
+    in->text = (text_reader){0};
+    source_seek(&in->bytes, 0);
     return status;
 }
 
-static rankd_status measure_text(input *in, rankd_dtype dtype, rankd_error *error) {
-    text_summary summary;
-    rankd_status status = fill_buffer(in, 0, in->file_bytes, error);
-    if (!status)
-        status = text_scan(buffered(in), dtype, &summary, error);
-    if (status)
-        return status;
-    if (summary.header_line)
-        fprintf(stderr, "rankctl: %s: skipped line %" PRIu64 " as a header\n", in->name,
-                summary.header_line);
-    in->layout.shape = summary.shape;
+static rankd_status measure_npy(input *in, const char *temp_dir, rankd_error *error) {
+    source *from = &in->bytes;
+    rankd_dtype dtype = in->layout.shape.dtype;
+    if (from->is_stream) {
+        if (npy_parse(from->ahead, NPY_UNSIZED, dtype, &in->layout, error))
+            return RANKD_INVALID_ARGUMENT;
+        if (!in->layout.fortran_order && in->layout.data_offset <= from->ahead.size) {
+            span_take(&from->ahead, in->layout.data_offset);
+            return RANKD_OK;
+        }
+        if (source_spool(from, temp_dir, error))
+            return RANKD_INVALID_ARGUMENT;
+    }
+    if (npy_parse(from->ahead, from->size_bytes, dtype, &in->layout, error))
+        return RANKD_INVALID_ARGUMENT;
+    source_seek(from, in->layout.data_offset);
     return RANKD_OK;
 }
 
-static rankd_status measure(input *in, const char *path, rankd_dtype dtype, rankd_error *error) {
-    rankd_status status = open_file(in, path, error);
-    if (!status)
-        status = fill_buffer(in, 0, rk_min(in->file_bytes, NPY_MAX_HEADER_BYTES), error);
-    if (!status && !in->format)
-        status = format_detect(path, buffered(in), dtype != RANKD_DTYPE_UNSET, &in->format, error);
-    if (status)
-        return status;
+static rankd_status measure(input *in, const char *temp_dir, bool lazily, rankd_error *error) {
+    source *from = &in->bytes;
+    array *shape = &in->layout.shape;
     if (in->format == FORMAT_NPY)
-        return npy_parse(buffered(in), in->file_bytes, dtype, &in->layout, error);
+        return measure_npy(in, temp_dir, error);
+    if (in->format == FORMAT_RAW && !shape->dtype)
+        return format_raw_shape(0, RANKD_DTYPE_UNSET, shape, error);
+    in->is_endless = lazily && shape->dtype && from->is_stream;
+    if (in->is_endless) {
+        *shape = array_vector(shape->dtype, INT64_MAX);
+        return RANKD_OK;
+    }
+    if (from->is_stream && source_spool(from, temp_dir, error))
+        return RANKD_INVALID_ARGUMENT;
     if (in->format == FORMAT_RAW)
-        return format_raw_shape(in->file_bytes, dtype, &in->layout.shape, error);
-    return measure_text(in, dtype, error);
+        return format_raw_shape(from->size_bytes, shape->dtype, shape, error);
+    return measure_text(in, error);
 }
 
-static rankd_status load(input *in, const array *keys, rankd_error *error) {
+/* Takes what it has filled off `room`. Only the input's end leaves some. */
+static rankd_status read_stored(input *in, piece *room, rankd_error *error) {
     if (in->format == FORMAT_TEXT)
-        return text_parse(buffered(in), keys, error);
-    const npy_header *layout = &in->layout;
-    rankd_status status =
-        layout->fortran_order
-            ? fill_buffer(in, layout->data_offset, array_bytes(keys), error)
-            : read_at(in, layout->data_offset, keys->data, array_bytes(keys), error);
-    if (status)
-        return status;
-    if (layout->fortran_order)
-        npy_from_fortran(keys, in->buffer);
-    if (layout->big_endian)
-        npy_swap_bytes(keys);
+        return read_lines(in, room, error);
+    uint64_t size_bytes = piece_bytes(*room), key_bytes = rankd_dtype_bytes(room->shape->dtype);
+    if (source_read(&in->bytes, room->data, &size_bytes, error))
+        return RANKD_INVALID_ARGUMENT;
+    if (size_bytes % key_bytes && in->format == FORMAT_RAW)
+        return format_raw_shape(room->first * key_bytes + size_bytes, room->shape->dtype,
+                                &(array){0}, error);
+    piece filled = piece_take(room, size_bytes / key_bytes);
+    if (in->layout.big_endian)
+        npy_swap_bytes(filled);
     return RANKD_OK;
+}
+
+static rankd_status end_at(input *in, uint64_t count, rankd_error *error) {
+    array *shape = &in->layout.shape;
+    if (!in->is_endless)
+        return rk_invalid(error,
+                          "it ends after %" PRIu64 " of its %" PRIu64
+                          " keys, so it is truncated, or has changed while it was read",
+                          count, array_count(shape));
+    in->is_endless = false;
+    shape->dims[0] = count;
+    return in->format == FORMAT_TEXT ? conclude_text(in, error) : RANKD_OK;
+}
+
+static rankd_status check_end(input *in, rankd_error *error) {
+    uint64_t key, size_bytes = 1;
+    piece room = {&in->layout.shape, 0, 1, &key};
+    bool is_text = in->format == FORMAT_TEXT;
+    if (is_text ? read_lines(in, &room, error) : source_read(&in->bytes, &key, &size_bytes, error))
+        return RANKD_INVALID_ARGUMENT;
+    if (is_text ? !room.count : size_bytes)
+        return rk_invalid(error,
+                          "it goes on after its %" PRIu64
+                          " keys, so it holds several arrays, or has changed while it was read",
+                          in->position);
+    return RANKD_OK;
+}
+
+static rankd_status read_in_order(input *in, piece keys, rankd_error *error) {
+    while (keys.count) {
+        piece room = piece_take(&keys, KEYS_PER_READ);
+        if (read_stored(in, &room, error))
+            return RANKD_INVALID_ARGUMENT;
+        progress_add(room.first - in->position);
+        in->position = room.first;
+        if (room.count)
+            return end_at(in, in->position, error);
+    }
+    return in->position == array_count(keys.shape) ? check_end(in, error) : RANKD_OK;
+}
+
+/* Picks the keys out of the stored elements [begin, end). */
+static rankd_status sift(input *in, piece keys, uint64_t begin, uint64_t end, rankd_error *error) {
+    uint64_t chunk[RK_KIB(8)];
+    source_seek(&in->bytes, in->layout.data_offset + begin * rankd_dtype_bytes(keys.shape->dtype));
+    for (uint64_t at = begin; at < end; at += RK_COUNT(chunk)) {
+        piece stored = {keys.shape, at, rk_min(end - at, RK_COUNT(chunk)), chunk}, room = stored;
+        if (read_stored(in, &room, error) || (room.count && end_at(in, room.first, error)))
+            return RANKD_INVALID_ARGUMENT;
+        npy_from_fortran(keys, stored);
+    }
+    return RANKD_OK;
+}
+
+/* Fortran order stores one column after another. With two axes, a column holds its rows in order,
+ * so only a part of it need be read, which pays unless the column is short. */
+static rankd_status read_across(input *in, piece keys, rankd_error *error) {
+    enum { SHORT_COLUMN = 256 };
+    uint64_t rows = array_rows(keys.shape), length = array_length(keys.shape);
+    uint64_t last = keys.first + keys.count - 1, top = keys.first / length, bottom = last / length;
+    uint64_t left = top == bottom ? keys.first % length : 0;
+    uint64_t right = top == bottom ? last % length : length - 1;
+    rankd_status status = RANKD_OK;
+    if (keys.shape->axes > 2 || rows - (bottom - top) < SHORT_COLUMN)
+        status = sift(in, keys, left * rows, (right + 1) * rows, error);
+    else
+        for (uint64_t column = left; column <= right && !status; column++)
+            status = sift(in, keys, column * rows + top, column * rows + bottom + 1, error);
+    in->position += keys.count;
+    progress_add(keys.count);
+    return status;
 }
 
 static rankd_status name_file(const input *in, rankd_status status, const rankd_error *cause,
@@ -126,20 +182,34 @@ static rankd_status name_file(const input *in, rankd_status status, const rankd_
 
 rankd_status input_open(input *in, const char *path, file_format format, rankd_dtype dtype,
                         rankd_error *error) {
-    *in = (input){.name = strcmp(path, "-") == 0 ? "stdin" : path, .format = format, .fd = -1};
+    *in = (input){.name = strcmp(path, "-") == 0 ? "stdin" : path,
+                  .format = format,
+                  .layout.shape.dtype = dtype};
     rankd_error cause;
-    return name_file(in, measure(in, path, dtype, &cause), &cause, error);
+    rankd_status status = source_open(&in->bytes, path, &cause);
+    if (!status && !format)
+        status =
+            format_detect(path, in->bytes.ahead, dtype != RANKD_DTYPE_UNSET, &in->format, &cause);
+    return name_file(in, status, &cause, error);
 }
 
-rankd_status input_read(input *in, const array *keys, rankd_error *error) {
+rankd_status input_measure(input *in, const char *temp_dir, rankd_error *error) {
     rankd_error cause;
-    return name_file(in, load(in, keys, &cause), &cause, error);
+    return name_file(in, measure(in, temp_dir, false, &cause), &cause, error);
+}
+
+rankd_status input_measure_lazily(input *in, const char *temp_dir, rankd_error *error) {
+    rankd_error cause;
+    return name_file(in, measure(in, temp_dir, true, &cause), &cause, error);
+}
+
+rankd_status input_read(input *in, void *keys, uint64_t count, rankd_error *error) {
+    piece next = {&in->layout.shape, in->position, count, keys};
+    bool across = in->layout.fortran_order && count;
+    rankd_error cause;
+    return name_file(in, (across ? read_across : read_in_order)(in, next, &cause), &cause, error);
 }
 
 void input_close(input *in) {
-    if (in->fd >= 0)
-        close(in->fd);
-    free(in->buffer);
-    in->fd = -1;
-    in->buffer = NULL;
+    source_close(&in->bytes);
 }

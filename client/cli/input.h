@@ -1,28 +1,39 @@
-/* An input file, read in two steps: first its shape, then its keys, into the caller's memory. */
+/* An input's keys in C order and the machine's byte order, a piece at a time, whatever its format.
+ */
 #ifndef RK_CLI_INPUT_H
 #define RK_CLI_INPUT_H
 
 #include "client/cli/formats/format.h"
 #include "client/cli/formats/npy.h"
+#include "client/cli/formats/text.h"
+#include "client/cli/source.h"
 
 typedef struct input {
     const char *name; /* for messages */
     file_format format;
     npy_header layout; /* raw keys and text have only a shape */
-    int fd;
-    uint64_t file_bytes;
-    char *buffer; /* the file's first bytes; all of them for text */
-    size_t buffer_bytes;
+    uint64_t position; /* how many keys have been read */
+    bool is_endless;   /* so far: one row of INT64_MAX keys, until a read meets its end */
+    source bytes;
+    text_reader text;
 } input;
 
-/* `path` may be "-". `format` and `dtype` may be unset. Call input_close() even if this fails. */
+/* Finds the format. `path` may be "-", and `format` and `dtype` may be unset. Call input_close()
+ * even if this fails. */
 rankd_status input_open(input *in, const char *path, file_format format, rankd_dtype dtype,
                         rankd_error *error);
 
-/* Fills `keys`, which has the input's shape, in C order and the machine's byte order. */
-rankd_status input_read(input *in, const array *keys, rankd_error *error);
+/* Finds the shape. A stream that tells it only at its end is first copied into `temp_dir`. */
+rankd_status input_measure(input *in, const char *temp_dir, rankd_error *error);
 
-/* Harmless if repeated. */
+/* The same, but makes no copy of a stream whose type is given, and leaves it `is_endless`. */
+rankd_status input_measure_lazily(input *in, const char *temp_dir, rankd_error *error);
+
+/* Reads the next `count` keys. It reads fewer only if an endless input ends, which mends its shape.
+ * Each key is a step of progress. */
+rankd_status input_read(input *in, void *keys, uint64_t count, rankd_error *error);
+
+/* Accepts a zeroed one. */
 void input_close(input *in);
 
 #endif

@@ -1,18 +1,14 @@
 /* The way of a file through the daemon: into a workspace, and from there into other files. */
 #include "client/cli/job.h"
 
-#include "client/cli/input.h"
+#include "client/cli/print.h"
+#include "client/cli/progress.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
-enum { KEYS, INDICES, OUTPUT_COUNT };
-enum { ARRAY_ALIGNMENT = 256 }; /* what cudaMalloc() gives, so the widest loads apply */
+#include <unistd.h>
 
-typedef struct resources {
-    input in;
-    output outputs[OUTPUT_COUNT];
-    workspace space;
-} resources;
+enum { RESULTS_PER_WRITE = 1 << 20 }; /* between two looks at the progress bar */
 
 rankd_status job_open_output(output *out, const char *path, const options *opts,
                              file_format input_format, rankd_error *error) {
@@ -23,87 +19,141 @@ rankd_status job_open_output(output *out, const char *path, const options *opts,
     return output_open(out, path, format ? format : input_format, error);
 }
 
-static rankd_status open_outputs(resources *held, const options *opts, rankd_error *error) {
-    const char *paths[OUTPUT_COUNT] = {[KEYS] = opts->output, [INDICES] = opts->indices};
-    for (size_t i = 0; i < OUTPUT_COUNT; i++)
-        if (paths[i] && job_open_output(&held->outputs[i], paths[i], opts, held->in.format, error))
+static rankd_status open_outputs(job *j, rankd_error *error) {
+    const options *opts = j->opts;
+    const char *paths[JOB_OUTPUTS] = {[JOB_KEYS] = opts->output, [JOB_INDICES] = opts->indices};
+    for (size_t i = 0; i < JOB_OUTPUTS; i++)
+        if (paths[i] && job_open_output(&j->files[i], paths[i], opts, j->in.format, error))
             return RANKD_INVALID_ARGUMENT;
     if (opts->output && opts->indices &&
-        output_collides(&held->outputs[KEYS], &held->outputs[INDICES]))
+        output_collides(&j->files[JOB_KEYS], &j->files[JOB_INDICES]))
         return rk_invalid(error, "-o and --indices both lead to %s; give each its own file",
                           opts->output);
+    j->prints = !opts->output && !output_is_stdout(&j->files[JOB_INDICES]);
     return RANKD_OK;
 }
 
-rankd_status job_place(rankd_client *client, array *const *arrays, size_t count, workspace *space,
-                       rankd_error *error) {
-    uint64_t size_bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        if (arrays[i])
-            size_bytes = rk_add(size_bytes, rk_round_up(array_bytes(arrays[i]), ARRAY_ALIGNMENT));
-    rankd_status status = workspace_init(space, client, rk_max(size_bytes, ARRAY_ALIGNMENT), error);
-    if (status)
-        return status;
-    char *next = space->data;
-    for (size_t i = 0; i < count; i++)
-        if (arrays[i]) {
-            arrays[i]->data = next;
-            next += rk_round_up(array_bytes(arrays[i]), ARRAY_ALIGNMENT);
-        }
-    return RANKD_OK;
-}
-
-static rankd_status lay_out(job *j, const job_kind *kind, bool wants_indices, resources *held,
-                            rankd_error *error) {
-    j->keys = held->in.layout.shape;
-    uint64_t length = array_length(&j->keys), width = rk_min(kind->max_width, length);
-    /* An empty array may claim any number of rows, and none of them needs a visit. */
-    j->rows = array_count(&j->keys) ? rankd_rows(array_rows(&j->keys), length, 0) : rankd_array(0);
-    j->out_keys = array_like(&j->keys, j->keys.dtype, width);
-    j->out_indices = array_like(&j->keys, RANKD_I64, width);
-    array *arrays[] = {&j->keys, kind->in_place ? NULL : &j->out_keys,
-                       wants_indices ? &j->out_indices : NULL};
-    rankd_status status = job_place(j->client, arrays, RK_COUNT(arrays), &held->space, error);
-    if (kind->in_place)
-        j->out_keys.data = j->keys.data;
-    return status;
-}
-
-rankd_status job_save(output *outputs, const array *contents, size_t count, rankd_error *error) {
-    rankd_status status = RANKD_OK;
-    for (size_t i = 0; i < count && !status; i++)
-        if (outputs[i].file)
-            status = output_write(&outputs[i], &contents[i], error);
-    for (size_t i = 0; i < count && !status; i++)
-        if (outputs[i].file)
-            status = output_commit(&outputs[i], error);
-    return status;
-}
-
-rankd_status job_run(const job_kind *kind, const options *opts, rankd_error *error) {
-    job j = {.request = command_request_options(opts)};
-    resources held = {0};
-    rankd_status status = input_open(&held.in, opts->operands[1], opts->format, opts->dtype, error);
+rankd_status job_run(const options *opts, bool prints_indices,
+                     rankd_status (*work)(job *j, rankd_error *error), rankd_error *error) {
+    job j = {
+        .opts = opts, .request = command_request_options(opts), .prints_indices = prints_indices};
+    rankd_status status = input_open(&j.in, opts->operands[1], opts->format, opts->dtype, error);
     if (!status)
-        status = open_outputs(&held, opts, error);
-    bool prints = !opts->output && !output_is_stdout(&held.outputs[INDICES]);
+        status = open_outputs(&j, error);
     if (!status)
         status = command_connect(opts, &j.client, error);
     if (!status)
-        status = lay_out(&j, kind, opts->indices || (prints && kind->prints_indices), &held, error);
+        status = budget_init(&j.allowed, j.client, opts, error);
     if (!status)
-        status = input_read(&held.in, &j.keys, error);
-    input_close(&held.in);
-    if (!status)
-        status = kind->call(&j, opts, error);
-    if (!status)
-        status = job_save(held.outputs, (array[]){j.out_keys, j.out_indices}, OUTPUT_COUNT, error);
-    if (!status && prints)
-        kind->print(&j);
+        status = work(&j, error);
 
-    for (size_t i = 0; i < OUTPUT_COUNT; i++)
-        output_close(&held.outputs[i]);
-    workspace_fini(&held.space);
+    progress_end();
+    input_close(&j.in);
+    for (size_t i = 0; i < JOB_OUTPUTS; i++)
+        output_close(&j.files[i]);
+    workspace_fini(&j.space);
     rankd_close(j.client);
+    return status;
+}
+
+bool job_wants_indices(const job *j) {
+    return j->opts->indices || (j->prints && j->prints_indices);
+}
+
+void job_show_progress(const job *j, const char *label, uint64_t other_steps) {
+    const array *keys = &j->in.layout.shape;
+    uint64_t steps = array_count(keys) + array_count(&j->results[JOB_KEYS]) + other_steps;
+    if (j->in.is_endless)
+        progress_begin(label, 0, (double)rankd_dtype_bytes(keys->dtype));
+    else
+        progress_begin(label, steps, (double)array_bytes(keys) / (double)rk_max(steps, 1));
+}
+
+rankd_status job_expect(job *j, uint64_t width, rankd_error *error) {
+    const array *keys = &j->in.layout.shape;
+    j->results[JOB_KEYS] = array_like(keys, keys->dtype, width);
+    j->results[JOB_INDICES] = array_like(keys, RANKD_I64, width);
+    for (size_t i = 0; i < JOB_OUTPUTS; i++)
+        if (output_reserve(&j->files[i], &j->results[i], error))
+            return RANKD_INVALID_ARGUMENT;
+    return RANKD_OK;
+}
+
+static bool has_terminal_output(const job *j) {
+    bool found = j->prints && isatty(STDOUT_FILENO);
+    for (size_t i = 0; i < JOB_OUTPUTS; i++)
+        found |= j->files[i].file && isatty(fileno(j->files[i].file));
+    return found;
+}
+
+static rankd_status write_files(job *j, piece keys, piece indices, rankd_error *error) {
+    output *files = j->files;
+    do {
+        piece next = piece_take(&keys, RESULTS_PER_WRITE);
+        if ((files[JOB_KEYS].file && output_write(&files[JOB_KEYS], next, error)) ||
+            (files[JOB_INDICES].file &&
+             output_write(&files[JOB_INDICES], piece_take(&indices, next.count), error)))
+            return RANKD_INVALID_ARGUMENT;
+        progress_add(next.count);
+    } while (keys.count);
+    return RANKD_OK;
+}
+
+rankd_status job_emit(job *j, void *keys, int64_t *indices, uint64_t count, rankd_error *error) {
+    piece next = {&j->results[JOB_KEYS], j->emitted, count, keys};
+    bool is_last = (j->emitted += count) == array_count(next.shape);
+    if (has_terminal_output(j))
+        progress_end(); /* or it would be drawn among the results */
+    if (write_files(j, next, (piece){&j->results[JOB_INDICES], next.first, count, indices}, error))
+        return RANKD_INVALID_ARGUMENT;
+    /* Before printing, which a reader such as head may cut short. */
+    if (is_last && output_commit(j->files, JOB_OUTPUTS, error))
+        return RANKD_INVALID_ARGUMENT;
+    if (j->prints && j->prints_indices)
+        print_ranking(next, indices, array_length(&j->in.layout.shape));
+    else if (j->prints)
+        print_keys(next);
+    return j->prints ? print_check(error) : RANKD_OK;
+}
+
+uint64_t job_rows_that_fit(const job *j, uint64_t width, bool in_place) {
+    const array *keys = &j->in.layout.shape;
+    uint64_t length = array_length(keys), key_bytes = rankd_dtype_bytes(keys->dtype);
+    uint64_t result_bytes =
+        (in_place ? 0 : key_bytes) + (job_wants_indices(j) ? sizeof(int64_t) : 0);
+    uint64_t row_bytes = rk_add(rk_mul(length, key_bytes), rk_mul(width, result_bytes));
+    return array_count(keys) ? budget_units(&j->allowed, keys->dtype, length, row_bytes) : 1;
+}
+
+rankd_status job_by_rows(job *j, bool in_place,
+                         rankd_status (*call)(job *j, const job_rows *rows, rankd_error *error),
+                         rankd_error *error) {
+    const array *all = &j->in.layout.shape;
+    /* An empty array may claim any number of rows, and none of them needs a visit. */
+    uint64_t left = array_count(all) ? array_rows(all) : 0;
+    uint64_t length = left ? array_length(all) : 0, width = array_length(&j->results[JOB_KEYS]);
+    uint64_t most = rk_min(rk_min(left, job_rows_that_fit(j, width, in_place)),
+                           rk_ceil_div(JOB_PIECE_KEYS, rk_max(length, 1)));
+    job_rows rows = {.keys = array_vector(all->dtype, most * length),
+                     .out_keys = array_vector(all->dtype, most * width),
+                     .out_indices = array_vector(RANKD_I64, most * width)};
+    array *arrays[] = {&rows.keys, in_place ? NULL : &rows.out_keys,
+                       job_wants_indices(j) ? &rows.out_indices : NULL};
+    rankd_status status = workspace_place(&j->space, j->client, arrays, RK_COUNT(arrays), error);
+    if (in_place)
+        rows.out_keys.data = rows.keys.data;
+    while (!status) {
+        uint64_t count = rk_min(most, left);
+        rows.shape = rankd_rows(count, length, 0);
+        left -= count;
+        status = input_read(&j->in, rows.keys.data, count * length, error);
+        if (!status)
+            status = call(j, &rows, error);
+        /* Without results, one empty piece stands for all. */
+        if (!status && (width || !left))
+            status = job_emit(j, rows.out_keys.data, rows.out_indices.data, count * width, error);
+        if (!left)
+            break;
+    }
     return status;
 }

@@ -1,44 +1,63 @@
-/* The way of a file through the daemon, which is the same for every operation on rows of keys. */
+/* The way of a file through the daemon, in pieces: what sort and top-k have in common. */
 #ifndef RK_CLI_JOB_H
 #define RK_CLI_JOB_H
 
-#include "client/cli/command.h"
+#include "client/cli/budget.h"
+#include "client/cli/input.h"
 #include "client/cli/output.h"
 
 #define OPTIONS_JOB                                                                              \
     (OPTION(OUTPUT) | OPTION(INDICES) | OPTION(DTYPE) | OPTION(FORMAT) | OPTION(OUTPUT_FORMAT) | \
-     OPTION(ENGINE))
+     OPTION(MEMORY) | OPTION(TEMP_DIR) | OPTION(ENGINE))
 
-/* The arrays lie in one workspace. An output that is not wanted has no data. */
+/* A request is no larger unless one row is: more keys than these make no engine faster. */
+enum { JOB_PIECE_KEYS = 1 << 22 };
+enum { JOB_KEYS, JOB_INDICES, JOB_OUTPUTS };
+
 typedef struct job {
+    const options *opts;
     rankd_client *client;
     rankd_options request;
-    rankd_shape rows;
-    array keys, out_keys, out_indices;
+    budget allowed;
+    workspace space;
+    input in;
+    output files[JOB_OUTPUTS];
+    bool prints, prints_indices;
+    array results[JOB_OUTPUTS]; /* their shapes */
+    uint64_t emitted;
 } job;
 
-typedef struct job_kind {
-    bool in_place;       /* `out_keys` is `keys` */
-    bool prints_indices; /* `print` needs them */
-    uint64_t max_width;  /* of a row of results */
-    rankd_status (*call)(const job *j, const options *opts, rankd_error *error);
-    void (*print)(const job *j);
-} job_kind;
+/* Opens the files and connects, calls `work`, and cleans up. `work` measures the input. */
+rankd_status job_run(const options *opts, bool prints_indices,
+                     rankd_status (*work)(job *j, rankd_error *error), rankd_error *error);
 
-/* Reads the input, calls the daemon, writes the outputs and, without -o, prints the result. */
-rankd_status job_run(const job_kind *kind, const options *opts, rankd_error *error);
+bool job_wants_indices(const job *j);
 
-/* Its steps, for a command with other arrays. */
+/* Starts the progress bar. Reading a key and emitting a result are a step each. */
+void job_show_progress(const job *j, const char *label, uint64_t other_steps);
+
+/* Says how many results each row has. Fails if the disk has no room for them. */
+rankd_status job_expect(job *j, uint64_t width, rankd_error *error);
+
+/* Writes or prints the next results. With the last of them, the files get their names. */
+rankd_status job_emit(job *j, void *keys, int64_t *indices, uint64_t count, rankd_error *error);
+
+/* The arrays of a request on whole rows. An output that is not wanted has no data. */
+typedef struct job_rows {
+    rankd_shape shape;
+    array keys, out_keys, out_indices;
+} job_rows;
+
+/* How many rows fit in a request, with `out_keys` equal to `keys` if `in_place`. */
+uint64_t job_rows_that_fit(const job *j, uint64_t width, bool in_place);
+
+/* Reads, ranks and emits every row, as many at a time as fit. One must. */
+rankd_status job_by_rows(job *j, bool in_place,
+                         rankd_status (*call)(job *j, const job_rows *rows, rankd_error *error),
+                         rankd_error *error);
 
 /* Opens an output in the format that the options, its name or else the input give it. */
 rankd_status job_open_output(output *out, const char *path, const options *opts,
                              file_format input_format, rankd_error *error);
-
-/* Makes one workspace for those of `arrays` that are not NULL. */
-rankd_status job_place(rankd_client *client, array *const *arrays, size_t count, workspace *space,
-                       rankd_error *error);
-
-/* Writes the outputs that are open. None gets its name before all are written. */
-rankd_status job_save(output *outputs, const array *contents, size_t count, rankd_error *error);
 
 #endif

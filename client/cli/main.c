@@ -1,10 +1,12 @@
 /* rankctl: finds the command, checks how it was called, and runs it. */
 #include "client/cli/command.h"
 #include "client/cli/display.h"
+#include "client/cli/print.h"
+#include "client/cli/scratch.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
-#include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 
 enum { EXIT_USAGE = 2 };
@@ -66,6 +68,10 @@ int main(int argc, char **argv) {
     if (options_parse(argc, argv, &opts, &error))
         return usage_failure(NULL, &error);
 
+    if (!opts.temp_dir)
+        opts.temp_dir = scratch_default_folder(opts.output ? opts.output : opts.indices);
+    signal(SIGXFSZ, SIG_IGN); /* a write past that limit then fails, and says why */
+
     const command *cmd = find_command(&opts);
     rankd_status status = RANKD_OK;
     if (opts.given & OPTION(VERSION))
@@ -79,8 +85,8 @@ int main(int argc, char **argv) {
     else
         status = cmd->run(&opts, &error);
 
-    if (!status && (fflush(stdout) || ferror(stdout)))
-        status = rk_fail(&error, RANKD_INTERNAL, "cannot write stdout: %s", strerror(errno));
+    if (!status)
+        status = print_check(&error);
     if (status)
         display_error(&error);
     return status ? EXIT_FAILURE : EXIT_SUCCESS;

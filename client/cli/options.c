@@ -3,6 +3,7 @@
 
 #include "client/cli/formats/number.h"
 #include "proto/error.h"
+#include "proto/quantity.h"
 #include "proto/size.h"
 
 #include <getopt.h>
@@ -34,6 +35,7 @@ typedef enum value_kind {
     VALUE_INTEGER,
     VALUE_REAL,
     VALUE_TIME,
+    VALUE_MEMORY,
     VALUE_CHOICE
 } value_kind;
 
@@ -118,6 +120,10 @@ static const option_row table[OPTION_COUNT] = {
                        CHOICE("FORMAT", format, formats)},
     [OPTION_OUTPUT_FORMAT] = {"output-format", "by default from each name, or else the input's",
                               CHOICE("FORMAT", output_format, formats)},
+    [OPTION_MEMORY] = {"memory", "work in pieces that fit in this; by default half of RAM",
+                       VALUE(MEMORY, "SIZE", memory_bytes)},
+    [OPTION_TEMP_DIR] = {"temp-dir", "for temporary files; by default the output's folder",
+                         VALUE(TEXT, "FOLDER", temp_dir)},
     [OPTION_KEYS] = {"keys", "how many keys to sort; by default 2^24", VALUE(COUNT, "N", keys)},
     [OPTION_ENGINE] = {"engine", "which engine does the work", CHOICE("ENGINE", engine, engines)},
     [OPTION_JSON] = {"json", .help = "print one JSON object a line"},
@@ -214,6 +220,10 @@ static rankd_status store(const option_row *row, const char *text, options *pars
         break;
     case VALUE_TIME:
         expected = parse_time(text, field) ? NULL : "seconds above 0, or a time such as 50ms or 2m";
+        break;
+    case VALUE_MEMORY:
+        if (!rk_quantity_parse(text, true, field) || *(uint64_t *)field < RK_MIB(1))
+            expected = "a size of 1M or more, such as 512M or 4G";
         break;
     case VALUE_CHOICE:
         expected = parse_choice(row, text, field) ? NULL : list_choices(row, words);

@@ -41,6 +41,8 @@ typedef enum option_id {
     OPTION_DTYPE,
     OPTION_FORMAT,
     OPTION_OUTPUT_FORMAT,
+    OPTION_MEMORY,
+    OPTION_TEMP_DIR,
     OPTION_KEYS,
     OPTION_ENGINE,
     OPTION_JSON,
@@ -70,9 +72,9 @@ typedef struct options {
     option_set given;
     char **operands; /* the command, then its files */
     int operand_count;
-    const char *address, *output, *indices;
+    const char *address, *output, *indices, *temp_dir;
     const char *tls_ca, *tls_cert, *tls_key, *tls_server_name;
-    uint64_t k, keys, timeout_us, interval_us;
+    uint64_t k, keys, memory_bytes, timeout_us, interval_us;
     rankd_dtype dtype;
     file_format format, output_format;
     rankd_engine engine;

@@ -1,6 +1,8 @@
 /* Output files: written under a temporary name, then renamed into place. */
 #include "client/cli/output.h"
 
+#include "client/cli/progress.h"
+#include "client/cli/scratch.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
@@ -14,8 +16,15 @@
 static output *volatile unfinished;
 
 static void remove_unfinished(int signal_number) {
+    bool removed = false;
     for (const output *out = unfinished; out; out = out->next)
-        unlink(out->temporary);
+        removed |= unlink(out->temporary) == 0;
+    const char *words = signal_number == SIGINT    ? "rankctl: interrupted; no file was changed\n"
+                        : signal_number == SIGPIPE ? "rankctl: a pipe closed; no file was changed\n"
+                                                   : "rankctl: terminated; no file was changed\n";
+    progress_erase();
+    if (removed)
+        (void)!write(STDERR_FILENO, words, strlen(words));
     raise(signal_number);
 }
 
@@ -25,7 +34,6 @@ static void catch_signals(void) {
     for (size_t i = 0; i < RK_COUNT(fatal); i++)
         if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL) /* nohup */
             sigaction(fatal[i], &action, NULL);
-    signal(SIGXFSZ, SIG_IGN); /* the write then fails, and says why */
 }
 
 static rankd_status cannot_write(const output *out, rankd_error *error) {
@@ -104,18 +112,36 @@ bool output_collides(const output *a, const output *b) {
     return a->file == b->file || (a->target[0] && strcmp(a->target, b->target) == 0);
 }
 
-rankd_status output_write(output *out, const array *contents, rankd_error *error) {
-    format_write(out->file, out->format, out->path, contents);
-    if (fflush(out->file) || ferror(out->file) || (out->target[0] && fsync(fileno(out->file))))
+rankd_status output_reserve(output *out, const array *shape, rankd_error *error) {
+    if (out->target[0] && out->format != FORMAT_TEXT &&
+        !disk_has_room(fileno(out->file), array_bytes(shape)))
         return cannot_write(out, error);
     return RANKD_OK;
 }
 
-rankd_status output_commit(output *out, rankd_error *error) {
-    if (out->target[0] && rename(out->temporary, out->target))
-        return cannot_write(out, error);
-    out->temporary[0] = '\0';
-    return RANKD_OK;
+rankd_status output_write(output *out, piece next, rankd_error *error) {
+    format_write(out->file, out->format, out->path, next);
+    return fflush(out->file) || ferror(out->file) ? cannot_write(out, error) : RANKD_OK;
+}
+
+rankd_status output_commit(output *outputs, size_t count, rankd_error *error) {
+    for (output *out = outputs; out < outputs + count; out++)
+        if (out->target[0] && fsync(fileno(out->file)))
+            return cannot_write(out, error);
+    /* A signal between two renames would leave one new file beside one old. */
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    rankd_status status = RANKD_OK;
+    for (output *out = outputs + count; out > outputs && !status;) {
+        out--;
+        if (out->target[0] && rename(out->temporary, out->target))
+            status = cannot_write(out, error);
+        else
+            out->temporary[0] = '\0';
+    }
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return status;
 }
 
 void output_close(output *out) {

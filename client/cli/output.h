@@ -24,11 +24,15 @@ bool output_is_stdout(const output *out);
 /* Whether two open outputs would end up in one place. */
 bool output_collides(const output *a, const output *b);
 
-/* Writes all of the contents, and waits until they are on the disk. */
-rankd_status output_write(output *out, const array *contents, rankd_error *error);
+/* Fails at once if the disk has no room for such an array in a binary format. */
+rankd_status output_reserve(output *out, const array *shape, rankd_error *error);
 
-/* Gives the file its name, replacing any other. */
-rankd_status output_commit(output *out, rankd_error *error);
+/* Give the pieces in order, and one even for an empty array. */
+rankd_status output_write(output *out, piece next, rankd_error *error);
+
+/* Once all of those that are open are on the disk, gives each its name, replacing any other file.
+ * The first gets its name last. */
+rankd_status output_commit(output *outputs, size_t count, rankd_error *error);
 
 /* Removes the file unless it was committed. */
 void output_close(output *out);

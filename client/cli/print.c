@@ -3,8 +3,10 @@
 
 #include "client/cli/formats/number.h"
 #include "client/cli/formats/text.h"
+#include "proto/error.h"
 #include "proto/size.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -15,39 +17,42 @@ typedef struct abridgement {
 
 static const abridgement lines = {100, 10}, columns = {10, 4}, in_full = {UINT64_MAX, 0};
 
-/* How many items to leave out before item `at`. */
-static uint64_t gap_before(uint64_t at, uint64_t count, abridgement limit) {
-    return count > limit.most && at == limit.edge ? count - 2 * limit.edge : 0;
+static bool is_left_out(uint64_t at, uint64_t count, abridgement limit) {
+    return count > limit.most && at >= limit.edge && at < count - limit.edge;
 }
 
-static uint64_t skip_lines(uint64_t at, uint64_t count, abridgement limit) {
-    uint64_t gap = gap_before(at, count, limit);
-    if (gap)
-        printf("... %" PRIu64 " more lines; -o FILE or a pipe gets them all ...\n", gap);
-    return gap;
+/* Returns the first line from `at` on that is shown. The first that is not says how many follow. */
+static uint64_t next_line(uint64_t at, uint64_t count, abridgement limit) {
+    if (!is_left_out(at, count, limit))
+        return at;
+    if (at == limit.edge)
+        printf("... %" PRIu64 " more lines; -o FILE or a pipe gets them all ...\n",
+               count - 2 * limit.edge);
+    return count - limit.edge;
 }
 
-static void print_key(const array *keys, uint64_t position, char after) {
+static void print_key(piece keys, uint64_t position, char after) {
     char text[NUMBER_TEXT_BYTES];
-    number_format(keys->dtype, array_at(keys, position), text);
+    number_format(keys.shape->dtype, piece_at(keys, position), text);
     printf("%s%c", text, after);
 }
 
-void print_keys(const array *keys) {
-    if (!isatty(STDOUT_FILENO) || !array_count(keys)) {
+void print_keys(piece keys) {
+    if (!isatty(STDOUT_FILENO) || !keys.count) {
         text_write(stdout, keys, ' ');
         return;
     }
-    uint64_t per_line = keys->axes > 1 ? array_length(keys) : 1;
-    uint64_t line_count = array_count(keys) / per_line;
-    for (uint64_t line = 0; line < line_count; line++) {
-        line += skip_lines(line, line_count, lines);
-        for (uint64_t column = 0; column < per_line; column++) {
-            uint64_t gap = gap_before(column, per_line, columns);
-            if (gap)
-                printf("... ");
-            column += gap;
-            print_key(keys, line * per_line + column, column + 1 < per_line ? ' ' : '\n');
+    uint64_t per_line = keys.shape->axes > 1 ? array_length(keys.shape) : 1;
+    uint64_t line_count = array_count(keys.shape) / per_line;
+    for (uint64_t at = keys.first; at < keys.first + keys.count;) {
+        uint64_t line = at / per_line, column = at % per_line;
+        if (is_left_out(line, line_count, lines)) {
+            at = (column ? line_count - lines.edge : next_line(line, line_count, lines)) * per_line;
+        } else if (is_left_out(column, per_line, columns)) {
+            fputs(column == columns.edge ? "... " : "", stdout);
+            at += per_line - columns.edge - column;
+        } else {
+            print_key(keys, at++, column + 1 < per_line ? ' ' : '\n');
         }
     }
 }
@@ -56,23 +61,24 @@ static int column_width(const char *title, uint64_t largest) {
     return (int)rk_max(strlen(title), (uint64_t)snprintf(NULL, 0, "%" PRIu64, largest));
 }
 
-void print_ranking(const array *keys, const array *indices) {
-    const int64_t *index = indices->data;
-    uint64_t count = array_count(keys), width = array_length(keys), largest = 0;
-    for (uint64_t i = 0; i < count; i++)
-        largest = rk_max(largest, (uint64_t)index[i]);
-    int row_width = column_width("row", array_rows(keys));
-    int index_width = column_width("index", largest);
+void print_ranking(piece keys, const int64_t *indices, uint64_t length) {
+    const array *shape = keys.shape;
+    uint64_t count = array_count(shape), width = array_length(shape);
+    int row_width = column_width("row", array_rows(shape));
+    int index_width = column_width("index", length ? length - 1 : 0);
     abridgement limit = isatty(STDOUT_FILENO) ? lines : in_full;
 
-    if (keys->axes > 1)
+    if (!keys.first && shape->axes > 1)
         printf("%*s  ", row_width, "row");
-    printf("%*s  value\n", index_width, "index");
-    for (uint64_t i = 0; i < count && !ferror(stdout); i++) {
-        i += skip_lines(i, count, limit);
-        if (keys->axes > 1)
+    if (!keys.first)
+        printf("%*s  value\n", index_width, "index");
+    for (uint64_t i = keys.first, end = i + keys.count; i < end && !ferror(stdout); i++) {
+        i = next_line(i, count, limit);
+        if (i >= end)
+            break;
+        if (shape->axes > 1)
             printf("%*" PRIu64 "  ", row_width, i / width);
-        printf("%*" PRId64 "  ", index_width, index[i]);
+        printf("%*" PRId64 "  ", index_width, indices[i - keys.first]);
         print_key(keys, i, '\n');
     }
 }
@@ -97,7 +103,7 @@ void print_draws(const rankd_sample_args *answer, bool numbered) {
     printf("%*s  %8s  %*s  %*s%s\n", width, "token", "logprob", width, "rank", seed_width, "seed",
            answer->top_n ? "  top token:logprob" : "");
     for (uint64_t row = 0; row < rows && !ferror(stdout); row++) {
-        row += skip_lines(row, rows, limit);
+        row = next_line(row, rows, limit);
         if (numbered)
             printf("%*" PRIu64 "  ", row_width, row);
         printf("%*" PRId64 "  %8.4f  %*" PRId64 "  %*" PRIu64, width, tokens[row],
@@ -106,4 +112,10 @@ void print_draws(const rankd_sample_args *answer, bool numbered) {
         putchar('\n');
     }
     fflush(stdout); /* before any word on stderr about the rows that failed */
+}
+
+rankd_status print_check(rankd_error *error) {
+    if (fflush(stdout) || ferror(stdout))
+        return rk_fail(error, RANKD_INTERNAL, "cannot write stdout: %s", strerror(errno));
+    return RANKD_OK;
 }

@@ -4,13 +4,19 @@
 
 #include "client/cli/formats/array.h"
 
-/* One key a line or, with several axes, one row a line. */
-void print_keys(const array *keys);
+/* These two take a result's pieces in order. */
 
-/* A table with a line for each result: its row if there are several axes, its index, its key. */
-void print_ranking(const array *keys, const array *indices);
+/* One key a line or, with several axes, one row a line. */
+void print_keys(piece keys);
+
+/* A table with a line for each result: its row if there are several axes, its index, its key. The
+ * indices are below `length`. */
+void print_ranking(piece keys, const int64_t *indices, uint64_t length);
 
 /* A table with a line for each row, from an answer with every output and i64 tokens. */
 void print_draws(const rankd_sample_args *answer, bool numbered);
+
+/* Flushes stdout, and fails if any of it was lost. */
+rankd_status print_check(rankd_error *error);
 
 #endif

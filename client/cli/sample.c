@@ -75,7 +75,7 @@ static rankd_status lay_out(sampling *s, uint64_t top_n, rankd_error *error) {
             s->prints || i == TOKENS || i == STATUS || (i < FILE_COUNT && s->files[i].file);
         placed[SAMPLE_INPUT_COUNT + i] = wanted && (top_n || !top) ? &s->results[i] : NULL;
     }
-    return job_place(s->client, placed, RK_COUNT(placed), &s->space, error);
+    return workspace_place(&s->space, s->client, placed, RK_COUNT(placed), error);
 }
 
 static rankd_status draw(sampling *s, const options *opts, rankd_sample_args *args,
@@ -106,6 +106,13 @@ static rankd_status draw(sampling *s, const options *opts, rankd_sample_args *ar
     return RANKD_OK;
 }
 
+static rankd_status save(sampling *s, rankd_error *error) {
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        if (s->files[i].file && output_write(&s->files[i], piece_of_all(&s->results[i]), error))
+            return RANKD_INVALID_ARGUMENT;
+    return output_commit(s->files, FILE_COUNT, error);
+}
+
 static rankd_status name_failures(const rankd_sample_args *args, rankd_error *error) {
     uint64_t failures = 0;
     for (uint64_t row = 0; row < args->shape.rows; row++)
@@ -134,7 +141,7 @@ static rankd_status run(const options *opts, rankd_error *error) {
     if (!status)
         status = draw(&s, opts, &args, error);
     if (!status)
-        status = job_save(s.files, s.results, FILE_COUNT, error);
+        status = save(&s, error);
     if (!status && s.prints)
         print_draws(&args, s.results[TOKENS].axes > 0);
     if (!status)
@@ -152,7 +159,7 @@ const command sample_command = {
     .synopsis = " IN [--temperature T] [--top-k K] [--top-p P] [--seed SEED] [-o TOKENS]",
     .summary = "Draws a token from each row of logits.",
     .takes_input = true,
-    .accepts = (OPTIONS_JOB & ~OPTION(INDICES)) | OPTIONS_SAMPLING,
+    .accepts = (OPTIONS_JOB & ~(OPTION(INDICES) | OPTION(MEMORY))) | OPTIONS_SAMPLING,
     .check = check,
     .run = run,
 };

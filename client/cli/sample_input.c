@@ -8,13 +8,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-static array vector(rankd_dtype dtype, uint64_t length) {
-    return (array){.dtype = dtype, .axes = 1, .dims = {length}};
-}
-
 static rankd_status measure_logits(sample_input *in, const options *opts, rankd_error *error) {
     input *file = &in->files[SAMPLE_LOGITS];
     rankd_status status = input_open(file, opts->operands[1], opts->format, opts->dtype, error);
+    if (!status)
+        status = input_measure(file, opts->temp_dir, error);
     if (status)
         return status;
     array *logits = &in->arrays[SAMPLE_LOGITS];
@@ -25,11 +23,14 @@ static rankd_status measure_logits(sample_input *in, const options *opts, rankd_
 }
 
 /* A .npy file may have `dtype` or its twin of the other sign. */
-static rankd_status measure_integers(sample_input *in, size_t index, const char *path,
+static rankd_status measure_integers(sample_input *in, size_t index, const options *opts,
                                      rankd_dtype dtype, rankd_dtype twin, rankd_error *error) {
+    const char *path = index == SAMPLE_MASK ? opts->mask : opts->seeds;
     input *file = &in->files[index];
     rankd_dtype assumed = format_of_path(path) == FORMAT_NPY ? RANKD_DTYPE_UNSET : dtype;
     rankd_status status = input_open(file, path, FORMAT_UNSET, assumed, error);
+    if (!status)
+        status = input_measure(file, opts->temp_dir, error);
     if (status)
         return status;
     array *found = &in->arrays[index];
@@ -40,32 +41,32 @@ static rankd_status measure_integers(sample_input *in, size_t index, const char 
     return RANKD_OK;
 }
 
-static rankd_status measure_mask(sample_input *in, const char *path, uint64_t rows,
+static rankd_status measure_mask(sample_input *in, const options *opts, uint64_t rows,
                                  rankd_error *error) {
-    rankd_status status = measure_integers(in, SAMPLE_MASK, path, RANKD_I32, RANKD_U32, error);
+    rankd_status status = measure_integers(in, SAMPLE_MASK, opts, RANKD_I32, RANKD_U32, error);
     uint64_t found = array_rows(&in->arrays[SAMPLE_MASK]);
     if (!status && found != 1 && found != rows)
-        return rk_invalid(error, "%s has %" PRIu64 " rows; give one mask, or %" PRIu64, path, found,
-                          rows);
+        return rk_invalid(error, "%s has %" PRIu64 " rows; give one mask, or %" PRIu64, opts->mask,
+                          found, rows);
     return status;
 }
 
-static rankd_status measure_seeds(sample_input *in, const char *path, uint64_t rows,
+static rankd_status measure_seeds(sample_input *in, const options *opts, uint64_t rows,
                                   rankd_error *error) {
-    rankd_status status = measure_integers(in, SAMPLE_SEEDS, path, RANKD_U64, RANKD_I64, error);
+    rankd_status status = measure_integers(in, SAMPLE_SEEDS, opts, RANKD_U64, RANKD_I64, error);
     uint64_t found = array_count(&in->arrays[SAMPLE_SEEDS]);
     if (!status && found != rows)
         return rk_invalid(error, "%s has %" PRIu64 " seeds; give %" PRIu64 ", one for each row",
-                          path, found, rows);
+                          opts->seeds, found, rows);
     return status;
 }
 
 static void measure_list(const token_list *list, rankd_dtype values, uint64_t rows, array *three) {
     if (!list->count)
         return;
-    three[0] = vector(RANKD_I64, rows + 1);
-    three[1] = vector(RANKD_I32, rk_mul(rows, list->count));
-    three[2] = vector(values, rk_mul(rows, list->count));
+    three[0] = array_vector(RANKD_I64, rows + 1);
+    three[1] = array_vector(RANKD_I32, rk_mul(rows, list->count));
+    three[2] = array_vector(values, rk_mul(rows, list->count));
 }
 
 rankd_status sample_input_measure(sample_input *in, const options *opts, rankd_error *error) {
@@ -84,10 +85,10 @@ rankd_status sample_input_measure(sample_input *in, const options *opts, rankd_e
     measure_list(&in->bias, RANKD_F32, rows, &in->arrays[SAMPLE_BIAS]);
     measure_list(&in->history, RANKD_I32, rows, &in->arrays[SAMPLE_HISTORY]);
     if (opts->allowed_tokens)
-        in->arrays[SAMPLE_MASK] = vector(RANKD_I32, rk_ceil_div(vocabulary, 32));
+        in->arrays[SAMPLE_MASK] = array_vector(RANKD_I32, rk_ceil_div(vocabulary, 32));
     if (opts->mask)
-        status = measure_mask(in, opts->mask, rows, error);
-    return !status && opts->seeds ? measure_seeds(in, opts->seeds, rows, error) : status;
+        status = measure_mask(in, opts, rows, error);
+    return !status && opts->seeds ? measure_seeds(in, opts, rows, error) : status;
 }
 
 /* Of an array of integers or of f64. */
@@ -125,11 +126,11 @@ static rankd_status round_logits(const char *name, const array *given, float *lo
 static rankd_status read_file(input *file, const array *to, rankd_error *error) {
     array given = file->layout.shape;
     if (given.dtype == to->dtype)
-        return input_read(file, to, error);
+        return input_read(file, to->data, array_count(to), error);
     given.data = malloc(array_bytes(&given));
     if (!given.data)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory to read %s", file->name);
-    rankd_status status = input_read(file, &given, error);
+    rankd_status status = input_read(file, given.data, array_count(&given), error);
     if (!status)
         status = round_logits(file->name, &given, to->data, error);
     free(given.data);

@@ -1,30 +1,34 @@
 /* rankctl sort. */
-#include "client/cli/job.h"
-#include "client/cli/print.h"
+#include "client/cli/merge.h"
 
-static rankd_status call(const job *j, const options *opts, rankd_error *error) {
+static rankd_status sort_rows(job *j, const job_rows *rows, rankd_error *error) {
     rankd_sort_args args = {.size = sizeof args,
-                            .shape = j->rows,
-                            .dtype = j->keys.dtype,
-                            .descending = opts->given & OPTION(DESCENDING),
-                            .keys = j->keys.data,
-                            .out_keys = j->out_keys.data,
-                            .out_indices = j->out_indices.data};
+                            .shape = rows->shape,
+                            .dtype = rows->keys.dtype,
+                            .descending = j->opts->given & OPTION(DESCENDING),
+                            .keys = rows->keys.data,
+                            .out_keys = rows->out_keys.data,
+                            .out_indices = rows->out_indices.data};
     return rankd_sort(j->client, &args, &j->request, NULL, error);
 }
 
-static void print(const job *j) {
-    print_keys(&j->out_keys);
+static rankd_status work(job *j, rankd_error *error) {
+    const array *keys = &j->in.layout.shape;
+    if (input_measure(&j->in, j->opts->temp_dir, error) || job_expect(j, array_length(keys), error))
+        return RANKD_INVALID_ARGUMENT;
+    if (!job_rows_that_fit(j, array_length(keys), true))
+        return merge_sort(j, error);
+    job_show_progress(j, "sorting", 0);
+    return job_by_rows(j, true, sort_rows, error);
 }
 
 static rankd_status run(const options *opts, rankd_error *error) {
-    job_kind kind = {.in_place = true, .max_width = UINT64_MAX, .call = call, .print = print};
-    return job_run(&kind, opts, error);
+    return job_run(opts, false, work, error);
 }
 
 const command sort_command = {
     .name = "sort",
-    .synopsis = " IN [-o OUT] [--descending] [--indices FILE]",
+    .synopsis = " IN [-o OUT] [--descending] [--indices FILE] [--memory SIZE]",
     .summary = "Sorts along the last axis. Equal keys keep their order.",
     .takes_input = true,
     .accepts = OPTIONS_JOB | OPTION(DESCENDING),

@@ -1,8 +1,10 @@
 /* rankctl topk. */
 #include "client/cli/job.h"
-#include "client/cli/print.h"
 #include "proto/error.h"
 #include "proto/operation.h"
+#include "proto/size.h"
+
+#include <inttypes.h>
 
 static rankd_topk_args requirements(const options *opts) {
     return (rankd_topk_args){.size = sizeof(rankd_topk_args),
@@ -22,24 +24,108 @@ static rankd_status check(const options *opts, rankd_error *error) {
     return rk_args_load(&rk_topk_operation, &args, &loaded, error);
 }
 
-static rankd_status call(const job *j, const options *opts, rankd_error *error) {
-    rankd_topk_args args = requirements(opts);
-    args.shape = j->rows;
-    args.dtype = j->keys.dtype;
-    args.k = array_count(&j->keys) ? array_length(&j->out_keys) : 0;
-    args.keys = j->keys.data;
-    args.out_keys = j->out_keys.data;
-    args.out_indices = j->out_indices.data;
+static rankd_status select_rows(job *j, const job_rows *rows, rankd_error *error) {
+    rankd_topk_args args = requirements(j->opts);
+    args.shape = rows->shape;
+    args.dtype = rows->keys.dtype;
+    args.k = rk_min(j->opts->k, rows->shape.length);
+    args.keys = rows->keys.data;
+    args.out_keys = rows->out_keys.data;
+    args.out_indices = rows->out_indices.data;
     return rankd_topk(j->client, &args, &j->request, NULL, error);
 }
 
-static void print(const job *j) {
-    print_ranking(&j->out_keys, &j->out_indices);
+/* A long row goes by in pieces. The leaders so far stand ahead of each piece in stable order, so
+ * equal keys meet in the order of the input, and any tie-break gives what it would on the row. */
+typedef struct contest {
+    array keys; /* the leaders, then the piece */
+    array winners, places;
+    array origins; /* where in the row each leader was */
+    uint64_t piece_keys, leaders;
+} contest;
+
+/* How many keys of a piece fit, each with room for one leader. */
+static uint64_t contest_capacity(const job *j, rankd_dtype dtype) {
+    return budget_units(&j->allowed, dtype, 2, 3 * rankd_dtype_bytes(dtype) + 2 * sizeof(int64_t));
+}
+
+/* Reads and admits the piece that starts at `first` in its row. */
+static rankd_status hold_round(job *j, contest *c, uint64_t first, rankd_error *error) {
+    uint64_t before = j->in.position, length = array_length(&j->in.layout.shape);
+    void *entrants = piece_at(piece_of_all(&c->keys), c->leaders);
+    if (input_read(&j->in, entrants, rk_min(c->piece_keys, length - first), error))
+        return RANKD_INVALID_ARGUMENT;
+    rankd_topk_args args = requirements(j->opts);
+    args.ordering = RANKD_ORDERING_STABLE_SORTED;
+    args.shape = rankd_array(c->leaders + j->in.position - before);
+    args.dtype = c->keys.dtype;
+    args.k = rk_min(j->opts->k, args.shape.length);
+    args.keys = c->keys.data;
+    args.out_keys = c->winners.data;
+    args.out_indices = c->places.data;
+    rankd_status status = rankd_topk(j->client, &args, &j->request, NULL, error);
+    if (status)
+        return status;
+
+    int64_t *places = c->places.data, *origins = c->origins.data;
+    for (uint64_t i = 0; i < args.k; i++) {
+        uint64_t place = (uint64_t)places[i];
+        places[i] = place < c->leaders ? origins[place] : (int64_t)(first + place - c->leaders);
+    }
+    c->leaders = args.k;
+    memcpy(origins, places, args.k * sizeof *origins);
+    memcpy(c->keys.data, c->winners.data, args.k * rankd_dtype_bytes(args.dtype));
+    return RANKD_OK;
+}
+
+static rankd_status select_in_pieces(job *j, uint64_t width, rankd_error *error) {
+    const array *all = &j->in.layout.shape;
+    uint64_t piece_keys = rk_min(contest_capacity(j, all->dtype), rk_max(width, JOB_PIECE_KEYS));
+    contest c = {.keys = array_vector(all->dtype, width + piece_keys),
+                 .winners = array_vector(all->dtype, width),
+                 .places = array_vector(RANKD_I64, width),
+                 .origins = array_vector(RANKD_I64, width),
+                 .piece_keys = piece_keys};
+    array *arrays[] = {&c.winners, &c.places, &c.origins, &c.keys};
+    rankd_status status = workspace_place(&j->space, j->client, arrays, RK_COUNT(arrays), error);
+    for (uint64_t row = 0; row < array_rows(all) && !status; row++) {
+        c.leaders = 0;
+        for (uint64_t first = 0; first < array_length(all) && !status; first += piece_keys)
+            status = hold_round(j, &c, first, error);
+        if (!status && c.leaders < width) /* a stream has turned out shorter than k */
+            status = job_expect(j, c.leaders, error);
+        if (!status && (width || row + 1 == array_rows(all)))
+            status = job_emit(j, c.winners.data, c.origins.data, c.leaders, error);
+    }
+    return status;
+}
+
+static rankd_status work(job *j, rankd_error *error) {
+    const options *opts = j->opts;
+    const array *keys = &j->in.layout.shape;
+    bool may_stream = opts->k <= rk_min(contest_capacity(j, opts->dtype), JOB_PIECE_KEYS);
+    if ((may_stream ? input_measure_lazily : input_measure)(&j->in, opts->temp_dir, error))
+        return RANKD_INVALID_ARGUMENT;
+    uint64_t width = rk_min(opts->k, array_length(keys));
+    uint64_t most = contest_capacity(j, keys->dtype);
+    bool rows_fit = job_rows_that_fit(j, width, false);
+    if (!rows_fit && rk_max(width, 1) > most)
+        return rk_fail(error, RANKD_TOO_LARGE,
+                       "k is %" PRIu64 ", but %s%s leaves room for %" PRIu64
+                       "; raise that, or use sort, which works in any memory",
+                       opts->k, j->allowed.limit,
+                       command_is_remote(opts) ? " or the daemon's max-frame" : "", most);
+    if (job_expect(j, width, error))
+        return RANKD_INVALID_ARGUMENT;
+    job_show_progress(j, "selecting", 0);
+    bool is_long = array_count(keys) && array_length(keys) / 2 > rk_max(width, JOB_PIECE_KEYS);
+    if (!rows_fit || (is_long && width <= most))
+        return select_in_pieces(j, width, error);
+    return job_by_rows(j, false, select_rows, error);
 }
 
 static rankd_status run(const options *opts, rankd_error *error) {
-    job_kind kind = {.prints_indices = true, .max_width = opts->k, .call = call, .print = print};
-    return job_run(&kind, opts, error);
+    return job_run(opts, true, work, error);
 }
 
 const command topk_command = {

@@ -11,9 +11,11 @@ function(rankd_require_numpy result python)
 endfunction()
 find_program(NUMPY_PYTHON python3 HINTS /usr/bin VALIDATOR rankd_require_numpy REQUIRED)
 
-add_test(NAME rankctl COMMAND ${NUMPY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_rankctl.py)
-set_tests_properties(rankctl PROPERTIES ENVIRONMENT RANKD_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-                                        TIMEOUT 900)
+foreach(name rankctl large_files)
+  add_test(NAME ${name} COMMAND ${NUMPY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT RANKD_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                                          TIMEOUT 900)
+endforeach()
 
 rankd_test(reconnect SOURCES reconnect_test.c LIBRARIES rk_daemon_fixture)
 if(RANKD_HAVE_CUDA)

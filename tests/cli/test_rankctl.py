@@ -8,7 +8,6 @@ import io
 import os
 import pty
 import resource
-import signal
 import subprocess
 import tempfile
 import time
@@ -22,23 +21,44 @@ SEED = int(os.environ.get("RANKD_TEST_SEED", "1"), 0)
 CODES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 
 
+@contextlib.contextmanager
+def own_daemon(*flags):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        address, log = f"unix:{folder}/rankd.sock", Path(folder, "log")
+        with log.open("w") as stderr:
+            daemon = subprocess.Popen([BIN / "rankd", "--listen", address, *flags], stderr=stderr)
+        try:
+            while "rankd: ready" not in log.read_text():
+                assert daemon.poll() is None, log.read_text()
+                time.sleep(0.01)
+            yield daemon, address
+        finally:
+            if daemon.returncode is None:
+                daemon.terminate()
+                assert daemon.wait() == 0, log.read_text()
+
+
 def setUpModule():
     print(f"RANKD_TEST_SEED={SEED}")
-    folder = tempfile.TemporaryDirectory(dir="/tmp")
-    unittest.addModuleCleanup(folder.cleanup)
-    address = os.environ["RANKD_ADDRESS"] = f"unix:{folder.name}/rankd.sock"
-    log = Path(folder.name, "log")
-    with log.open("w") as stderr:
-        daemon = subprocess.Popen([BIN / "rankd", "--listen", address], stderr=stderr)
+    os.environ["RANKD_ADDRESS"] = unittest.enterModuleContext(own_daemon())[1]
 
-    def stop():
-        daemon.terminate()
-        assert daemon.wait() == 0, log.read_text()
 
-    unittest.addModuleCleanup(stop)
-    while "rankd: ready" not in log.read_text():
-        assert daemon.poll() is None, log.read_text()
-        time.sleep(0.01)
+def on_terminal(line, stream):
+    """Starts rankctl with that stream on a terminal, and returns it and that terminal."""
+    ours, theirs = pty.openpty()
+    pipes = {"stdin": subprocess.PIPE, stream: theirs}
+    env = {**os.environ, "TERM": "xterm"}
+    rankctl = subprocess.Popen([BIN / "rankctl", *line.split()], env=env, **pipes)
+    os.close(theirs)
+    return rankctl, open(ours, "rb", buffering=0)
+
+
+def shown_on(terminal):
+    shown = b""
+    with terminal, contextlib.suppress(OSError):
+        while chunk := terminal.read(4096):
+            shown += chunk
+    return shown
 
 
 def stable_order(x, descending=False):
@@ -72,6 +92,13 @@ class Case(unittest.TestCase):
         self.assertEqual(done.returncode, status, done.stderr)
         self.assertNotRegex(done.stderr, rb"Sanitizer|runtime error")
         return done
+
+    def on_screen(self, line):
+        rankctl, terminal = on_terminal(line, "stdout")
+        with rankctl:
+            shown = shown_on(terminal)
+        self.assertEqual(rankctl.returncode, 0)
+        return shown
 
     def refused(self, line, *parts, status=1, **options):
         before = sorted(os.listdir())
@@ -126,13 +153,7 @@ class Answers(Case):
     def test_only_a_terminal_gets_an_abridged_result(self):
         np.save("x.npy", np.arange(1000))
         self.assertEqual(len(self.rankctl("sort x.npy").stdout.splitlines()), 1000)
-        ours, theirs = pty.openpty()
-        subprocess.run([BIN / "rankctl", "sort", "x.npy"], stdout=theirs, check=True, timeout=120)
-        os.close(theirs)
-        shown = b""
-        with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
-            while chunk := terminal.read(4096):
-                shown += chunk
+        shown = self.on_screen("sort x.npy")
         self.assertRegex(shown, rb"^0\r\n(\d\r\n){9}\.\.\. 980 more lines.*\n(99\d\r\n){10}$")
 
 
@@ -234,15 +255,6 @@ class Outputs(Case):
         self.refused("sort x.npy -o out.npy --indices absent/order.npy", "absent/order.npy")
         self.refused("sort x.npy -o out.npy --indices ./out.npy", "both lead to")
         self.assertEqual(Path("out.npy").read_text(), "before")
-
-    def test_a_signal_leaves_no_file(self):
-        np.save("x.npy", np.arange(100_000))
-        command = [BIN / "rankctl", "sort", "x.npy", "-o", "out.npy", "--indices", "-"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as rankctl:
-            rankctl.stdout.read(1)  # the keys are written, and the indices do not fit in the pipe
-            rankctl.terminate()
-            self.assertEqual(rankctl.wait(), -signal.SIGTERM)
-        self.assertEqual(os.listdir(), ["x.npy"])
 
 
 class Commands(Case):

@@ -5,19 +5,22 @@
 #include "tests/support/runner.h"
 
 typedef struct parsed {
-    text_summary summary;
+    text_reader scan;
+    array shape;
     int64_t keys[8];
     rankd_error error;
 } parsed;
 
 static rankd_status parse(const char *text, rankd_dtype dtype, parsed *result) {
     *result = (parsed){0};
-    rankd_status status = text_scan(span_of(text), dtype, &result->summary, &result->error);
-    if (status)
-        return status;
-    ck_assert_uint_le(array_count(&result->summary.shape), RK_COUNT(result->keys));
-    result->summary.shape.data = result->keys;
-    return text_parse(span_of(text), &result->summary.shape, &result->error);
+    span scanned = span_of(text), lines = scanned;
+    if (text_scan(&result->scan, &scanned, &result->error) ||
+        text_conclude(&result->scan, dtype, &result->shape, &result->error))
+        return result->error.status;
+    piece room = {&result->shape, 0, RK_COUNT(result->keys), result->keys};
+    rankd_status status = text_parse(&(text_reader){0}, &lines, &room, &result->error);
+    ck_assert(status || room.first == array_count(&result->shape));
+    return status;
 }
 
 static const struct {
@@ -42,12 +45,27 @@ static const struct {
 START_TEST(the_way_a_file_was_saved_does_not_change_its_keys) {
     parsed result;
     ck_assert_msg(!parse(same_keys[_i].text, 0, &result), "%s", result.error.message);
-    ck_assert_int_eq(result.summary.shape.dtype, RANKD_I64);
-    ck_assert_uint_eq(array_count(&result.summary.shape), 3);
-    ck_assert_uint_eq(result.summary.header_line, same_keys[_i].header_line);
+    ck_assert_int_eq(result.shape.dtype, RANKD_I64);
+    ck_assert_uint_eq(array_count(&result.shape), 3);
+    ck_assert_uint_eq(result.scan.header_line, same_keys[_i].header_line);
     ck_assert_int_eq(result.keys[0], 3);
     ck_assert_int_eq(result.keys[1], -1);
     ck_assert_int_eq(result.keys[2], 20);
+}
+END_TEST
+
+START_TEST(where_a_read_ends_does_not_change_the_lines) {
+    parsed whole;
+    ck_assert(!parse(same_keys[_i].text, 0, &whole));
+    for (size_t cut = 0; cut < strlen(same_keys[_i].text); cut++) {
+        text_reader reader = {0};
+        span rest = span_of(same_keys[_i].text), lines = {rest.at, cut};
+        if (text_whole_lines(&reader, &lines, NULL))
+            continue;
+        span_take(&rest, lines.size);
+        ck_assert(!text_scan(&reader, &lines, NULL) && !text_scan(&reader, &rest, NULL));
+        ck_assert(reader.lines == whole.scan.lines && reader.count == whole.scan.count);
+    }
 }
 END_TEST
 
@@ -68,7 +86,7 @@ static const struct {
 START_TEST(the_type_is_the_first_that_keeps_integers_exact) {
     parsed result;
     ck_assert_int_eq(parse(inferences[_i].text, 0, &result), RANKD_OK);
-    ck_assert_int_eq(result.summary.shape.dtype, inferences[_i].dtype);
+    ck_assert_int_eq(result.shape.dtype, inferences[_i].dtype);
     ck_assert_uint_eq((uint64_t)result.keys[0], inferences[_i].first_bits);
 }
 END_TEST
@@ -120,6 +138,7 @@ int main(void) {
     TCase *tests = test_case(suite, "text");
     tcase_add_loop_test(tests, the_way_a_file_was_saved_does_not_change_its_keys, 0,
                         RK_COUNT(same_keys));
+    tcase_add_loop_test(tests, where_a_read_ends_does_not_change_the_lines, 0, RK_COUNT(same_keys));
     tcase_add_loop_test(tests, the_type_is_the_first_that_keeps_integers_exact, 0,
                         RK_COUNT(inferences));
     tcase_add_test(tests, dtype_f64_allows_integers_to_be_rounded);

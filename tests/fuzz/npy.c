@@ -10,7 +10,7 @@ static void check_round_trip(const array *keys) {
     char *bytes;
     size_t size;
     FILE *file = open_memstream(&bytes, &size);
-    npy_write(file, keys);
+    format_write(file, FORMAT_NPY, "-", piece_of_all(keys));
     fclose(file);
     npy_header again;
     assert(!npy_parse((span){bytes, size}, size, keys->dtype, &again, NULL));
@@ -34,12 +34,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     array keys = header.shape;
     assert(header.data_offset <= size && array_bytes(&keys) == size - header.data_offset);
     keys.data = malloc(array_bytes(&keys));
-    if (header.fortran_order)
-        npy_from_fortran(&keys, data + header.data_offset);
-    else
-        memcpy(keys.data, data + header.data_offset, array_bytes(&keys));
+    piece stored = {&keys, 0, array_count(&keys), (void *)(data + header.data_offset)};
+    if (!header.fortran_order)
+        memcpy(keys.data, stored.data, array_bytes(&keys));
+    while (header.fortran_order && stored.count)
+        npy_from_fortran(piece_of_all(&keys), piece_take(&stored, 7));
     if (header.big_endian)
-        npy_swap_bytes(&keys);
+        npy_swap_bytes(piece_of_all(&keys));
     check_round_trip(&keys);
     free(keys.data);
     return 0;

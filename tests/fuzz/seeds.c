@@ -1,5 +1,6 @@
 /* Writes the fuzzers' first inputs. Usage: fuzz_seeds FOLDER, which has a folder for each target.
  */
+#include "client/cli/formats/format.h"
 #include "client/cli/formats/npy.h"
 #include "daemon/core/limits.h"
 #include "proto/packet.h"
@@ -110,7 +111,8 @@ static void write_npy_files(void) {
     static uint64_t zeros[6];
     for (rankd_dtype dtype = RANKD_U8; dtype <= RANKD_F64; dtype++) {
         begin("npy");
-        npy_write(file, &(array){dtype, dtype % 3, {2, 3}, zeros});
+        format_write(file, FORMAT_NPY, "-",
+                     piece_of_all(&(array){dtype, dtype % 3, {2, 3}, zeros}));
     }
     static const char header[] = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2L)}\n";
     begin("npy");

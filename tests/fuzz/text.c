@@ -5,21 +5,35 @@
 
 #include <stdlib.h>
 
+/* In two reads, as a long file is. */
+static rankd_status scan(text_reader *reader, span text, rankd_error *error) {
+    span lines = {text.at, text.size / 2};
+    if (text_whole_lines(reader, &lines, error))
+        lines.size = 0;
+    span_take(&text, lines.size);
+    rankd_status status = text_scan(reader, &lines, error);
+    return status ? status : text_scan(reader, &text, error);
+}
+
 /* Returns the numbers as rankctl prints them, or NULL if the text is refused. */
 static char *reprint(span text, rankd_dtype *dtype) {
-    text_summary summary;
+    text_reader reader = {0};
+    array keys;
     rankd_error error = {0};
-    rankd_status status = text_scan(text, *dtype, &summary, &error);
+    rankd_status status = scan(&reader, text, &error);
+    if (!status)
+        status = text_conclude(&reader, *dtype, &keys, &error);
     char *printed = NULL;
     if (!status) {
-        array keys = summary.shape;
         assert(array_count(&keys) <= text.size && (!*dtype || keys.dtype == *dtype));
         *dtype = keys.dtype;
         keys.data = malloc(array_bytes(&keys));
-        status = text_parse(text, &keys, &error);
+        piece room = piece_of_all(&keys);
+        status = text_parse(&(text_reader){0}, &text, &room, &error);
         if (!status) {
+            assert(!room.count);
             FILE *file = open_memstream(&printed, &(size_t){0});
-            text_write(file, &keys, ' ');
+            text_write(file, piece_of_all(&keys), ' ');
             fclose(file);
         }
         free(keys.data);

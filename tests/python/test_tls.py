@@ -114,7 +114,7 @@ def test_tensors_come_back_on_their_device(address, refused):
                 remote.sample(x, fence=True)
 
 
-def test_what_tls_cannot_carry_is_refused(start_cpu_daemon, refused, rankctl):
+def test_what_tls_cannot_carry_is_refused(start_cpu_daemon, refused):
     address = address_of(start_cpu_daemon(*listening(), "--max-frame", "64K"))
     with rankd.connect(address, **FILES) as remote:
         with refused("request takes .* max-frame of 65536; over TLS", Status.TOO_LARGE):
@@ -124,8 +124,15 @@ def test_what_tls_cannot_carry_is_refused(start_cpu_daemon, refused, rankctl):
         with refused("unix:", Status.UNSUPPORTED):
             remote.empty(5)
         equal(remote.sort([2, 1]), [1, 2])
-    said = rankctl("--address", address, *FLAGS, "sort", "-", stdin="1\n" * 10_000, status=1)
-    assert "max-frame of 65536; over TLS" in said
+
+
+def test_rankctl_cuts_a_job_to_fit_the_frames(start_cpu_daemon, rankctl, random):
+    address = address_of(start_cpu_daemon(*listening(), "--max-frame", "64K"))
+    x = random.integers(0, 999, 50_000)
+    order = np.argsort(x, kind="stable")
+    for line, expected in [("sort", order), ("topk -k 700 --smallest", order[:700])]:
+        command = ["--address", address, *FLAGS, *line.split(), "-", "--indices", "-"]
+        equal(np.array(rankctl(*command, stdin="\n".join(map(str, x))).split(), int), expected)
 
 
 def test_the_environment_gives_the_defaults(address, monkeypatch):

@@ -1,4 +1,4 @@
-/* The sizes of an N-dimensional array. */
+/* The sizes of an N-dimensional array, and of its pieces. */
 #include "client/cli/formats/array.h"
 
 #include "proto/size.h"
@@ -22,8 +22,8 @@ uint64_t array_bytes(const array *a) {
     return rk_mul(array_count(a), rankd_dtype_bytes(a->dtype));
 }
 
-void *array_at(const array *a, uint64_t position) {
-    return (char *)a->data + position * rankd_dtype_bytes(a->dtype);
+array array_vector(rankd_dtype dtype, uint64_t length) {
+    return (array){.dtype = dtype, .axes = 1, .dims = {length}};
 }
 
 array array_like(const array *a, rankd_dtype dtype, uint64_t length) {
@@ -35,4 +35,23 @@ array array_like(const array *a, rankd_dtype dtype, uint64_t length) {
     if (like.axes)
         like.dims[like.axes - 1] = length;
     return like;
+}
+
+piece piece_of_all(const array *a) {
+    return (piece){a, 0, array_count(a), a->data};
+}
+
+void *piece_at(piece p, uint64_t position) {
+    return (char *)p.data + (position - p.first) * rankd_dtype_bytes(p.shape->dtype);
+}
+
+piece piece_take(piece *p, uint64_t most) {
+    piece taken = {p->shape, p->first, rk_min(most, p->count), p->data};
+    uint64_t next = p->first + taken.count;
+    *p = (piece){p->shape, next, p->count - taken.count, piece_at(*p, next)};
+    return taken;
+}
+
+uint64_t piece_bytes(piece p) {
+    return p.count * rankd_dtype_bytes(p.shape->dtype);
 }

@@ -19,10 +19,24 @@ uint64_t array_length(const array *a); /* of one row */
 uint64_t array_count(const array *a);
 uint64_t array_bytes(const array *a);
 
-/* The element at a position in C order. */
-void *array_at(const array *a, uint64_t position);
+/* One axis, and no data yet. */
+array array_vector(rankd_dtype dtype, uint64_t length);
 
 /* A shape with the same rows, each `length` long, and no data yet. */
 array array_like(const array *a, rankd_dtype dtype, uint64_t length);
+
+/* Elements [first, first + count) of an array that need not be in memory. */
+typedef struct piece {
+    const array *shape;
+    uint64_t first, count;
+    void *data;
+} piece;
+
+piece piece_of_all(const array *a);
+uint64_t piece_bytes(piece p);
+/* The element at a position in the whole array. */
+void *piece_at(piece p, uint64_t position);
+/* Removes and returns up to `most` elements from the start. */
+piece piece_take(piece *p, uint64_t most);
 
 #endif

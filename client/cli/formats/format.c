@@ -76,15 +76,15 @@ rankd_status format_raw_shape(uint64_t file_bytes, rankd_dtype dtype, array *sha
                           "it has %" PRIu64 " bytes, not a multiple of the %zu of one %s; check "
                           "--dtype, and that the file is whole",
                           file_bytes, key_bytes, rankd_dtype_name(dtype));
-    *shape = (array){.dtype = dtype, .axes = 1, .dims = {file_bytes / key_bytes}};
+    *shape = array_vector(dtype, file_bytes / key_bytes);
     return RANKD_OK;
 }
 
-void format_write(FILE *file, file_format format, const char *path, const array *a) {
-    if (format == FORMAT_NPY)
-        npy_write(file, a);
-    else if (format == FORMAT_RAW)
-        fwrite(a->data, 1, array_bytes(a), file);
+void format_write(FILE *file, file_format format, const char *path, piece next) {
+    if (format == FORMAT_NPY && !next.first)
+        npy_write_header(file, next.shape);
+    if (format == FORMAT_TEXT)
+        text_write(file, next, extension_of(path).separator);
     else
-        text_write(file, a, extension_of(path).separator);
+        fwrite(next.data, 1, piece_bytes(next), file);
 }

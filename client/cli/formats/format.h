@@ -20,7 +20,8 @@ rankd_status format_detect(const char *path, span head, bool typed, file_format 
 rankd_status format_raw_shape(uint64_t file_bytes, rankd_dtype dtype, array *shape,
                               rankd_error *error);
 
-/* `path` only chooses what separates the columns of text. Failures show in ferror(). */
-void format_write(FILE *file, file_format format, const char *path, const array *a);
+/* Writes an array's next piece. `path` only chooses what separates the columns of text. Failures
+ * show in ferror(). */
+void format_write(FILE *file, file_format format, const char *path, piece next);
 
 #endif

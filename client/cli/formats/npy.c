@@ -166,36 +166,42 @@ rankd_status npy_parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_he
     uint64_t end = rk_add(header->data_offset, array_bytes(&header->shape));
     if (end > file_bytes)
         return truncated(file_bytes, end, error);
-    if (end < file_bytes)
+    if (end < file_bytes && file_bytes != NPY_UNSIZED)
         return rk_invalid(error,
                           "it has %" PRIu64 " bytes after its array; save one array in each file",
                           file_bytes - end);
     return RANKD_OK;
 }
 
-void npy_from_fortran(const array *keys, const void *stored) {
-    size_t key_bytes = rankd_dtype_bytes(keys->dtype);
-    uint64_t strides[ARRAY_MAX_AXES], index[ARRAY_MAX_AXES] = {0}, count = array_count(keys);
-    for (unsigned axis = 0; axis < keys->axes; axis++)
-        strides[axis] = axis ? strides[axis - 1] * keys->dims[axis - 1] : key_bytes;
-
-    uint64_t from = 0;
-    for (uint64_t to = 0; to < count; to++) {
-        memcpy((char *)keys->data + to * key_bytes, (const char *)stored + from, key_bytes);
-        for (unsigned axis = keys->axes; axis--;) { /* counts up like an odometer */
-            from += strides[axis];
-            if (++index[axis] < keys->dims[axis])
+void npy_from_fortran(piece keys, piece stored) {
+    const array *shape = keys.shape;
+    size_t key_bytes = rankd_dtype_bytes(shape->dtype);
+    uint64_t strides[ARRAY_MAX_AXES], index[ARRAY_MAX_AXES];
+    uint64_t to = 0, rest = stored.first, stride = array_count(shape);
+    for (unsigned axis = 0; stored.count && axis < shape->axes; axis++) {
+        strides[axis] = stride /= shape->dims[axis];
+        index[axis] = rest % shape->dims[axis];
+        rest /= shape->dims[axis];
+        to += index[axis] * stride;
+    }
+    const char *from = stored.data;
+    for (uint64_t left = stored.count; left; left--, from += key_bytes) {
+        if (to - keys.first < keys.count)
+            memcpy((char *)keys.data + (to - keys.first) * key_bytes, from, key_bytes);
+        for (unsigned axis = 0; axis < shape->axes; axis++) { /* counts up like an odometer */
+            to += strides[axis];
+            if (++index[axis] < shape->dims[axis])
                 break;
-            from -= strides[axis] * index[axis];
+            to -= strides[axis] * index[axis];
             index[axis] = 0;
         }
     }
 }
 
-void npy_swap_bytes(const array *keys) {
-    size_t key_bytes = rankd_dtype_bytes(keys->dtype);
-    unsigned char *key = keys->data;
-    for (uint64_t left = array_count(keys); left; left--, key += key_bytes)
+void npy_swap_bytes(piece keys) {
+    size_t key_bytes = rankd_dtype_bytes(keys.shape->dtype);
+    unsigned char *key = keys.data;
+    for (uint64_t left = keys.count; left; left--, key += key_bytes)
         for (size_t low = 0, high = key_bytes - 1; low < high; low++, high--) {
             unsigned char byte = key[low];
             key[low] = key[high];
@@ -203,7 +209,7 @@ void npy_swap_bytes(const array *keys) {
         }
 }
 
-void npy_write(FILE *file, const array *a) {
+void npy_write_header(FILE *file, const array *a) {
     char text[64 + ARRAY_MAX_AXES * NUMBER_TEXT_BYTES];
     char *end = text + sprintf(text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                                rankd_dtype_bytes(a->dtype) == 1 ? '|' : '<', type_codes[a->dtype]);
@@ -218,5 +224,4 @@ void npy_write(FILE *file, const array *a) {
     fwrite(version_1, 1, sizeof version_1 - 1, file);
     fwrite(&size, sizeof size, 1, file);
     fprintf(file, "%-*s\n", size - 1, text);
-    fwrite(a->data, 1, array_bytes(a), file);
 }

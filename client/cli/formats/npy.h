@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #define NPY_MAGIC "\x93NUMPY"
+#define NPY_UNSIZED ((uint64_t)INT64_MAX)
 
 enum { NPY_MAX_HEADER_BYTES = 1 << 17 };
 
@@ -19,15 +20,16 @@ typedef struct npy_header {
 } npy_header;
 
 /* `head` is the whole file, or at least its first NPY_MAX_HEADER_BYTES. `dtype`, if set, must be
- * the file's. Succeeds only if the data is exactly as long as the shape says. */
+ * the file's. The data must be exactly as long as the shape says, unless `file_bytes` is
+ * NPY_UNSIZED. */
 rankd_status npy_parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_header *header,
                        rankd_error *error);
 
-/* Fills `keys` from the same elements in Fortran order. */
-void npy_from_fortran(const array *keys, const void *stored);
-void npy_swap_bytes(const array *keys);
+/* `stored` counts its elements in Fortran order. Copies those that belong in `keys`. */
+void npy_from_fortran(piece keys, piece stored);
+void npy_swap_bytes(piece keys);
 
-/* Writes version 1, little-endian and in C order. Failures show in ferror(). */
-void npy_write(FILE *file, const array *a);
+/* Version 1, for elements that are little-endian and in C order. Failures show in ferror(). */
+void npy_write_header(FILE *file, const array *a);
 
 #endif

@@ -16,16 +16,9 @@
 enum { QUOTED_BYTES = 48 }; /* of a bad line, in its message */
 
 typedef struct line {
-    uint64_t number; /* from 1; 0 means no line */
+    uint64_t number; /* from 1 */
     span value;      /* without comment, quotes, blanks and trailing separators */
 } line;
-
-typedef struct reader {
-    span rest;
-    line line;
-    line header;
-    uint64_t count; /* of numbers so far */
-} reader;
 
 static bool is_binary(char byte) {
     return iscntrl((unsigned char)byte) && !isspace((unsigned char)byte);
@@ -75,21 +68,21 @@ static span unquote(span value) {
 }
 
 /* Moves to the next line that is neither blank nor a comment. */
-static bool next_line(reader *r) {
-    while (r->rest.size) {
-        span whole = span_take_until(&r->rest, "\r\n");
-        span_accept(&r->rest, "\r");
-        span_accept(&r->rest, "\n");
-        r->line.number++;
+static bool next_line(text_reader *r, span *lines, line *found) {
+    while (lines->size) {
+        span whole = span_take_until(lines, "\r\n");
+        span_accept(lines, "\r");
+        span_accept(lines, "\n");
+        r->lines++;
         span_accept(&whole, BYTE_ORDER_MARK); /* on any line, since files get concatenated */
         whole = trim(whole);
         span rest = whole, value = trim(span_take_until(&rest, "#"));
-        if (r->line.number == 1 && span_is(value, "sep=")) /* a hint for Excel, such as "sep=;" */
+        if (r->lines == 1 && span_is(value, "sep=")) /* a hint for Excel, such as "sep=;" */
             continue;
         if (rest.size && marks_missing_value(whole))
             value = whole;
         if (value.size) {
-            r->line.value = unquote(value);
+            *found = (line){r->lines, unquote(value)};
             return true;
         }
     }
@@ -127,88 +120,99 @@ static const char *diagnose(span value) {
     return "is not a number; write it like 42, -1234.5, 1e-3, nan or inf";
 }
 
-/* Sets `found` to false at the end of the text. */
-static rankd_status next_number(reader *r, number *n, bool *found, rankd_error *error) {
-    while ((*found = next_line(r))) {
-        if (number_scan(r->line.value, n)) {
-            r->count++;
-            return RANKD_OK;
-        }
-        if (r->count || r->header.number || !could_be_header(r->line.value))
-            return refuse(r->line, diagnose(r->line.value), error);
-        r->header = r->line;
-    }
+rankd_status text_whole_lines(const text_reader *r, span *text, rankd_error *error) {
+    span lines = *text;
+    lines.size -= lines.size && lines.at[lines.size - 1] == '\r'; /* an LF may follow */
+    while (lines.size && !span_set_has("\r\n", lines.at[lines.size - 1]))
+        lines.size--;
+    if (!lines.size)
+        return refuse((line){r->lines + 1, *text}, "is too long; write one number a line", error);
+    *text = lines;
     return RANKD_OK;
 }
 
-/* What the numbers so far allow the keys' type to be. */
-typedef struct evidence {
-    bool not_i64, not_u64;
-    line rounded_by_f64; /* the first integer that it would change */
-} evidence;
+/* Leaves 0 in `where->number` if the lines hold no more. */
+static rankd_status next_number(text_reader *r, span *lines, number *n, line *where,
+                                rankd_error *error) {
+    while (next_line(r, lines, where)) {
+        if (number_scan(where->value, n)) {
+            r->count++;
+            return RANKD_OK;
+        }
+        if (r->count || r->header_line || !could_be_header(where->value))
+            return refuse(*where, diagnose(where->value), error);
+        r->header_line = where->number;
+        refuse(*where, "is not a number, and none follows; write one number a line",
+               &r->if_no_number);
+    }
+    where->number = 0;
+    return RANKD_OK;
+}
 
 static bool exact_in_f64(uint64_t magnitude) {
     return !magnitude || (magnitude >> __builtin_ctzll(magnitude)) >> 53 == 0;
 }
 
-static void weigh(evidence *seen, const number *n, line where) {
+static void weigh(text_reader *r, const number *n, line where) {
     bool integer = n->spelling == NUMBER_INTEGER;
     uint64_t key;
-    seen->not_i64 |= !integer || !number_store(n, RANKD_I64, &key);
-    seen->not_u64 |= !integer || !number_store(n, RANKD_U64, &key);
-    if (integer && !seen->rounded_by_f64.number && (n->huge || !exact_in_f64(n->magnitude)))
-        seen->rounded_by_f64 = where;
+    r->not_i64 |= !integer || !number_store(n, RANKD_I64, &key);
+    r->not_u64 |= !integer || !number_store(n, RANKD_U64, &key);
+    if (integer && !r->if_f64.status && (n->huge || !exact_in_f64(n->magnitude)))
+        refuse(where,
+               "would be rounded, since no 64-bit integer type holds all of the numbers; give "
+               "--dtype f64 to allow that",
+               &r->if_f64);
 }
 
-rankd_status text_scan(span text, rankd_dtype dtype, text_summary *summary, rankd_error *error) {
-    reader r = {.rest = text};
-    evidence seen = {0};
-    for (bool found = true; found;) {
+rankd_status text_scan(text_reader *r, span *lines, rankd_error *error) {
+    for (;;) {
         number n;
-        if (next_number(&r, &n, &found, error))
-            return RANKD_INVALID_ARGUMENT;
-        if (found)
-            weigh(&seen, &n, r.line);
+        line where;
+        rankd_status status = next_number(r, lines, &n, &where, error);
+        if (status || !where.number)
+            return status;
+        weigh(r, &n, where);
     }
-    if (r.header.number && !r.count)
-        return refuse(r.header, "is not a number, and none follows; write one number a line",
-                      error);
-    if (!dtype) {
-        dtype = !seen.not_i64 ? RANKD_I64 : !seen.not_u64 ? RANKD_U64 : RANKD_F64;
-        if (dtype == RANKD_F64 && seen.rounded_by_f64.number)
-            return refuse(seen.rounded_by_f64,
-                          "would be rounded, since no 64-bit integer type holds all of the "
-                          "numbers; give --dtype f64 to allow that",
-                          error);
+}
+
+rankd_status text_parse(text_reader *r, span *lines, piece *room, rankd_error *error) {
+    rankd_dtype dtype = room->shape->dtype;
+    while (room->count) {
+        number n;
+        line where;
+        rankd_status status = next_number(r, lines, &n, &where, error);
+        if (status || !where.number)
+            return status;
+        if (!number_store(&n, dtype, piece_take(room, 1).data)) {
+            char complaint[96];
+            snprintf(complaint, sizeof complaint, "does not fit in %s; %s", rankd_dtype_name(dtype),
+                     dtype == RANKD_F64 ? "write inf, or scale the numbers"
+                                        : "give a --dtype that holds it, or none");
+            return refuse(where, complaint, error);
+        }
     }
-    *summary = (text_summary){{.dtype = dtype, .axes = 1, .dims = {r.count}}, r.header.number};
     return RANKD_OK;
 }
 
-rankd_status text_parse(span text, const array *keys, rankd_error *error) {
-    reader r = {.rest = text};
-    for (;;) {
-        number n;
-        bool found;
-        rankd_status status = next_number(&r, &n, &found, error);
-        if (status || !found)
-            return status;
-        if (!number_store(&n, keys->dtype, array_at(keys, r.count - 1))) {
-            char complaint[96];
-            snprintf(complaint, sizeof complaint, "does not fit in %s; %s",
-                     rankd_dtype_name(keys->dtype),
-                     keys->dtype == RANKD_F64 ? "write inf, or scale the numbers"
-                                              : "give a --dtype that holds it, or none");
-            return refuse(r.line, complaint, error);
-        }
+rankd_status text_conclude(const text_reader *r, rankd_dtype dtype, array *shape,
+                           rankd_error *error) {
+    if (r->header_line && !r->count)
+        return rk_invalid(error, "%s", r->if_no_number.message);
+    if (!dtype) {
+        dtype = !r->not_i64 ? RANKD_I64 : !r->not_u64 ? RANKD_U64 : RANKD_F64;
+        if (dtype == RANKD_F64 && r->if_f64.status)
+            return rk_invalid(error, "%s", r->if_f64.message);
     }
+    *shape = array_vector(dtype, r->count);
+    return RANKD_OK;
 }
 
-void text_write(FILE *file, const array *a, char separator) {
-    uint64_t count = array_count(a), per_line = a->axes > 1 ? array_length(a) : 1;
-    for (uint64_t i = 0; i < count && !ferror(file); i++) {
+void text_write(FILE *file, piece next, char separator) {
+    uint64_t per_line = next.shape->axes > 1 ? array_length(next.shape) : 1;
+    for (uint64_t i = next.first; i < next.first + next.count && !ferror(file); i++) {
         char text[NUMBER_TEXT_BYTES];
-        fwrite(text, 1, number_format(a->dtype, array_at(a, i), text), file);
+        fwrite(text, 1, number_format(next.shape->dtype, piece_at(next, i), text), file);
         putc((i + 1) % per_line ? separator : '\n', file);
     }
 }

@@ -1,0 +1,60 @@
+/* How much one request may hold. */
+#include "client/cli/budget.h"
+
+#include "proto/codec.h"
+#include "proto/size.h"
+
+#include <unistd.h>
+
+/* Arrays are in memory up to three times: in the workspace, and on a device or in the two frames.
+ * An engine also ranks each key in two buffers, with its position. */
+enum { ARRAY_COPIES = 3, RANKING_BUFFERS = 2 };
+
+static uint64_t limit_of(const rankd_info *info, const char *name) {
+    for (size_t i = 0; i < info->limit_count; i++)
+        if (strcmp(info->limits[i]->name, name) == 0 && info->limits[i]->value)
+            return info->limits[i]->value;
+    return UINT64_MAX;
+}
+
+static uint64_t largest_device(const rankd_info *info, rankd_engine engine) {
+    uint64_t largest = 0;
+    for (size_t i = 0; i < info->device_count; i++)
+        if (!engine || info->devices[i]->engine == engine)
+            largest = rk_max(largest, info->devices[i]->memory_limit_bytes);
+    return largest ? largest : UINT64_MAX; /* the request will say that there is none */
+}
+
+static void lower(budget *allowed, uint64_t bytes, const char *limit) {
+    if (bytes < allowed->memory_bytes) {
+        allowed->memory_bytes = bytes;
+        allowed->limit = limit;
+    }
+}
+
+rankd_status budget_init(budget *allowed, rankd_client *client, const options *opts,
+                         rankd_error *error) {
+    rankd_info *info;
+    rankd_status status = rankd_info_fetch(client, &info, error);
+    if (status)
+        return status;
+    uint64_t ram_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    *allowed =
+        (budget){opts->memory_bytes ? opts->memory_bytes : ram_bytes / 2, UINT64_MAX, "--memory"};
+    lower(allowed, largest_device(info, opts->engine), "the daemon's memory-limit");
+    lower(allowed, limit_of(info, "client-memory-limit"), "the daemon's client-memory-limit");
+    if (command_is_remote(opts)) {
+        lower(allowed, limit_of(info, "client-host-memory"), "the daemon's client-host-memory");
+        allowed->frame_bytes = limit_of(info, "max-frame") - RK_MESSAGE_OVERHEAD_BYTES;
+    }
+    rankd_info_free(info);
+    return RANKD_OK;
+}
+
+uint64_t budget_units(const budget *allowed, rankd_dtype dtype, uint64_t keys, uint64_t bytes) {
+    uint64_t item_bytes = 2 * rk_max(rankd_dtype_bytes(dtype), sizeof(uint32_t));
+    uint64_t unit_bytes =
+        rk_add(rk_mul(bytes, ARRAY_COPIES), rk_mul(keys, RANKING_BUFFERS * item_bytes));
+    return rk_min(allowed->memory_bytes / rk_max(unit_bytes, 1),
+                  allowed->frame_bytes / rk_max(bytes, 1));
+}

@@ -1,0 +1,19 @@
+/* How much one request may hold, so that a job keeps to --memory and to the daemon's limits. */
+#ifndef RK_CLI_BUDGET_H
+#define RK_CLI_BUDGET_H
+
+#include "client/cli/command.h"
+
+typedef struct budget {
+    uint64_t memory_bytes; /* for rankctl and the daemon together */
+    uint64_t frame_bytes;  /* for arrays, which over TLS travel in a frame */
+    const char *limit;     /* the option that set `memory_bytes` */
+} budget;
+
+rankd_status budget_init(budget *allowed, rankd_client *client, const options *opts,
+                         rankd_error *error);
+
+/* How many units fit in a request, if each has `keys` to rank and adds `bytes` to the arrays. */
+uint64_t budget_units(const budget *allowed, rankd_dtype dtype, uint64_t keys, uint64_t bytes);
+
+#endif

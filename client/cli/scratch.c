@@ -1,0 +1,78 @@
+/* Temporary files without names. */
+#include "client/cli/scratch.h"
+
+#include "proto/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *scratch_default_folder(const char *output) {
+    static char path[PATH_MAX];
+    struct stat file;
+    if (output && strcmp(output, "-") != 0 && (stat(output, &file) || S_ISREG(file.st_mode))) {
+        if (!realpath(output, path))
+            snprintf(path, sizeof path, "%s", output);
+        return dirname(path);
+    }
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/var/tmp";
+}
+
+bool disk_has_room(int fd, uint64_t size_bytes) {
+    return fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size_bytes) == 0 ||
+           (errno != ENOSPC && errno != EDQUOT && errno != EFBIG);
+}
+
+static rankd_status cannot(const char *verb, const char *folder, rankd_error *error) {
+    return rk_invalid(error, "cannot %s a temporary file in %s: %s; --temp-dir chooses the folder",
+                      verb, folder, strerror(errno));
+}
+
+rankd_status scratch_open(scratch *file, const char *folder, uint64_t size_bytes,
+                          rankd_error *error) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/.rankctl-XXXXXX", folder);
+    int fd = mkostemp(path, O_CLOEXEC); /* O_TMPFILE would not work on NFS */
+    if (fd < 0)
+        return cannot("make", folder, error);
+    unlink(path);
+    *file = (scratch){folder, fd};
+    return disk_has_room(fd, size_bytes) ? RANKD_OK : cannot("write", folder, error);
+}
+
+rankd_status scratch_append(const scratch *file, const void *data, uint64_t size_bytes,
+                            rankd_error *error) {
+    for (uint64_t done = 0; done < size_bytes;) {
+        ssize_t put = write(file->fd, (const char *)data + done, size_bytes - done);
+        if (put < 0)
+            return cannot("write", file->folder, error);
+        done += (uint64_t)put;
+    }
+    return RANKD_OK;
+}
+
+rankd_status scratch_read(const scratch *file, uint64_t offset, void *data, uint64_t size_bytes,
+                          rankd_error *error) {
+    for (uint64_t done = 0; done < size_bytes;) {
+        errno = ENODATA;
+        ssize_t got =
+            pread(file->fd, (char *)data + done, size_bytes - done, (off_t)(offset + done));
+        if (got <= 0)
+            return cannot("read", file->folder, error);
+        done += (uint64_t)got;
+    }
+    return RANKD_OK;
+}
+
+void scratch_close(scratch *file) {
+    if (file->folder)
+        close(file->fd);
+    *file = (scratch){0};
+}

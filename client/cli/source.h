@@ -1,0 +1,38 @@
+/* The bytes of an input file or stream, with a look at those that come next. */
+#ifndef RK_CLI_SOURCE_H
+#define RK_CLI_SOURCE_H
+
+#include "client/cli/formats/span.h"
+
+#include <rankd_types.h>
+
+enum { SOURCE_BUFFER_BYTES = 1 << 20 };
+
+typedef struct source {
+    span ahead;          /* read and not yet consumed; take from its start */
+    bool ended;          /* nothing follows `ahead` */
+    bool is_stream;      /* its size is unknown, and it cannot seek */
+    uint64_t size_bytes; /* of any other */
+    int fd;              /* -1 once all of it is in the buffer */
+    char *buffer;
+} source;
+
+/* `path` may be "-". Fills `ahead`. Call source_close() even if this fails. */
+rankd_status source_open(source *from, const char *path, rankd_error *error);
+
+/* Makes a file in `folder` of a stream from which nothing has been consumed. */
+rankd_status source_spool(source *from, const char *folder, rankd_error *error);
+
+/* Extends `ahead` as far as the buffer or the input goes. */
+rankd_status source_fill(source *from, rankd_error *error);
+
+/* Lowers `*size_bytes` only at the end of the input. */
+rankd_status source_read(source *from, void *data, uint64_t *size_bytes, rankd_error *error);
+
+/* Not for a stream. */
+void source_seek(source *from, uint64_t offset);
+
+/* Accepts a zeroed one. */
+void source_close(source *from);
+
+#endif
