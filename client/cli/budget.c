@@ -43,6 +43,7 @@ rankd_status budget_init(budget *allowed, rankd_client *client, const options *o
         (budget){opts->memory_bytes ? opts->memory_bytes : ram_bytes / 2, UINT64_MAX, "--memory"};
     lower(allowed, largest_device(info, opts->engine), "the daemon's memory-limit");
     lower(allowed, limit_of(info, "client-memory-limit"), "the daemon's client-memory-limit");
+    allowed->memory_bytes -= allowed->memory_bytes / 8; /* for an engine's histograms */
     if (command_is_remote(opts)) {
         lower(allowed, limit_of(info, "client-host-memory"), "the daemon's client-host-memory");
         allowed->frame_bytes = limit_of(info, "max-frame") - RK_MESSAGE_OVERHEAD_BYTES;

@@ -97,13 +97,21 @@ static void run_small(void *context, unsigned thread, rk_job *job) {
     rk_engine_finish(&engine->base, job);
 }
 
+/* Each thread has scratch of its own, so a job past the memory limit may fit with fewer. */
+static bool make_fitting_plan(cpu_engine *engine, rk_job *job, rk_cpu_plan *plan, uint64_t *bytes) {
+    for (rk_cpu cpu = engine->cpu; make_plan(cpu, job, plan, bytes); cpu.threads /= 2)
+        if (*bytes <= rk_pool_most_for_a_job(&engine->pool) || cpu.threads == 1)
+            return true;
+    return false;
+}
+
 static void run_large(void *context, unsigned thread, rk_job *job) {
     (void)thread;
     cpu_engine *engine = context;
     rk_cpu_plan plan;
     uint64_t bytes;
     rk_pool_block *block;
-    if (make_plan(engine->cpu, job, &plan, &bytes) &&
+    if (make_fitting_plan(engine, job, &plan, &bytes) &&
         (block = rk_pool_take(&engine->pool, bytes, job))) {
         execute(engine, job, &plan, block->data);
         rk_pool_return(&engine->pool, block);

@@ -1,8 +1,9 @@
 """rankctl on files that do not fit in --memory.
 
-With 1 MiB a run has about 20,000 keys and a merge takes about five runs.
+With 1 MiB a run has about 15,000 keys, and a merge takes about four runs.
 """
 
+import itertools
 import os
 import re
 import resource
@@ -47,7 +48,7 @@ class Sorting(Case):
             "two values": uniform & 1,
             "sorted": steps,
             "reversed": steps[::-1],
-            "sawtooth": steps % 20_165,
+            "sawtooth": steps % 17_000,
             "organ pipe": np.minimum(steps, steps[::-1]),
             "mostly one value": np.where(uniform % 100, 7, uniform),
         }.items():
@@ -96,10 +97,13 @@ class Sorting(Case):
                 self.assertEqual(self.on_screen(f"{line} --memory 1M"), self.on_screen(line))
 
     def test_the_daemons_limit_cuts_a_job_too(self):
-        x = self.keys("u8", 2_000_000)
-        np.save("x.npy", x)
-        with own_daemon("--engine", "cpu", "--memory-limit", "16M") as (_, address):
-            self.assert_ranked(f"sort x.npy --address {address}", x, stable_order(x))
+        with own_daemon("--memory-limit", "16M", "--cpu-threads", "32") as (_, address):
+            for code, engine in itertools.product(("u1", "f2", "f8"), ("auto", "cpu")):
+                x = self.keys(code, 1_000_000)
+                np.save("x.npy", x)
+                line = f"x.npy --address {address} --engine {engine}"
+                self.assert_ranked(f"sort {line}", x, stable_order(x))
+                self.assert_ranked(f"topk {line} -k 9000", x, stable_order(x, True)[:9000])
 
 
 class Selecting(Case):
