@@ -99,11 +99,16 @@ def test_a_fenced_call_returns_before_the_daemon_answers(r, daemon):
 
 
 @both_ways
-def test_a_missed_deadline_leaves_no_stale_token(r, refused, engine):
-    logits = one_hot(3)
+def test_a_missed_deadline_leaves_no_stale_token(r, start_cpu_daemon, refused, engine):
+    gate, logits = start_cpu_daemon(), one_hot(3)
     tokens = r.sample(logits, 0.0, fence=True, engine=engine).check().tokens
-    keep_stream_busy()
-    out = r.sample(logits, 0.0, fence=True, engine=engine, timeout=0.001, out=tokens)
+    with rankd.connect(gate.address) as other:
+        other.sample(logits, fence=True).check()
+        with gate.frozen():  # holds up the stream until the deadline has passed
+            other.sample(logits, fence=True)
+            out = r.sample(logits, 0.0, fence=True, engine=engine, timeout=0.001, out=tokens)
+            while r.stats().requests_in_flight:
+                pass
     assert (tokens.item(), out.status.item()) == (-1, RowStatus.REQUEST_FAILED)
     with refused(None, Status.DEADLINE_EXCEEDED):
         out.check()
