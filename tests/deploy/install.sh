@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Installs rankd in both ways, as a user would, and runs a job from a C program built against each.
+# Installs rankd in each way, as a user would, and runs a job from a program that uses each.
 # The package comes from the build in $build_dir, and the source from the last commit.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source deploy/common.sh
 
-install_packages "${build_packages[@]}" file git systemd init-system-helpers
+install_packages "${build_packages[@]}" "${test_packages[@]}" file git init-system-helpers \
+  python3-venv
 [[ -f $build_dir/CPackConfig.cmake ]] || die "there is no build in $build_dir; run tests/run.sh"
 scratch=$(mktemp -d /tmp/rankd-install.XXXXXX)
 trap 'rm -rf "$scratch"' EXIT
@@ -43,4 +44,8 @@ cmake --build "$scratch/source/build" >/dev/null
 cmake --install "$scratch/source/build" --prefix "$scratch/prefix" >/dev/null
 rm -rf "$scratch/source"
 "$scratch/kit/consumer/run.sh" "$scratch/prefix"
-step "Both installations work"
+
+step "Installing the Python package from a wheel and from a git URL"
+RANKD_TEST_INSTALL=1 RANKD_BIN=$build_dir/bin RANKD_LIBRARY=$build_dir/lib/librankd.so.0 \
+  /usr/bin/python3 -m pytest -q tests/python/test_install.py
+step "Every installation works"
