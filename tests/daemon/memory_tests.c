@@ -123,10 +123,15 @@ START_TEST(limits_are_named_and_what_fits_still_works) {
     ck_assert_fails(rankd_sort(client, &too_large.args, NULL, NULL, &error), RANKD_TOO_LARGE,
                     "memory-limit of 100663296");
     rankd_request *requests[4]; /* that the limit has no room for all at once */
+    big_sort sorts[4];
     for (size_t i = 0; i < 4; i++)
-        ck_assert_ok(rankd_sort_submit(client, &fits.args, NULL, &requests[i], &error));
+        sorts[i] = big_sort_create(client, 1 << 22);
     for (size_t i = 0; i < 4; i++)
+        ck_assert_ok(rankd_sort_submit(client, &sorts[i].args, NULL, &requests[i], &error));
+    for (size_t i = 0; i < 4; i++) {
         ck_assert_ok(rankd_wait(requests[i], NULL, &error));
+        rankd_region_destroy(sorts[i].region);
+    }
     ck_assert_ok(rankd_sort(client, &fits.args, NULL, NULL, &error));
     assert_sorted(&fits.args);
 
