@@ -175,7 +175,8 @@ START_TEST(offsets_behind_a_fence_need_their_outputs_in_a_region) {
     shared->offsets[1] = 3;
     __atomic_store_n(&shared->ready, 1, __ATOMIC_RELEASE);
     ck_assert_ok(rankd_wait(request, NULL, &error));
-    ck_assert_mem_eq(shared->sorted, ((uint32_t[]){2, 3, 4, 0}), sizeof keys);
+    static const uint32_t expected[] = {2, 3, 4, 0};
+    ck_assert_mem_eq(shared->sorted, expected, sizeof expected);
     finish();
 }
 END_TEST

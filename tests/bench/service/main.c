@@ -3,6 +3,7 @@
 #include "tests/support/bench.h"
 #include "tests/support/daemon.h"
 
+#include <err.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,7 +50,8 @@ double median_call_us(void (*call)(void *context), void *context, unsigned pause
 }
 
 static float *read_row(const char *path, uint64_t length) {
-    bench_require(length > 0, "--logits without --vocabulary", NULL);
+    if (!length)
+        errx(2, "--logits needs --vocabulary");
     float *row = malloc(length * sizeof *row);
     FILE *file = fopen(path, "rb");
     bench_require(row && file && fread(row, sizeof *row, length, file) == length, path, NULL);
