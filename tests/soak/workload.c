@@ -4,6 +4,8 @@
 #include "tests/oracle/keygen.h"
 
 #include <assert.h>
+#include <err.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MARK = 0xa5, INVERTED_MARK = 0x5a };
@@ -40,6 +42,23 @@ static void set_marks(const specimen *request, bool marked) {
     }
 }
 
+/* An inline array that lies misaligned in its frame takes more working memory, and where it lies
+ * depends on the length of the options. This lets the pool reach its largest block beforehand. */
+static void send_at_other_alignments(rankd_client *client, const known_case *known) {
+    char *outputs = malloc(known->request.output_bytes);
+    for (unsigned bits = 28; bits <= 35; bits += 7) { /* a varint takes a byte for each 7 */
+        rankd_options options = {.size = sizeof options, .timeout_us = (uint64_t)1 << bits};
+        rankd_request *request;
+        rankd_error error = {.message = "out of memory"};
+        if (!outputs ||
+            case_submit(client, &known->request, known->request.inputs, outputs, &options, &request,
+                        &error) ||
+            rankd_wait(request, NULL, &error))
+            errx(EXIT_FAILURE, "%s", error.message);
+    }
+    free(outputs);
+}
+
 void workload_init(workload *work, rankd_client *client, uint64_t seed) {
     static const struct {
         size_t end, least_bytes, most_bytes;
@@ -65,6 +84,8 @@ void workload_init(workload *work, rankd_client *client, uint64_t seed) {
         mark_seen |= mark_is_in(work->marked[i++].answer, request.output_bytes);
     }
     assert(mark_seen);
+    for (size_t i = FIRST_LARGE_CASE; i < CASE_COUNT; i++)
+        send_at_other_alignments(client, &work->marked[i]);
 }
 
 void workload_fini(workload *work) {
