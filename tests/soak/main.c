@@ -101,8 +101,9 @@ static bool has_anyone_exited(void) {
     siginfo_t child = {0};
     waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT);
     if (child.si_pid)
-        warnx("%s has ended, with status or signal %d",
-              child.si_pid == daemon_process.pid ? "the daemon" : "a client", child.si_status);
+        warnx("%s has ended, with %s %d",
+              child.si_pid == daemon_process.pid ? "the daemon" : "a client",
+              child.si_code == CLD_EXITED ? "status" : "signal", child.si_status);
     return child.si_pid;
 }
 
