@@ -46,7 +46,7 @@ if(RANKD_WERROR)
   list(APPEND host_flags -Werror)
 endif()
 if(RANKD_SANITIZE)
-  list(APPEND host_flags -g -fsanitize=${RANKD_SANITIZE} -fno-sanitize-recover=all
+  list(APPEND host_flags -g1 -fsanitize=${RANKD_SANITIZE} -fno-sanitize-recover=all
        -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${RANKD_SANITIZE})
 endif()
