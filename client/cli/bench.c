@@ -1,4 +1,5 @@
 /* rankctl bench: how fast a running daemon answers, with every answer checked. */
+#include "client/cli/clock.h"
 #include "client/cli/command.h"
 #include "client/cli/display.h"
 #include "proto/error.h"
@@ -7,7 +8,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     VOCABULARY = 128256, /* Llama 3's */
@@ -22,12 +22,6 @@ typedef struct row_arrays {
     float logits[VOCABULARY];
     int64_t indices[K];
 } row_arrays;
-
-static double now_us(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
 
 static int compare_times(const void *a, const void *b) {
     double x = *(const double *)a, y = *(const double *)b;

@@ -1,6 +1,7 @@
 /* The progress bar. */
 #include "client/cli/progress.h"
 
+#include "client/cli/clock.h"
 #include "client/cli/display.h"
 
 #include <math.h>
@@ -8,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #define CLEAR_LINE "\r\033[K"
@@ -23,12 +23,6 @@ static struct {
 
 static volatile sig_atomic_t is_shown;
 
-static double now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 void progress_begin(const char *label, uint64_t total_steps, double step_bytes) {
     const char *terminal = getenv("TERM");
     bool can_draw = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
@@ -36,7 +30,7 @@ void progress_begin(const char *label, uint64_t total_steps, double step_bytes) 
     task.total_steps = (double)total_steps;
     task.steps = 0;
     task.step_bytes = step_bytes;
-    task.start_ms = now_ms();
+    task.start_ms = now_us() / 1e3;
     task.next_draw_ms = task.start_ms + FIRST_DRAW_MS;
 }
 
@@ -73,7 +67,7 @@ static void draw(double elapsed_ms) {
 
 void progress_add(uint64_t steps) {
     task.steps += (double)steps;
-    double at_ms = task.label && steps ? now_ms() : -INFINITY;
+    double at_ms = task.label && steps ? now_us() / 1e3 : -INFINITY;
     if (at_ms >= task.next_draw_ms) {
         task.next_draw_ms = at_ms + REDRAW_MS;
         draw(at_ms - task.start_ms);
