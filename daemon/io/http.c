@@ -12,6 +12,7 @@ enum { MOST_CONNECTIONS = 64, TIMEOUT_MS = 10000 };
 typedef struct exchange {
     uv_tcp_t stream;
     uv_timer_t timeout;
+    unsigned closed_handles;
     uv_write_t write;
     rk_link link;
     http_parser parser;
@@ -20,14 +21,12 @@ typedef struct exchange {
     char *body;
 } exchange;
 
-static void free_exchange(uv_handle_t *timeout) {
-    exchange *self = timeout->data;
+static void free_after_both(uv_handle_t *handle) {
+    exchange *self = handle->data;
+    if (++self->closed_handles < 2)
+        return;
     free(self->body);
     free(self);
-}
-
-static void close_timer(uv_handle_t *stream) {
-    uv_close((uv_handle_t *)&((exchange *)stream->data)->timeout, free_exchange);
 }
 
 static void end(exchange *self) {
@@ -35,7 +34,8 @@ static void end(exchange *self) {
         return;
     rk_list_remove(&self->link);
     ((rk_server *)self->stream.loop->data)->http_count--;
-    uv_close((uv_handle_t *)&self->stream, close_timer);
+    uv_close((uv_handle_t *)&self->stream, free_after_both);
+    uv_close((uv_handle_t *)&self->timeout, free_after_both);
 }
 
 void rk_http_close_all(rk_server *server) {

@@ -153,8 +153,7 @@ rankd_status rk_server_run(const rk_options *options, char **argv, rankd_error *
     rk_listeners_close(&server, true);
     rk_certificates_release(server.certificates);
     rk_engines_stop(&server);
-    uv_run(&server.loop, UV_RUN_NOWAIT); /* for the handles that close in two steps */
-    uv_walk(&server.loop, close_handle, NULL);
+    uv_walk(&server.loop, close_handle, NULL); /* first: timers and signals would need the core */
     uv_run(&server.loop, UV_RUN_DEFAULT);
     uv_loop_close(&server.loop);
     return status;

@@ -4,15 +4,26 @@
 
 #include <unistd.h>
 
+static atomic_bool exits_slowly;
+
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 __typeof__(rk_cpu_run) __real_rk_cpu_run, __wrap_rk_cpu_run;
+__typeof__(rk_team_destroy) __real_rk_team_destroy, __wrap_rk_team_destroy;
 
 bool __wrap_rk_cpu_run(const rk_cpu_plan *plan, rk_opcode code, const rk_args *args, void *scratch,
                        rk_team *team, const atomic_bool *stop) {
     uint64_t keys = code == RK_OP_SORT ? args->sort.shape.length : 0;
     if (keys == KEYS_THAT_HANG)
         sleep(15);
+    if (keys == KEYS_THAT_SLOW_THE_EXIT)
+        exits_slowly = true;
     return keys == FEW_KEYS_LEFT_UNWRITTEN || keys == MANY_KEYS_LEFT_UNWRITTEN ||
            __real_rk_cpu_run(plan, code, args, scratch, team, stop);
+}
+
+void __wrap_rk_team_destroy(rk_team *team) {
+    if (exits_slowly)
+        usleep(1200000);
+    __real_rk_team_destroy(team);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -122,10 +122,21 @@ START_TEST(an_output_that_a_kernel_leaves_unwritten_shows_nobody_elses_bytes) {
 }
 END_TEST
 
+/* The timer that watches the job falls due while the engine stops, when the core is gone. */
+START_TEST(no_timer_fires_once_the_daemon_has_stopped_serving) {
+    start();
+    big_sort sort = big_sort_create(client, KEYS_THAT_SLOW_THE_EXIT);
+    ck_assert_ok(rankd_sort(client, &sort.args, NULL, NULL, &error));
+    rankd_region_destroy(sort.region);
+    stop();
+}
+END_TEST
+
 void add_tests(Suite *suite) {
     TCase *hangs = test_case(suite, "hangs"), *faults = test_case(suite, "faults");
     tcase_add_test(hangs, the_service_comes_back_from_a_hang);
     tcase_add_test(faults, a_hang_cannot_hold_up_sigterm);
+    tcase_add_test(faults, no_timer_fires_once_the_daemon_has_stopped_serving);
     tcase_add_loop_test(faults, an_output_that_a_kernel_leaves_unwritten_shows_nobody_elses_bytes,
                         0, 2);
     if (strcmp(engine_name, "cuda") == 0) {
