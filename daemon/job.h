@@ -62,4 +62,10 @@ typedef struct rk_engine_profile {
 
 enum { RK_MAX_GPUS = 16, RK_MAX_ENGINES = RK_MAX_GPUS + 1 };
 
+/* By CUDA's numbers. */
+typedef struct rk_gpu_list {
+    size_t count;
+    uint64_t items[RK_MAX_GPUS];
+} rk_gpu_list;
+
 #endif

@@ -26,6 +26,7 @@
     X(ADDRESSES, "ADDRESS")  \
     X(USERS, "USER")         \
     X(GROUPS, "GROUP")       \
+    X(GPUS, "N")             \
     X(COUNT, "N")            \
     X(SIZE, "SIZE")          \
     X(SECONDS, "SECONDS")    \
@@ -72,6 +73,8 @@ static const option_row table[] = {
      "ask for no client certificate, and serve whoever can reach the port"},
     {"engine", ENGINE, FIELD(engine), 0, 0, 0,
      "auto: the GPUs, if any, and the CPU; cuda: GPUs or fail; cpu (default auto)"},
+    {"gpu", GPUS, FIELD(gpus), 0, 0, 1023,
+     "serve from the GPU with this CUDA number; may be repeated (default all of them)"},
     {"cpu-threads", COUNT, FIELD(cpu_threads), 0, 1, 1024,
      "threads of the CPU engine (default one for each CPU)"},
     {"fence-poll", MS, FIELD(fence_poll_ms), 250, 0, 60000,
@@ -94,7 +97,7 @@ static bool is_number(const option_row *row) {
 }
 
 static bool is_list(const option_row *row) {
-    return row->kind >= ADDRESSES && row->kind <= GROUPS;
+    return row->kind >= ADDRESSES && row->kind <= GPUS;
 }
 
 static uint64_t bit_of(const option_row *row) {
@@ -162,11 +165,15 @@ static rankd_status set_id(const option_row *row, const char *text, unsigned *fi
 /* A source's first mention of a list replaces what an earlier source gave. */
 static rankd_status append(const option_row *row, const char *text, bool first, void *field,
                            rankd_error *error) {
-    size_t *count = field, most = row->kind == ADDRESSES ? RK_MAX_ADDRESSES : RK_MAX_IDS;
+    size_t *count = field, most = row->kind == ADDRESSES ? RK_MAX_ADDRESSES
+                                  : row->kind == GPUS    ? RK_MAX_GPUS
+                                                         : RK_MAX_IDS;
     if (first)
         *count = 0;
     if (*count == most)
         return rk_invalid(error, "%s is given more than %zu times", row->name, most);
+    if (row->kind == GPUS)
+        return set_number(row, text, &((rk_gpu_list *)field)->items[(*count)++], error);
     if (row->kind != ADDRESSES)
         return set_id(row, text, &((rk_id_list *)field)->items[(*count)++], error);
     ((rk_address_list *)field)->items[(*count)++] = text;

@@ -3,6 +3,7 @@
 #define RK_OPTIONS_H
 
 #include "daemon/core/limits.h"
+#include "daemon/job.h"
 
 #include <rankd_types.h>
 #include <stdio.h>
@@ -31,6 +32,7 @@ typedef struct rk_options {
     const char *tls_cert, *tls_key, *tls_client_ca;
     bool tls_allow_anyone;
     rankd_engine engine;
+    rk_gpu_list gpus;
     uint64_t cpu_threads, drain_timeout_s, hang_timeout_s, fence_poll_ms;
     rk_limits limits;
     bool check_config, help, version;

@@ -101,8 +101,8 @@ static bool open_device(rk_cuda_engine *engine, rankd_error *error) {
     return rk_bulk_create(engine, lowest, error) && rk_express_create(engine, highest, error);
 }
 
-rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **engines,
-                                    unsigned *count, rankd_error *error) {
+rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu_list *gpus,
+                                    rk_engine **engines, unsigned *count, rankd_error *error) {
     static const rk_engine_calls calls = {submit, assist, memory, is_broken, destroy};
     /* By default a kernel is loaded by its first launch, which would stall that request. */
     setenv("CUDA_MODULE_LOADING", "EAGER", true);
@@ -117,7 +117,8 @@ rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **
 
     /* A GPU that is too old, or full, does not keep the others from serving. */
     rankd_error why = {0};
-    for (int ordinal = 0; ordinal < devices && *count < RK_MAX_GPUS; ordinal++) {
+    for (size_t i = 0; i < (gpus->count ? gpus->count : rk_min(devices, RK_MAX_GPUS)); i++) {
+        int ordinal = (int)(gpus->count ? gpus->items[i] : i);
         rk_cuda_engine *engine = calloc(1, sizeof *engine);
         if (!engine)
             break;

@@ -3,9 +3,9 @@
 
 #include "proto/error.h"
 
-rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **engines,
-                                    unsigned *count, rankd_error *error) {
-    (void)config, (void)engines;
+rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu_list *gpus,
+                                    rk_engine **engines, unsigned *count, rankd_error *error) {
+    (void)config, (void)gpus, (void)engines;
     *count = 0;
     return rk_fail(error, RANKD_UNSUPPORTED, "this rankd was built without the CUDA Toolkit");
 }

@@ -44,9 +44,10 @@ struct rk_engine {
 rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **engine,
                                   rankd_error *error);
 
-/* Makes a warm engine for each GPU, up to RK_MAX_GPUS, or fails and says why there is none. */
-rankd_status rk_cuda_engines_create(const rk_engine_config *config, rk_engine **engines,
-                                    unsigned *count, rankd_error *error);
+/* Makes a warm engine for each entry of `gpus`, or if that is empty for each GPU up to RK_MAX_GPUS.
+ * Fails, and says why, if that makes none. */
+rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu_list *gpus,
+                                    rk_engine **engines, unsigned *count, rankd_error *error);
 
 /* Lets every GPU address host memory, and says whether that worked. Slow; any thread. */
 bool rk_cuda_pin(void *address, uint64_t size_bytes);

@@ -82,7 +82,8 @@ static rankd_status create_engines(rk_server *server, rankd_error *error) {
     if (options->engine == RANKD_ENGINE_CPU)
         rk_error_set(&server->no_gpu, RANKD_UNSUPPORTED, "the daemon runs with --engine cpu");
     else
-        rk_cuda_engines_create(&config, server->engines, &server->engine_count, &server->no_gpu);
+        rk_cuda_engines_create(&config, &options->gpus, server->engines, &server->engine_count,
+                               &server->no_gpu);
     server->has_gpu = server->engine_count > 0;
 
     if (options->engine == RANKD_ENGINE_CUDA)

@@ -97,6 +97,7 @@ START_TEST(a_bad_option_is_named) {
     static const char *const cases[][2] = {
         {"--engine=tpu", "\"tpu\", which is not auto, cuda or cpu"},
         {"--memory-limit=lots", "not a size"},
+        {"--gpu=first", "not a whole number"},
         {"--max-frame=4G", "at most"},
         {"--max-requests=0", "at least 1"},
         {"--listen=tcp://x", "unix:PATH"},
@@ -114,5 +115,5 @@ void add_life_tests(Suite *suite) {
     tcase_add_test(tests, a_stalled_client_cannot_hold_up_the_drain);
     tcase_add_test(tests, a_killed_daemon_fails_its_requests_and_its_socket_can_be_reused);
     tcase_add_test(tests, an_idle_daemon_uses_no_cpu);
-    tcase_add_loop_test(tests, a_bad_option_is_named, 0, 7);
+    tcase_add_loop_test(tests, a_bad_option_is_named, 0, 8);
 }

@@ -34,6 +34,7 @@ static void check_options(const rk_options *options) {
     assert(rankd_engine_name(options->engine) && options->socket_mode <= 0777);
     assert(options->allowed_users.count <= RK_MAX_IDS);
     assert(options->allowed_groups.count <= RK_MAX_IDS);
+    assert(options->gpus.count <= RK_MAX_GPUS);
     assert(options->listen.count <= RK_MAX_ADDRESSES);
     for (size_t i = 0; i < options->listen.count; i++)
         check_text(options, options->listen.items[i]);
