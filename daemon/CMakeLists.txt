@@ -3,7 +3,7 @@ add_library(rk_core STATIC core/admit.c core/core.c core/cost.c core/fences.c co
                            core/schedule.c core/session.c)
 target_link_libraries(rk_core PUBLIC rk_wire)
 
-add_library(rk_engine STATIC engine/cpu.c engine/crew.c engine/job.c engine/pool.c log.c)
+add_library(rk_engine STATIC engine/cpu.c engine/workers.c engine/job.c engine/pool.c log.c)
 target_link_libraries(rk_engine PUBLIC rk_cpu_kernels)
 if(RANKD_HAVE_CUDA)
   target_sources(rk_engine PRIVATE engine/cuda.c engine/cuda_bulk.c engine/cuda_express.c

@@ -1,7 +1,7 @@
 /* The CPU engine. A small job runs on one thread, in that thread's own arena; a large one takes
  * memory from the pool and shares the team. */
-#include "daemon/engine/crew.h"
 #include "daemon/engine/pool.h"
+#include "daemon/engine/workers.h"
 #include "kernels/cpu/cpu_kernels.h"
 #include "proto/error.h"
 #include "proto/size.h"
@@ -22,7 +22,7 @@ typedef struct cpu_engine {
     rk_engine base;
     rk_cpu cpu;
     rk_link waiting; /* small jobs, for `assist` */
-    rk_crew *small, *large;
+    rk_workers *small, *large;
     unsigned small_threads;
     char *arenas; /* one for each small thread, then the loop's */
     rk_team *team;
@@ -89,7 +89,7 @@ static void run_small(void *context, unsigned thread, rk_job *job) {
     uint64_t bytes;
     if (make_plan((rk_cpu){engine->cpu.isa, 1}, job, &plan, &bytes)) {
         if (bytes > ARENA_BYTES) {
-            rk_crew_submit(engine->large, job);
+            rk_workers_submit(engine->large, job);
             return;
         }
         execute(engine, job, &plan, engine->arenas + thread * ARENA_BYTES);
@@ -128,7 +128,7 @@ static void submit(rk_engine *base, rk_job *job) {
     if (job->size_class == RK_SMALL)
         rk_list_append(&engine->waiting, &job->link);
     else
-        rk_crew_submit(engine->large, job);
+        rk_workers_submit(engine->large, job);
 }
 
 static bool assist(rk_engine *base, bool will_return) {
@@ -140,7 +140,7 @@ static bool assist(rk_engine *base, bool will_return) {
         if (alone && job->estimate_ns <= RK_ASSISTED_JOB_NS)
             run_small(engine, engine->small_threads, job);
         else
-            rk_crew_submit(engine->small, job);
+            rk_workers_submit(engine->small, job);
     }
     return false; /* polling would take a core from the jobs */
 }
@@ -156,8 +156,8 @@ static bool is_broken(rk_engine *base, rankd_error *cause) {
 
 static void destroy(rk_engine *base) {
     cpu_engine *engine = (cpu_engine *)base;
-    rk_crew_destroy(engine->small);
-    rk_crew_destroy(engine->large);
+    rk_workers_destroy(engine->small);
+    rk_workers_destroy(engine->large);
     if (engine->team)
         rk_team_destroy(engine->team);
     if (engine->arenas)
@@ -206,10 +206,10 @@ rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **ma
 
     engine->arenas = map_memory((engine->small_threads + 1) * ARENA_BYTES);
     engine->team = rk_team_create(threads);
-    engine->small = rk_crew_create(
-        &(rk_crew_config){"rankd-cpu-small", engine->small_threads, engine, run_small, NULL});
-    engine->large =
-        rk_crew_create(&(rk_crew_config){"rankd-cpu-large", LARGE_SLOTS, engine, run_large, rest});
+    engine->small = rk_workers_create(
+        &(rk_workers_config){"rankd-cpu-small", engine->small_threads, engine, run_small, NULL});
+    engine->large = rk_workers_create(
+        &(rk_workers_config){"rankd-cpu-large", LARGE_SLOTS, engine, run_large, rest});
     if (!engine->arenas || !engine->team || !engine->small || !engine->large) {
         destroy(&engine->base);
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot start the cpu engine's %u threads",

@@ -3,8 +3,8 @@
  * pinned is staged while the slices before it cross PCIe. */
 #include "daemon/engine/cuda.h"
 
-#include "daemon/engine/crew.h"
 #include "daemon/engine/pool.h"
+#include "daemon/engine/workers.h"
 #include "proto/error.h"
 #include "proto/shape.h"
 #include "proto/size.h"
@@ -36,7 +36,7 @@ typedef struct lane {
 
 struct rk_bulk {
     rk_cuda_engine *engine;
-    rk_crew *crew;
+    rk_workers *workers;
     rk_pool pool;
     lane lanes[RK_BULK_STREAMS];
 };
@@ -288,17 +288,17 @@ bool rk_bulk_create(rk_cuda_engine *engine, int priority, rankd_error *error) {
     for (size_t i = 0; i < RK_BULK_STREAMS; i++)
         if (!rk_cuda_check(lane_init(&bulk->lanes[i], priority), "making the bulk streams", error))
             return false;
-    bulk->crew =
-        rk_crew_create(&(rk_crew_config){"rankd-gpu-large", RK_BULK_STREAMS, bulk, run, rest});
-    if (!bulk->crew)
+    bulk->workers = rk_workers_create(
+        &(rk_workers_config){"rankd-gpu-large", RK_BULK_STREAMS, bulk, run, rest});
+    if (!bulk->workers)
         rk_error_set(error, RANKD_OUT_OF_MEMORY, "cannot start the bulk streams' threads");
-    return bulk->crew != NULL;
+    return bulk->workers != NULL;
 }
 
 void rk_bulk_destroy(rk_bulk *bulk) {
     if (!bulk)
         return;
-    rk_crew_destroy(bulk->crew);
+    rk_workers_destroy(bulk->workers);
     rk_pool_fini(&bulk->pool);
     for (size_t i = 0; i < RK_BULK_STREAMS; i++)
         lane_fini(&bulk->lanes[i]);
@@ -306,7 +306,7 @@ void rk_bulk_destroy(rk_bulk *bulk) {
 }
 
 void rk_bulk_submit(rk_bulk *bulk, rk_job *job) {
-    rk_crew_submit(bulk->crew, job);
+    rk_workers_submit(bulk->workers, job);
 }
 
 rk_memory_figures rk_bulk_memory(const rk_bulk *bulk) {

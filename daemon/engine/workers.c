@@ -1,0 +1,108 @@
+/* Threads that take jobs from one queue, and sleep when it is empty. */
+#include "daemon/engine/workers.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { REST_AFTER_S = 30 };
+
+typedef struct worker {
+    rk_workers *workers;
+    pthread_t thread;
+} worker;
+
+struct rk_workers {
+    rk_workers_config config;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    rk_link jobs;
+    uint64_t jobs_taken;
+    bool leaving;
+    unsigned started;
+    worker members[];
+};
+
+/* Waits for a change. Rests, and returns true, if nobody took a job for all of REST_AFTER_S. */
+static bool wait_or_rest(rk_workers *workers, uint64_t jobs_taken) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += REST_AFTER_S;
+    if (pthread_cond_clockwait(&workers->changed, &workers->lock, CLOCK_MONOTONIC, &deadline) !=
+            ETIMEDOUT ||
+        workers->jobs_taken != jobs_taken)
+        return false;
+    pthread_mutex_unlock(&workers->lock);
+    workers->config.rest(workers->config.context);
+    pthread_mutex_lock(&workers->lock);
+    return true;
+}
+
+static void *work(void *argument) {
+    worker *self = argument;
+    rk_workers *workers = self->workers;
+    const rk_workers_config *config = &workers->config;
+    pthread_setname_np(pthread_self(), config->name);
+    bool rested = true;
+    pthread_mutex_lock(&workers->lock);
+    for (;;) {
+        rk_link *first = rk_list_pop(&workers->jobs);
+        if (first) {
+            workers->jobs_taken++;
+            pthread_mutex_unlock(&workers->lock);
+            config->run(config->context, (unsigned)(self - workers->members),
+                        RK_CONTAINER(first, rk_job, link));
+            pthread_mutex_lock(&workers->lock);
+            rested = !config->rest;
+        } else if (workers->leaving) {
+            break;
+        } else if (rested) {
+            pthread_cond_wait(&workers->changed, &workers->lock);
+        } else {
+            rested = wait_or_rest(workers, workers->jobs_taken);
+        }
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return NULL;
+}
+
+rk_workers *rk_workers_create(const rk_workers_config *config) {
+    rk_workers *workers = calloc(1, sizeof *workers + config->size * sizeof(worker));
+    if (!workers)
+        return NULL;
+    workers->config = *config;
+    pthread_mutex_init(&workers->lock, NULL);
+    pthread_cond_init(&workers->changed, NULL);
+    rk_list_init(&workers->jobs);
+    for (; workers->started < config->size; workers->started++) {
+        worker *member = &workers->members[workers->started];
+        member->workers = workers;
+        if (pthread_create(&member->thread, NULL, work, member)) {
+            rk_workers_destroy(workers);
+            return NULL;
+        }
+    }
+    return workers;
+}
+
+void rk_workers_destroy(rk_workers *workers) {
+    if (!workers)
+        return;
+    pthread_mutex_lock(&workers->lock);
+    workers->leaving = true;
+    pthread_cond_broadcast(&workers->changed);
+    pthread_mutex_unlock(&workers->lock);
+    for (unsigned i = 0; i < workers->started; i++)
+        pthread_join(workers->members[i].thread, NULL);
+    pthread_cond_destroy(&workers->changed);
+    pthread_mutex_destroy(&workers->lock);
+    free(workers);
+}
+
+void rk_workers_submit(rk_workers *workers, rk_job *job) {
+    pthread_mutex_lock(&workers->lock);
+    rk_list_append(&workers->jobs, &job->link);
+    pthread_mutex_unlock(&workers->lock);
+    pthread_cond_signal(&workers->changed);
+}
