@@ -6,8 +6,10 @@ target_link_libraries(rk_core PUBLIC rk_wire)
 add_library(rk_engine STATIC engine/cpu.c engine/workers.c engine/job.c engine/pool.c log.c)
 target_link_libraries(rk_engine PUBLIC rk_cpu_kernels)
 if(RANKD_HAVE_CUDA)
-  target_sources(rk_engine PRIVATE engine/cuda.c engine/cuda_bulk.c engine/cuda_express.c
-                                   engine/cuda_lane.c engine/cuda_memory.c)
+  target_sources(rk_engine PRIVATE
+    engine/cuda.c engine/cuda_bulk.c engine/cuda_channel.c engine/cuda_express.c engine/cuda_fleet.c
+    engine/cuda_lane.c engine/cuda_long_row.c engine/cuda_long_row_plan.c engine/cuda_memory.c
+    engine/cuda_party.c engine/cuda_pieces.c engine/cut.c)
   target_link_libraries(rk_engine PRIVATE rk_cuda_kernels rk_driver)
 else()
   target_sources(rk_engine PRIVATE engine/cuda_absent.c)

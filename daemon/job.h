@@ -21,7 +21,7 @@ typedef enum rk_place {
 typedef enum rk_class { RK_SMALL, RK_LARGE, RK_CLASS_COUNT } rk_class;
 
 /* One operation to run. From submission until completion it belongs to its engine, and other
- * threads touch nothing but `stop`. */
+ * threads touch nothing but `stop` and `progress_ns`. */
 typedef struct rk_job {
     rk_link link;
     const rk_operation *operation;
@@ -33,14 +33,15 @@ typedef struct rk_job {
     unsigned engine;
     rk_class size_class;
     uint64_t estimate_ns;
-    atomic_bool stop; /* give up if that is quick, with RANKD_CANCELLED */
+    atomic_bool stop;             /* give up if that is quick, with RANKD_CANCELLED */
+    _Atomic uint64_t progress_ns; /* when it last finished a piece, if it has pieces */
 
     bool prepared;
     const char *route; /* a static string */
     uint64_t copy_ns, kernel_ns;
     unsigned shared_with; /* the other jobs in its launch */
     rankd_error error;
-    enum { RK_NO_LIMIT, RK_MEMORY_LIMIT, RK_CLIENT_MEMORY_LIMIT } refused_by;
+    enum { RK_NO_LIMIT, RK_MEMORY_LIMIT, RK_CLIENT_MEMORY_LIMIT, RK_SPILL_LIMIT } refused_by;
 } rk_job;
 
 /* A first guess at a job's time, which the core corrects by what it sees. */

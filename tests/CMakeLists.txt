@@ -4,6 +4,9 @@ find_library(SUBUNIT_LIBRARY NAMES libsubunit.a REQUIRED)
 
 add_subdirectory(support)
 add_subdirectory(oracle)
+if(RANKD_HAVE_CUDA)
+  add_subdirectory(simulator)
+endif()
 
 # rankd_test(NAME SOURCES file... [LIBRARIES target...]) builds bin/test_NAME and runs it in ctest.
 function(rankd_test name)

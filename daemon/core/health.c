@@ -16,7 +16,9 @@ void rk_health_watch(rk_request *request) {
 }
 
 void rk_health_unwatch(rk_request *request) {
-    request->session->core->running_ns[request->job.engine] -= request->job.estimate_ns;
+    rk_core *core = request->session->core;
+    core->running_ns[request->job.engine] -= request->job.estimate_ns;
+    core->progress_ns = rk_max(core->progress_ns, request->job.progress_ns);
     rk_list_remove(&request->flow_link);
 }
 
@@ -24,11 +26,17 @@ bool rk_core_has_jobs(const rk_core *core) {
     return !rk_list_empty(&core->running);
 }
 
+/* A job in pieces may far outlast its estimate, and hold memory on any GPU that others wait for. So
+ * each piece starts every job's time anew. */
 bool rk_core_is_stuck(const rk_core *core, uint64_t now_ns, unsigned *engine) {
+    uint64_t progress_ns = core->progress_ns;
+    RK_LIST_FOR_EACH (at, &core->running)
+        progress_ns = rk_max(progress_ns, RK_CONTAINER(at, rk_request, flow_link)->job.progress_ns);
     RK_LIST_FOR_EACH (at, &core->running) {
         const rk_request *request = RK_CONTAINER(at, rk_request, flow_link);
+        uint64_t grace_ns = rk_max(progress_ns, request->started_ns) - request->started_ns;
         *engine = request->job.engine;
-        if (now_ns > request->overdue_ns)
+        if (now_ns > rk_add(request->overdue_ns, grace_ns))
             return true;
     }
     return false;

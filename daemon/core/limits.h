@@ -30,6 +30,8 @@
       "each device's working memory (default half of what a GPU has free, or half of RAM)")     \
     X(client_memory_limit, "client-memory-limit", SIZE, 0, RK_MIB(1), UINT64_MAX,               \
       "one client's share of each device's working memory (default all of it)")                 \
+    X(spill_memory, "spill-memory", SIZE, 0, RK_MIB(1), UINT64_MAX,                             \
+      "host memory for the rows that are too long for a GPU's (default half of RAM)")           \
     X(handshake_timeout_s, "handshake-timeout", SECONDS, 10, 1, 86400, "a TLS handshake")       \
     X(stall_timeout_s, "stall-timeout", SECONDS, 600, 1, 30 * 86400,                            \
       "how long a client may leave a frame unfinished or a reply unread")

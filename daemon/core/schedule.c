@@ -206,6 +206,7 @@ void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns) {
     core->jobs_done[request->job.engine]++;
     core->refusals.memory_limit += job->refused_by == RK_MEMORY_LIMIT;
     core->refusals.client_memory_limit += job->refused_by == RK_CLIENT_MEMORY_LIMIT;
+    core->refusals.spill_memory += job->refused_by == RK_SPILL_LIMIT;
     if (job->error.status == RANKD_CANCELLED || (job->error.status && core->fault.status)) {
         answer_stopped(request);
     } else if (job->error.status) {

@@ -38,6 +38,7 @@ struct rk_core {
     uint64_t jobs_done[RK_MAX_ENGINES];
     rk_link running; /* requests that an engine has */
     uint64_t running_ns[RK_MAX_ENGINES];
+    uint64_t progress_ns; /* the latest of any job that has ended */
     rk_holdings held;
     uint64_t connections, requests, descriptors, last_client;
     rk_limits refusals;

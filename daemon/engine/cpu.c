@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 /* Two, so that one client's long sort does not hold up everyone else's. */
 enum { LARGE_SLOTS = 2, MOST_SMALL_THREADS = 16, SCRATCH_ALIGNMENT = 64 };
@@ -28,22 +27,6 @@ typedef struct cpu_engine {
     rk_team *team;
     rk_pool pool;
 } cpu_engine;
-
-static void *map_memory(uint64_t bytes) {
-    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return data == MAP_FAILED ? NULL : data;
-}
-
-static void *map_huge_pages(uint64_t bytes) {
-    void *data = map_memory(bytes);
-    if (data)
-        madvise(data, bytes, MADV_HUGEPAGE); /* a radix scatter lives on the TLB */
-    return data;
-}
-
-static void unmap_memory(void *data, uint64_t bytes) {
-    munmap(data, bytes);
-}
 
 /* The room to copy an input to if it lies misaligned in its frame. */
 static uint64_t realignment_bytes(const rk_job *job, size_t index) {
@@ -160,8 +143,8 @@ static void destroy(rk_engine *base) {
     rk_workers_destroy(engine->large);
     if (engine->team)
         rk_team_destroy(engine->team);
-    if (engine->arenas)
-        unmap_memory(engine->arenas, (engine->small_threads + 1) * ARENA_BYTES);
+    if (engine->arenas != MAP_FAILED)
+        munmap(engine->arenas, (engine->small_threads + 1) * ARENA_BYTES);
     rk_pool_fini(&engine->pool);
     free(engine);
 }
@@ -194,23 +177,21 @@ rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **ma
     if (!engine)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the cpu engine");
     unsigned threads = config->cpu_threads ? config->cpu_threads : usable_cpus();
-    uint64_t half_of_ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
     engine->base = (rk_engine){.calls = &calls, .config = *config};
     engine->cpu = (rk_cpu){rk_isa_detect(), threads};
     engine->small_threads = (unsigned)rk_min(threads, MOST_SMALL_THREADS);
     describe(engine);
     rk_list_init(&engine->waiting);
-    rk_pool_init(&engine->pool,
-                 config->memory_limit_bytes ? config->memory_limit_bytes : half_of_ram,
-                 config->client_memory_limit_bytes, map_huge_pages, unmap_memory);
+    rk_pool_init_host(&engine->pool, config->memory_limit_bytes, config->client_memory_limit_bytes);
 
-    engine->arenas = map_memory((engine->small_threads + 1) * ARENA_BYTES);
+    engine->arenas = mmap(NULL, (engine->small_threads + 1) * ARENA_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     engine->team = rk_team_create(threads);
     engine->small = rk_workers_create(
         &(rk_workers_config){"rankd-cpu-small", engine->small_threads, engine, run_small, NULL});
     engine->large = rk_workers_create(
         &(rk_workers_config){"rankd-cpu-large", LARGE_SLOTS, engine, run_large, rest});
-    if (!engine->arenas || !engine->team || !engine->small || !engine->large) {
+    if (engine->arenas == MAP_FAILED || !engine->team || !engine->small || !engine->large) {
         destroy(&engine->base);
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot start the cpu engine's %u threads",
                        threads);

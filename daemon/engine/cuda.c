@@ -1,14 +1,12 @@
 /* The CUDA engine: finding the GPUs, and planning their jobs. */
 #include "daemon/engine/cuda.h"
 
+#include "daemon/engine/cuda_fleet.h"
 #include "daemon/log.h"
 #include "proto/error.h"
-#include "proto/size.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { ARRAY_ALIGNMENT = 256 };
 
 bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error) {
     if (result == cudaSuccess)
@@ -21,17 +19,22 @@ bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error) {
     return false;
 }
 
-bool rk_cuda_lay_out(const rk_cuda_engine *engine, rk_job *job, rk_cuda_layout *layout) {
-    if (!rk_job_prepare(job) || rk_cuda_plan(engine->gpu, job->operation->code, &job->args, NULL,
-                                             &layout->plan, &job->error))
+uint64_t rk_cuda_lay_out_arrays(const rk_job *job, uint64_t *array_at) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < job->operation->array_count; i++) {
+        array_at[i] = bytes;
+        if (job->places[i] != RK_PLACE_DEVICE)
+            bytes += rk_round_up(job->extents[i].bytes, RK_CUDA_ALIGNMENT);
+    }
+    return bytes;
+}
+
+bool rk_cuda_lay_out(const rankd_gpu *gpu, rk_job *job, rk_cuda_layout *layout) {
+    if (!rk_job_prepare(job) ||
+        rk_cuda_plan(gpu, job->operation->code, &job->args, NULL, &layout->plan, &job->error))
         return false;
     job->route = layout->plan.route;
-    layout->arrays_bytes = 0;
-    for (size_t i = 0; i < job->operation->array_count; i++) {
-        layout->array_at[i] = layout->arrays_bytes;
-        if (job->places[i] != RK_PLACE_DEVICE)
-            layout->arrays_bytes += rk_round_up(job->extents[i].bytes, ARRAY_ALIGNMENT);
-    }
+    layout->arrays_bytes = rk_cuda_lay_out_arrays(job, layout->array_at);
     return true;
 }
 
@@ -48,7 +51,7 @@ static bool assist(rk_engine *base, bool will_return) {
 }
 
 static rk_memory_figures memory(rk_engine *base) {
-    return rk_bulk_memory(((rk_cuda_engine *)base)->bulk);
+    return rk_pool_figures(&((rk_cuda_engine *)base)->depot->pool);
 }
 
 /* An error that is sticky comes back from any call, even one about a stream that was never used. */
@@ -63,6 +66,8 @@ static void destroy(rk_engine *base) {
     rk_cuda_engine *engine = (rk_cuda_engine *)base;
     rk_express_destroy(engine->express);
     rk_bulk_destroy(engine->bulk);
+    if (engine->depot)
+        rk_fleet_release(engine->depot->fleet);
     if (engine->gpu)
         rankd_gpu_close(engine->gpu);
     free(engine);
@@ -85,7 +90,7 @@ static void describe(const struct cudaDeviceProp *properties, rk_engine_profile 
     snprintf(profile->name, sizeof profile->name, "%.95s", properties->name);
 }
 
-static bool open_device(rk_cuda_engine *engine, rankd_error *error) {
+static bool open_device(rk_cuda_engine *engine, rk_fleet *fleet, rankd_error *error) {
     struct cudaDeviceProp properties;
     int lowest, highest;
     if (!rk_cuda_check(cudaSetDevice(engine->ordinal), "opening the GPU", error) ||
@@ -98,7 +103,8 @@ static bool open_device(rk_cuda_engine *engine, rankd_error *error) {
     describe(&properties, &engine->base.profile);
     if (rk_driver_load(error) || rk_driver_uuid(engine->ordinal, engine->base.profile.uuid, error))
         return false;
-    return rk_bulk_create(engine, lowest, error) && rk_express_create(engine, highest, error);
+    return rk_bulk_create(engine, lowest, error) && rk_express_create(engine, highest, error) &&
+           rk_fleet_join(fleet, engine, lowest, error);
 }
 
 rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu_list *gpus,
@@ -115,9 +121,14 @@ rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu
     if (result != cudaSuccess)
         return rk_fail(error, RANKD_UNSUPPORTED, "there is no GPU: %s", cudaGetErrorString(result));
 
+    unsigned wanted = (unsigned)(gpus->count ? gpus->count : rk_min(devices, RK_MAX_GPUS));
+    rk_fleet *fleet = rk_fleet_create(config, wanted);
+    if (!fleet)
+        return rk_fail(error, RANKD_OUT_OF_MEMORY, "the GPUs' threads cannot be started");
+
     /* A GPU that is too old, or full, does not keep the others from serving. */
     rankd_error why = {0};
-    for (size_t i = 0; i < (gpus->count ? gpus->count : rk_min(devices, RK_MAX_GPUS)); i++) {
+    for (unsigned i = 0; i < wanted; i++) {
         int ordinal = (int)(gpus->count ? gpus->items[i] : i);
         rk_cuda_engine *engine = calloc(1, sizeof *engine);
         if (!engine)
@@ -125,7 +136,7 @@ rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu
         *engine =
             (rk_cuda_engine){.base = {.calls = &calls, .config = *config}, .ordinal = ordinal};
         why.status = RANKD_OK;
-        if (open_device(engine, &why)) {
+        if (open_device(engine, fleet, &why)) {
             rk_cuda_pin_through(ordinal);
             engines[(*count)++] = &engine->base;
         } else {
@@ -133,6 +144,7 @@ rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu
             destroy(&engine->base);
         }
     }
+    rk_fleet_release(fleet);
     return *count ? RANKD_OK
                   : rk_fail(error, RANKD_UNSUPPORTED, "no GPU is usable: %s", why.message);
 }

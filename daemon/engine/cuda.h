@@ -5,12 +5,15 @@
 
 #include "daemon/engine/engine.h"
 #include "kernels/cuda/cuda_kernels.h"
+#include "proto/size.h"
 
 #include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
 
 typedef struct rk_express rk_express;
 typedef struct rk_bulk rk_bulk;
+typedef struct rk_fleet rk_fleet;
+typedef struct rk_depot rk_depot;
 
 typedef struct rk_cuda_engine {
     rk_engine base;
@@ -18,7 +21,10 @@ typedef struct rk_cuda_engine {
     rankd_gpu *gpu;
     rk_express *express;
     rk_bulk *bulk;
+    rk_depot *depot;
 } rk_cuda_engine;
+
+enum { RK_CUDA_ALIGNMENT = 256 }; /* of every array and scratch in working memory */
 
 /* A planned job, and where its scratch and its arrays from the host lie in one block of memory. */
 typedef struct rk_cuda_layout {
@@ -27,10 +33,16 @@ typedef struct rk_cuda_layout {
     uint64_t arrays_bytes;
 } rk_cuda_layout;
 
+static inline uint64_t rk_cuda_layout_bytes(const rk_cuda_layout *layout) {
+    return rk_add(layout->arrays_bytes, layout->plan.scratch_bytes);
+}
+
 /* cuda.c */
 
 /* Prepares and plans a job. False if it has failed. */
-bool rk_cuda_lay_out(const rk_cuda_engine *engine, rk_job *job, rk_cuda_layout *layout);
+bool rk_cuda_lay_out(const rankd_gpu *gpu, rk_job *job, rk_cuda_layout *layout);
+/* The part of that which is the same on every GPU. Returns the arrays' bytes. */
+uint64_t rk_cuda_lay_out_arrays(const rk_job *job, uint64_t *array_at);
 
 /* Whether `result` is success. If not, it becomes the error unless there is one already. */
 bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error);
@@ -60,6 +72,5 @@ bool rk_express_assist(rk_express *express, bool will_return);
 bool rk_bulk_create(rk_cuda_engine *engine, int priority, rankd_error *error);
 void rk_bulk_destroy(rk_bulk *bulk);
 void rk_bulk_submit(rk_bulk *bulk, rk_job *job);
-rk_memory_figures rk_bulk_memory(const rk_bulk *bulk);
 
 #endif

@@ -47,7 +47,7 @@ static bool has_control_on_gpu(const rk_job *job) {
 static bool dispatch(rk_express *express, rk_job *job) {
     rk_rider rider = {.job = job};
     bool would_wait = has_control_on_gpu(job);
-    if (!would_wait && !rk_cuda_lay_out(express->engine, job, &rider.layout)) {
+    if (!would_wait && !rk_cuda_lay_out(express->engine->gpu, job, &rider.layout)) {
         finish(express, job);
         return true;
     }

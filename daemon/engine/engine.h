@@ -7,6 +7,7 @@
 typedef struct rk_engine_config {
     uint64_t memory_limit_bytes;        /* 0: half of what the device has free */
     uint64_t client_memory_limit_bytes; /* 0: all of that */
+    uint64_t spill_limit_bytes;         /* of all GPUs together; 0: half of RAM */
     unsigned cpu_threads;               /* 0: one for each CPU that the daemon may use */
     /* Called once for every job, on any thread, when nothing uses its arrays any more. */
     void (*done)(void *context, rk_job *job);
@@ -76,11 +77,16 @@ enum { RK_ASSISTED_JOB_NS = 200000 };
  * with the job's error set, if that fails or the job was told to stop. */
 bool rk_job_prepare(rk_job *job);
 
-/* Some rows of a prepared job that has no segments, as a job of its own. Its `stop` is never set.
- */
+/* Some rows of a prepared job, as a job of its own, whose `stop` is never set. Several segments
+ * keep the job's offsets, which the caller must shift to begin at 0. */
 void rk_job_take_rows(const rk_job *job, uint64_t first, uint64_t count, rk_job *piece);
 
 uint64_t rk_now_ns(void);
+
+/* Says that a piece of the job is done, so that it does not count as hung. */
+static inline void rk_job_progress(rk_job *job) {
+    atomic_store_explicit(&job->progress_ns, rk_now_ns(), memory_order_relaxed);
+}
 
 /* Whether the job was told to stop; if so, sets its error. */
 bool rk_job_stopped(rk_job *job);

@@ -2,6 +2,7 @@
 #include "daemon/engine/engine.h"
 
 #include "proto/error.h"
+#include "proto/size.h"
 
 #include <string.h>
 #include <time.h>
@@ -39,21 +40,39 @@ bool rk_job_prepare(rk_job *job) {
     return true;
 }
 
+/* Returns where the first of those rows begins. A single segment becomes a plain row. */
+static uint64_t narrow(rankd_shape *shape, uint64_t first, uint64_t count) {
+    shape->rows = count;
+    if (!shape->offsets)
+        return first * shape->stride;
+    const int64_t *offsets = shape->offsets += first;
+    uint64_t length = shape->length = (uint64_t)(offsets[count] - offsets[0]);
+    shape->longest = 0;
+    for (uint64_t row = 0; row < count; row++)
+        shape->longest = rk_max(shape->longest, (uint64_t)(offsets[row + 1] - offsets[row]));
+    if (count == 1)
+        *shape = (rankd_shape){RANKD_LAYOUT_ROWS, 1, length, length, NULL, length};
+    return (uint64_t)offsets[0];
+}
+
 void rk_job_take_rows(const rk_job *job, uint64_t first, uint64_t count, rk_job *piece) {
     const rk_operation *operation = job->operation;
     *piece = (rk_job){
         .operation = operation, .args = job->args, .client = job->client, .prepared = true};
-    piece->args.any.shape.rows = count;
+    uint64_t first_key = narrow(&piece->args.any.shape, first, count);
     uint64_t *entropy = rk_args_entropy(operation, &piece->args);
     if (entropy)
         *entropy += first;
     operation->measure(&piece->args, piece->extents);
     for (size_t i = 0; i < operation->array_count; i++) {
-        const char *array = rk_args_get(operation, &job->args, i);
+        const char *array = rk_args_get(operation, &piece->args, i);
+        rk_extent whole = job->extents[i];
         piece->places[i] = job->places[i];
-        if (job->extents[i].bytes)
-            rk_args_set(operation, &piece->args, i, array + first * job->extents[i].row_bytes);
-        else
+        if (!array || !whole.bytes)
             piece->extents[i].bytes = 0;
+        else
+            rk_args_set(
+                operation, &piece->args, i,
+                array + (whole.like_keys ? first_key * whole.item_bytes : first * whole.row_bytes));
     }
 }

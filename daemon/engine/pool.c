@@ -6,6 +6,8 @@
 
 #include <assert.h>
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes,
                   void *(*allocate)(uint64_t), void (*release)(void *, uint64_t)) {
@@ -15,6 +17,24 @@ void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_byt
                       .limit_bytes = limit_bytes};
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->returned, NULL);
+}
+
+static void *map_huge_pages(uint64_t bytes) {
+    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return NULL;
+    madvise(data, bytes, MADV_HUGEPAGE); /* a radix scatter lives on the TLB */
+    return data;
+}
+
+static void unmap(void *data, uint64_t bytes) {
+    munmap(data, bytes);
+}
+
+void rk_pool_init_host(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes) {
+    if (!limit_bytes)
+        limit_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
+    rk_pool_init(pool, limit_bytes, client_limit_bytes, map_huge_pages, unmap);
 }
 
 void rk_pool_fini(rk_pool *pool) {

@@ -28,6 +28,8 @@ typedef struct rk_pool {
 /* A `client_limit_bytes` of 0 is none. */
 void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes,
                   void *(*allocate)(uint64_t), void (*release)(void *, uint64_t));
+/* Of host memory. A `limit_bytes` of 0 is half of RAM. */
+void rk_pool_init_host(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes);
 void rk_pool_fini(rk_pool *pool);
 
 /* Never lowers the limit below what is held. */

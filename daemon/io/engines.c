@@ -44,8 +44,10 @@ bool rk_engines_collect(rk_server *server) {
     uint64_t now_ns = uv_hrtime();
     for (rk_link *first; (first = rk_list_pop(&jobs));) {
         rk_job *job = RK_CONTAINER(first, rk_job, link);
-        if (job->error.status == RANKD_DEVICE_FAULT)
-            rk_recovery_examine(server, job->engine);
+        /* Its pieces may have run on any GPU. */
+        for (unsigned i = 0; i < server->engine_count && job->error.status == RANKD_DEVICE_FAULT;
+             i++)
+            rk_recovery_examine(server, i);
         rk_core_job_done(server->core, job, now_ns);
     }
     return true;
@@ -77,8 +79,12 @@ static void describe(void *context, unsigned index, rk_pb_Device *device) {
 
 static rankd_status create_engines(rk_server *server, rankd_error *error) {
     const rk_options *options = server->options;
-    rk_engine_config config = {options->limits.memory_limit, options->limits.client_memory_limit,
-                               (unsigned)options->cpu_threads, job_done, &server->mailbox};
+    rk_engine_config config = {.memory_limit_bytes = options->limits.memory_limit,
+                               .client_memory_limit_bytes = options->limits.client_memory_limit,
+                               .spill_limit_bytes = options->limits.spill_memory,
+                               .cpu_threads = (unsigned)options->cpu_threads,
+                               .done = job_done,
+                               .context = &server->mailbox};
     if (options->engine == RANKD_ENGINE_CPU)
         rk_error_set(&server->no_gpu, RANKD_UNSUPPORTED, "the daemon runs with --engine cpu");
     else

@@ -31,6 +31,10 @@ rankd_status rk_cuda_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *a
 rankd_status rk_cuda_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
                             void *scratch, struct CUstream_st *stream, rankd_error *error);
 
+/* Adds `amount` to each of `count` indices of 4 or 8 bytes. Returns a cudaError_t. */
+int rk_cuda_shift_indices(void *indices, uint32_t index_bytes, uint64_t count, uint64_t amount,
+                          struct CUstream_st *stream);
+
 /* Several small jobs in one launch. */
 
 enum { RK_CUDA_MOST_SHARERS = 64, RK_CUDA_SHARING_TABLE_BYTES = 65536 };

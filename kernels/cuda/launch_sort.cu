@@ -98,3 +98,14 @@ cudaError_t rk_cuda_launch_sort(const rk_cuda_sort_plan *plan, const rankd_sort_
     });
     return queue.error;
 }
+
+int rk_cuda_shift_indices(void *indices, uint32_t index_bytes, uint64_t count, uint64_t amount,
+                          cudaStream_t stream) {
+    Queue queue = {stream};
+    Queue::Grid grid = {blocks_for(count, RK_THREADS)};
+    if (index_bytes == sizeof(rk_u32))
+        queue.launch(shift_indices<rk_u32>, grid, (rk_u32 *)indices, count, (rk_u32)amount);
+    else
+        queue.launch(shift_indices<rk_u64>, grid, (rk_u64 *)indices, count, amount);
+    return queue.error;
+}

@@ -8,6 +8,8 @@ rankd_test(conformance_cpu SOURCES cpu.c LIBRARIES rk_conformance rk_cpu_kernels
 if(RANKD_HAVE_CUDA)
   rankd_test(conformance_cuda SOURCES cuda.c
              LIBRARIES rk_conformance rk_cuda_kernels CUDA::cudart_static)
+  rankd_test(pieces_cuda SOURCES pieces.c LIBRARIES rk_conformance rk_engine rk_cuda_kernels)
+  rankd_test(pieces_simulated SOURCES pieces.c LIBRARIES rk_conformance rk_engine rk_simulator)
 endif()
 
 add_executable(test_conformance_service service.c)

@@ -132,6 +132,20 @@ START_TEST(a_job_is_stuck_only_long_after_its_estimate) {
 }
 END_TEST
 
+START_TEST(each_piece_of_a_job_starts_its_time_anew) {
+    rig.config.hang_timeout_ns = 1000000;
+    start_two();
+    rk_pb_TopKRequest message = small_topk();
+    send_topk(session, 1, &message);
+    unsigned engine;
+    rig.jobs[0]->progress_ns = rig.now_ns + 5000000;
+    uint64_t overdue_ns = rig.now_ns + 6000000 + 100 * rig.jobs[0]->estimate_ns;
+    ck_assert(!rk_core_is_stuck(rig.core, overdue_ns, &engine));
+    ck_assert(rk_core_is_stuck(rig.core, overdue_ns + 1, &engine));
+    run_job();
+}
+END_TEST
+
 START_TEST(a_fault_fails_waiting_new_and_running_requests) {
     start_two();
     rk_pb_TopKRequest message = small_topk();
@@ -158,5 +172,6 @@ void add_limit_tests(Suite *suite) {
     tcase_add_test(tests, a_client_past_its_pinning_quota_is_staged_and_others_are_not);
     tcase_add_test(tests, a_remote_client_gets_no_region);
     tcase_add_test(tests, a_job_is_stuck_only_long_after_its_estimate);
+    tcase_add_test(tests, each_piece_of_a_job_starts_its_time_anew);
     tcase_add_test(tests, a_fault_fails_waiting_new_and_running_requests);
 }

@@ -62,7 +62,8 @@ static void note_done(void *context, rk_job *job) {
 
 void rig_configure(void) {
     sem_init(&job_finished, 0, 0);
-    ck_assert(!rk_cpu_engine_create(&(rk_engine_config){0, 0, 2, note_done, NULL}, &engine, NULL));
+    ck_assert(!rk_cpu_engine_create(&(rk_engine_config){.cpu_threads = 2, .done = note_done},
+                                    &engine, NULL));
     rig = (rig_state){.now_ns = 1000,
                       .config = {.limits = RK_DEFAULT_LIMITS,
                                  .host = {NULL, start_job, measure, map, unmap, discard_descriptor,

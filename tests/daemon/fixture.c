@@ -1,4 +1,4 @@
-/* The real daemon and the real client, for each test. Usage: test_daemon cpu|cuda */
+/* The real daemon and the real client, for each test. Usage: test_daemon cpu|cuda|simulated */
 #include "tests/daemon/fixture.h"
 
 #include "proto/address.h"
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 const char *engine_name;
+bool is_simulated;
 test_daemon daemon_process;
 rankd_client *client;
 rankd_error error;
@@ -101,6 +102,11 @@ void await_mapping_count(int count) {
 
 int main(int argc, char **argv) {
     engine_name = argc > 1 ? argv[1] : "cpu";
+    is_simulated = strcmp(engine_name, "simulated") == 0;
+    if (is_simulated) {
+        engine_name = "cuda";
+        test_daemon_program = "rankd_simulated";
+    }
     if (!test_daemon_start(&daemon_process, (const char *[]){"--engine", engine_name, NULL})) {
         if (strstr(daemon_process.log, "no GPU:") || strstr(daemon_process.log, "without the CUDA"))
             return test_skip(daemon_process.log);

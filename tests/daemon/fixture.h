@@ -8,6 +8,7 @@
 #include <rankd.h>
 
 extern const char *engine_name; /* that this run tests */
+extern bool is_simulated;       /* whether the CPU plays its GPUs */
 extern test_daemon daemon_process;
 extern rankd_client *client;
 extern rankd_error error;
@@ -50,6 +51,7 @@ void add_memory_tests(Suite *suite);
 void add_life_tests(Suite *suite);
 void add_fence_tests(Suite *suite);
 void add_sample_tests(Suite *suite);
+void add_pieces_tests(Suite *suite);
 void add_gpu_tests(Suite *suite);
 
 #endif

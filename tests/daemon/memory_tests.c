@@ -118,10 +118,12 @@ START_TEST(repeated_jobs_allocate_no_working_memory) {
 END_TEST
 
 START_TEST(limits_are_named_and_what_fits_still_works) {
-    start_with((const char *[]){"--memory-limit=96M", "--max-frame=1M", "--pinned-memory=0", NULL});
+    start_with((const char *[]){"--memory-limit=96M", "--spill-memory=1M", "--gpu=0",
+                                "--max-frame=1M", "--pinned-memory=0", NULL});
     big_sort fits = big_sort_create(client, 1 << 22), too_large = big_sort_create(client, 1 << 25);
     ck_assert_fails(rankd_sort(client, &too_large.args, NULL, NULL, &error), RANKD_TOO_LARGE,
-                    "memory-limit of 100663296");
+                    strcmp(engine_name, "cuda") == 0 ? "spill-memory limit of 1048576"
+                                                     : "memory-limit of 100663296");
     rankd_request *requests[4]; /* that the limit has no room for all at once */
     big_sort sorts[4];
     for (size_t i = 0; i < 4; i++)

@@ -100,7 +100,7 @@ START_TEST(requests_that_wait_together_share_a_launch_and_keep_their_answers) {
         sharing += report.shared_with > 0;
         rankd_close(callers[i].client);
     }
-    if (strcmp(engine_name, "cuda") == 0)
+    if (strcmp(engine_name, "cuda") == 0 && !is_simulated)
         ck_assert_uint_gt(sharing, CALLERS / 2);
     stop();
 }

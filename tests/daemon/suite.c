@@ -7,8 +7,10 @@ void add_tests(Suite *suite) {
     add_life_tests(suite);
     add_fence_tests(suite);
     add_sample_tests(suite);
-#if RK_HAVE_CUDA
     if (strcmp(engine_name, "cuda") == 0)
+        add_pieces_tests(suite);
+#if RK_HAVE_CUDA
+    if (strcmp(engine_name, "cuda") == 0 && !is_simulated)
         add_gpu_tests(suite);
 #endif
 }

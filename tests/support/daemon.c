@@ -14,6 +14,8 @@
 
 enum { MAX_ARGUMENTS = 32 };
 
+const char *test_daemon_program = "rankd";
+
 const char *test_program_path(const char *name) {
     static char path[PATH_MAX];
     if (!realpath("/proc/self/exe", path))
@@ -41,7 +43,8 @@ bool test_daemon_start(test_daemon *daemon, const char *const *flags) {
         abort();
     snprintf(daemon->address, sizeof daemon->address, "unix:%s/rankd.sock", daemon->folder);
 
-    const char *argv[MAX_ARGUMENTS + 1] = {test_program_path("rankd"), "--listen", daemon->address};
+    const char *argv[MAX_ARGUMENTS + 1] = {test_program_path(test_daemon_program), "--listen",
+                                           daemon->address};
     for (size_t argc = 3; *flags && argc < MAX_ARGUMENTS; argc++)
         argv[argc] = *flags++;
 

@@ -29,4 +29,7 @@ void test_daemon_print_log(const test_daemon *daemon);
 /* The path of a program in the same folder as this one. The string is static. */
 const char *test_program_path(const char *name);
 
+/* The program beside this one that is started. By default "rankd". */
+extern const char *test_daemon_program;
+
 #endif

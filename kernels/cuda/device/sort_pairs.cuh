@@ -67,5 +67,12 @@ __global__ void sort_write_rows(rk_job job, rk_u64 count, const Label *labels, c
     }
 }
 
+/* Makes the indices of a stretch of a row count from the row's start. */
+template <class Index>
+__global__ void shift_indices(Index *indices, rk_u64 count, Index amount) {
+    for (rk_u64 i = grid_thread(); i < count; i += grid_threads())
+        indices[i] += amount;
+}
+
 } // namespace rk
 #endif

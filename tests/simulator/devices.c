@@ -1,0 +1,78 @@
+/* The simulated GPUs' descriptions, and which of them a thread is on. */
+#include "kernels/cuda/cuda_kernels.h"
+#include "proto/driver.h"
+#include "tests/simulator/simulator.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static _Thread_local int current;
+
+void simulator_abort(const char *what) {
+    fprintf(stderr, "simulator: %s\n", what);
+    abort();
+}
+
+int simulator_device(void) {
+    return current;
+}
+
+SIMULATED(cudaError_t, cudaDriverGetVersion)(int *version) {
+    *version = CUDART_VERSION;
+    return cudaSuccess;
+}
+
+SIMULATED(cudaError_t, cudaGetDeviceCount)(int *count) {
+    *count = SIMULATED_GPUS;
+    return cudaSuccess;
+}
+
+SIMULATED(cudaError_t, cudaSetDevice)(int ordinal) {
+    if (ordinal >= SIMULATED_GPUS)
+        return cudaErrorInvalidDevice;
+    current = ordinal;
+    return cudaSuccess;
+}
+
+SIMULATED(cudaError_t, cudaGetLastError)(void) {
+    return cudaSuccess;
+}
+
+SIMULATED(cudaError_t, cudaGetDeviceProperties)(struct cudaDeviceProp *properties, int ordinal) {
+    (void)ordinal;
+    *properties = (struct cudaDeviceProp){.name = "a simulated GPU"};
+    return cudaSuccess;
+}
+
+SIMULATED(cudaError_t, cudaDeviceGetStreamPriorityRange)(int *lowest, int *highest) {
+    *lowest = *highest = 0;
+    return cudaSuccess;
+}
+
+SIMULATED(cudaError_t, cudaDeviceEnablePeerAccess)(int peer, unsigned flags) {
+    (void)flags;
+    simulator_require(peer != current, "a GPU is its own peer");
+    return peer == SIMULATED_GPUS - 1 ? cudaErrorPeerAccessUnsupported : cudaSuccess;
+}
+
+/* They differ, so that one job is planned in several ways. */
+SIMULATED(rankd_status, rankd_gpu_open)(int ordinal, rankd_gpu **gpu, rankd_error *error) {
+    (void)error;
+    *gpu = malloc(sizeof **gpu);
+    simulator_require(*gpu, "no memory");
+    **gpu = ordinal % 2 ? (rankd_gpu){80, 108, 163 << 10, false}
+                        : (rankd_gpu){90, 132, 227 << 10, true};
+    return RANKD_OK;
+}
+
+SIMULATED(rankd_status, rk_driver_load)(rankd_error *error) {
+    (void)error;
+    return RANKD_OK;
+}
+
+SIMULATED(rankd_status, rk_driver_uuid)
+(int ordinal, char text[RK_UUID_TEXT_BYTES], rankd_error *error) {
+    (void)error;
+    snprintf(text, RK_UUID_TEXT_BYTES, "GPU-simulated-%d", ordinal);
+    return RANKD_OK;
+}

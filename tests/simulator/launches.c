@@ -1,0 +1,100 @@
+/* Simulated launches: the GPU's plan decides the memory, and the CPU's kernels do the work. */
+#include "kernels/cpu/cpu_kernels.h"
+#include "kernels/cuda/cuda_kernels.h"
+#include "proto/error.h"
+#include "tests/simulator/failure.h"
+#include "tests/simulator/simulator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct launch {
+    const rk_operation *operation;
+    rk_args args;
+    char *scratch;
+    uint64_t scratch_bytes;
+} launch;
+
+static char *reach_from_kernel(const void *address, uint64_t bytes) {
+    reached found = simulator_reach(address, bytes);
+    simulator_require(found.is_pinned || found.device == simulator_device(),
+                      "a kernel cannot reach an array");
+    return found.host;
+}
+
+static void run_launch(void *step) {
+    launch *asked = step;
+    if (asked->scratch_bytes) /* which spoils any array that overlaps it */
+        memset(asked->scratch, 0xa5, asked->scratch_bytes);
+    uint64_t promised = asked->args.any.shape.longest;
+    rk_cpu_plan plan;
+    rankd_error error;
+    rk_opcode code = asked->operation->code;
+    simulator_require(!rk_args_inspect(asked->operation, &asked->args, &error) &&
+                          !rk_cpu_plan_make((rk_cpu){rk_isa_detect(), 1}, code, &asked->args, NULL,
+                                            &plan, &error),
+                      error.message);
+    simulator_require(asked->args.any.shape.longest <= promised, "a row is longer than promised");
+    void *scratch = aligned_alloc(64, (plan.scratch_bytes / 64 + 1) * 64);
+    simulator_require(scratch, "no memory");
+    rk_cpu_run(&plan, code, &asked->args, scratch, NULL, NULL);
+    free(scratch);
+}
+
+SIMULATED(rankd_status, rk_cuda_launch)
+(const rankd_plan *plan, rk_opcode code, const rk_args *args, void *scratch, cudaStream_t stream,
+ rankd_error *error) {
+    static const rk_operation *const operations[] = {&rk_sort_operation, &rk_topk_operation,
+                                                     &rk_sample_operation};
+    if (code == RK_OP_SORT && args->sort.shape.length == SIMULATED_FAILING_KEYS)
+        return rk_fail(error, RANKD_DEVICE_FAULT, "a simulated launch failed");
+    launch asked = {operations[code], *args, NULL, plan->scratch_bytes};
+    if (plan->scratch_bytes) {
+        simulator_require((uintptr_t)scratch % 256 == 0, "the scratch is misaligned");
+        asked.scratch = reach_from_kernel(scratch, plan->scratch_bytes);
+    }
+    rk_extent extents[RK_MAX_ARRAYS];
+    asked.operation->measure(args, extents);
+    for (size_t i = 0; i < asked.operation->array_count; i++) {
+        const void *array = rk_args_get(asked.operation, args, i);
+        if (array && extents[i].bytes)
+            rk_args_set(asked.operation, &asked.args, i,
+                        reach_from_kernel(array, extents[i].bytes));
+    }
+    simulator_require(!rk_args_check_memory(asked.operation, &asked.args, NULL, error),
+                      error->message);
+    *(launch *)simulator_queue(stream, run_launch, sizeof asked) = asked;
+    return RANKD_OK;
+}
+
+/* A shared launch finds its jobs through a table that only the GPU's kernels can read. */
+SIMULATED(uint64_t, rk_cuda_share_key)
+(const rankd_plan *plan, rk_opcode code, const rk_args *args) {
+    (void)plan, (void)code, (void)args;
+    return 0;
+}
+
+typedef struct shift {
+    char *indices;
+    uint32_t index_bytes;
+    uint64_t count, amount;
+} shift;
+
+static void run_shift(void *step) {
+    const shift *asked = step;
+    for (uint64_t i = 0; i < asked->count; i++) {
+        if (asked->index_bytes == sizeof(uint32_t))
+            ((uint32_t *)asked->indices)[i] += (uint32_t)asked->amount;
+        else
+            ((uint64_t *)asked->indices)[i] += asked->amount;
+    }
+}
+
+SIMULATED(int, rk_cuda_shift_indices)
+(void *indices, uint32_t index_bytes, uint64_t count, uint64_t amount, cudaStream_t stream) {
+    if (!count)
+        return cudaErrorInvalidConfiguration;
+    *(shift *)simulator_queue(stream, run_shift, sizeof(shift)) =
+        (shift){reach_from_kernel(indices, count * index_bytes), index_bytes, count, amount};
+    return cudaSuccess;
+}
