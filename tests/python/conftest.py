@@ -1,61 +1,18 @@
-"""Real daemons on temporary sockets. RANKD_BIN names the folder that holds the program."""
+"""What the tests of the package share: daemons, clients and other processes."""
 
 import contextlib
 import os
-import signal
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from daemons import BIN, Daemon, program_environment
 
 import rankd
 
 SEED = int(os.environ.get("RANKD_TEST_SEED", "1"), 0)
-BIN = Path(os.environ["RANKD_BIN"]).resolve()
-
-
-def program_environment():
-    return {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "LSAN_OPTIONS")}
-
-
-class Daemon:
-    def __init__(self, *options):
-        self.folder = tempfile.TemporaryDirectory(dir="/tmp")
-        self.address = f"unix:{self.folder.name}/rankd.sock"
-        self.log = Path(self.folder.name, "log")
-        self.start(*options)
-
-    def start(self, *options):
-        """Again on the same path, after `kill`."""
-        command = [BIN / "rankd", "--listen", self.address, *options]
-        with self.log.open("w") as stderr:
-            self.process = subprocess.Popen(command, stderr=stderr, env=program_environment())
-        while "rankd: ready" not in self.log.read_text():
-            assert self.process.poll() is None, self.log.read_text()
-            time.sleep(0.005)
-
-    @contextlib.contextmanager
-    def frozen(self):
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def close(self):
-        with self.folder:
-            if self.process.returncode is None:
-                self.process.terminate()
-                assert self.process.wait(60) == 0, self.log.read_text()
 
 
 def pytest_terminal_summary(terminalreporter):
