@@ -83,10 +83,7 @@ def argsort(call: Call, descending: bool, offsets: Any, out: Any) -> Array:
     return indices
 
 
-def _check_values(keys: Array, values: Array) -> None:
-    ours, theirs = arrays.device_name(keys), arrays.device_name(values)
-    if ours != theirs:
-        raise invalid(f"the keys are {ours}, but the values are {theirs}")
+def check_values(keys: Array, values: Array) -> None:
     if values.shape != keys.shape:
         raise invalid(
             f"the keys have shape {tuple(keys.shape)}, but the values have {tuple(values.shape)}"
@@ -99,7 +96,10 @@ def sort_by_key(
     call: Call, values: Any, descending: bool, offsets: Any, out: Any
 ) -> tuple[Array, Array]:
     keys, values = call.keys, arrays.operand(values, "values")
-    _check_values(keys, values)
+    ours, theirs = arrays.device_name(keys), arrays.device_name(values)
+    if ours != theirs:
+        raise invalid(f"the keys are {ours}, but the values are {theirs}")
+    check_values(keys, values)
     args = SortArgs(descending=descending, value_bytes=values.itemsize)
     offsets = _describe(call, args, offsets)
     args.keys, args.values = call.read(keys), call.read(values)

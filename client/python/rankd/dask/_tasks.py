@@ -1,0 +1,130 @@
+"""What a worker runs: calls to its own daemon, in parts where the daemon refuses the whole."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._client import Client, Engine, TieBreak, connect
+from .._errors import Error, Status
+from ._runs import Block, Columns, Cut, Runs, join, piece
+
+_PARTS = 4  # into which a refused block is divided
+_MIN_DIVIDED_KEYS = 1024  # a daemon that refuses fewer is of no use
+
+
+@functools.lru_cache(maxsize=1)
+def _connect(pid: int, address: str | None) -> Client:
+    """Kept, since its staging memory is slow to make. Threads share it, and a fork gets its own."""
+    return connect(address)
+
+
+def _client() -> Client:
+    client = _connect(os.getpid(), os.environ.get("RANKD_ADDRESS"))
+    client.reconnect()  # does nothing unless the daemon has gone since the last task
+    return client
+
+
+@contextlib.contextmanager
+def _unless_too_large(keys: Block) -> Iterator[None]:
+    """Goes on after the `with` if the daemon refuses `keys`, and might take them in parts."""
+    try:
+        yield
+    except Error as error:
+        if error.status != Status.TOO_LARGE or keys.size < _MIN_DIVIDED_KEYS:
+            raise
+
+
+def _by_rows(operation: Callable[..., Columns], *columns: Block) -> Columns:
+    """Applies `operation` to some of the rows at a time."""
+    *rows, length = columns[0].shape
+    groups = (np.array_split(column.reshape(-1, length), _PARTS) for column in columns)
+    results = join([operation(*group) for group in zip(*groups, strict=True)], axis=0)
+    return tuple(result.reshape(*rows, result.shape[-1]) for result in results)
+
+
+def _divide(keys: Block) -> Runs:
+    whole, extra = divmod(keys.shape[-1], _PARTS)
+    return Runs(tuple(whole + (part < extra) for part in range(_PARTS)))
+
+
+def _slice(columns: Columns, span: slice) -> Columns:
+    return tuple(column[..., span] for column in columns)
+
+
+@dataclass(frozen=True)
+class Sorter:
+    descending: bool
+    engine: Engine
+
+    def sort(self, keys: Block, *values: Block) -> Columns:
+        with _unless_too_large(keys):
+            if values:
+                return _client().sort_by_key(keys, values[0], self.descending, engine=self.engine)
+            return (_client().sort(keys, self.descending, engine=self.engine),)
+        if keys.size > keys.shape[-1]:
+            return _by_rows(self.sort, keys, *values)
+        layout = _divide(keys)
+        runs = [self.sort(*_slice((keys, *values), slice(*span))) for span in layout.spans()]
+        cuts = self.cut(layout, [layout.heads(run) for run in runs])
+        parts = range(_PARTS)
+        return join(
+            [self.merge([piece(runs[i], cuts, i, j) for i in parts], cuts, j) for j in parts]
+        )
+
+    def argsort(self, keys: Block) -> Block:
+        with _unless_too_large(keys):
+            order: Block = _client().argsort(keys, self.descending, engine=self.engine)
+            return order
+        return self.sort(keys, np.broadcast_to(np.arange(keys.shape[-1]), keys.shape))[1]
+
+    def cut(self, layout: Runs, heads: list[Block]) -> list[Cut]:
+        return layout.cuts(self.argsort(np.concatenate(heads)))
+
+    def merge(self, pieces: list[Columns], cuts: list[Cut], target: int) -> Columns:
+        return _slice(self.sort(*join(pieces)), cuts[target].keep)
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Equal winners stay in input order at every step, so each breaks ties as one call would."""
+
+    k: int
+    largest: bool
+    tie_break: TieBreak
+    engine: Engine
+
+    def select(self, keys: Block, start: int = 0) -> Columns:
+        """The best keys, and their indices in a row of which `keys` begins at `start`."""
+        best, indices = self._topk(keys)
+        return best, indices + start
+
+    def merge(self, winners: list[Columns]) -> Columns:
+        keys, indices = join(winners)
+        best, places = self._topk(keys)
+        return best, np.take_along_axis(indices, places, -1)
+
+    def _topk(self, keys: Block) -> Columns:
+        with _unless_too_large(keys):
+            return _client().topk(
+                keys, self.k, self.largest, None, "gpu_to_gpu", self.tie_break, engine=self.engine
+            )
+        length = keys.shape[-1]
+        if keys.size > length:
+            return _by_rows(self._topk, keys)
+        if 2 * _PARTS * self.k > length:  # so many would win that parts gain nothing
+            return self._by_sorting(keys)
+        return self.merge([self.select(keys[..., a:b], a) for a, b in _divide(keys).spans()])
+
+    def _by_sorting(self, keys: Block) -> Columns:
+        sorter = Sorter(self.largest, self.engine)
+        indices = np.broadcast_to(np.arange(keys.shape[-1]), keys.shape)
+        if self.tie_break == "prefer_larger_index":  # choose from the back, then put in order
+            winners = _slice(sorter.sort(keys[..., ::-1], indices[..., ::-1]), slice(self.k))
+            return sorter.sort(*_slice(winners, slice(None, None, -1)))
+        return _slice(sorter.sort(keys, indices), slice(self.k))
