@@ -1,6 +1,6 @@
-add_library(rk_core STATIC core/admit.c core/core.c core/cost.c core/fences.c core/health.c
-                           core/metrics.c core/prometheus.c core/regions.c core/request.c
-                           core/schedule.c core/session.c)
+add_library(rk_core STATIC core/admit.c core/calls.c core/core.c core/cost.c core/fences.c
+                           core/health.c core/metrics.c core/prometheus.c core/regions.c
+                           core/request.c core/schedule.c core/session.c)
 target_link_libraries(rk_core PUBLIC rk_wire)
 
 add_library(rk_engine STATIC engine/cpu.c engine/workers.c engine/job.c engine/pool.c log.c)

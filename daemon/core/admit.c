@@ -129,11 +129,10 @@ static rankd_status allocate_results(rk_request *request, rankd_error *error) {
     }
     uint64_t most = request->session->core->config.limits.max_frame;
     if (reply_bytes > most)
-        return rk_fail_limit(request->session->core, max_frame, error, RANKD_TOO_LARGE,
-                             "the reply would have %" PRIu64
-                             " bytes, past the max-frame limit of %" PRIu64
-                             "; put the outputs in a region",
-                             reply_bytes, most);
+        return rk_fail_limit(
+            request->session->core, max_frame, error, RANKD_TOO_LARGE,
+            "the reply would have %" PRIu64 " bytes, past the max-frame limit of %" PRIu64 "; %s",
+            reply_bytes, most, rk_way_round(request->session, "put the outputs in a region"));
     if (!bytes)
         return RANKD_OK;
     rankd_status status = rk_request_allocate(request, &request->results, bytes, error);
@@ -168,7 +167,8 @@ rankd_status rk_operation_handle(rk_request *request, rankd_error *error) {
     uint64_t timeout_us = options->timeout_us;
     if (!timeout_us)
         timeout_us = options->has_fence ? RK_FENCE_TIMEOUT_US : RK_NEVER;
-    request->deadline_ns = rk_add(request->received_ns, rk_mul(timeout_us, 1000));
+    request->deadline_ns =
+        rk_min(request->deadline_ns, rk_add(request->received_ns, rk_mul(timeout_us, 1000)));
     return rk_schedule(request, (rankd_engine)options->engine, error);
 }
 

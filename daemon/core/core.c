@@ -46,8 +46,8 @@ void rk_core_drain(rk_core *core) {
     core->draining = true;
     RK_LIST_FOR_EACH (at, &core->sessions) {
         rk_session *session = RK_CONTAINER(at, rk_session, link);
-        if (session->owner && rk_list_empty(&session->changed_link))
-            rk_list_append(&core->changed, &session->changed_link);
+        if (session->owner)
+            rk_session_wake(session);
     }
 }
 

@@ -77,6 +77,9 @@ void rk_core_unmapped(rk_core *core, rk_mapping *mapping);
 /* The owner of a session that has something new to send or is over, or NULL. Each is named once. */
 void *rk_core_next_changed(rk_core *core);
 
+/* Has that name a session's owner, which has something of its own to send. */
+void rk_session_wake(rk_session *session);
+
 /* From now on, refuses new work and ends each session once it is answered. */
 void rk_core_drain(rk_core *core);
 

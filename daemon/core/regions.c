@@ -18,6 +18,11 @@ static rk_region *find(const rk_session *session, uint64_t id) {
 rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, uint64_t id,
                             uint64_t offset, uint64_t length, rk_region **region,
                             rankd_error *error) {
+    if (request->session->takes_calls)
+        return rk_fail(error, RANKD_UNSUPPORTED,
+                       "%s is in a region, but regions and fences belong to a connection, which "
+                       "gRPC may share among clients; send the arrays inline, with no fence",
+                       name);
     *region = find(request->session, id);
     if (!*region)
         return rk_fail(error, RANKD_NOT_FOUND,

@@ -20,6 +20,7 @@ rk_request *rk_request_open(rk_session *session, const rk_header *header) {
     request->session = session;
     request->header = *header;
     request->descriptor = -1;
+    request->deadline_ns = RK_NEVER;
     rk_list_init(&request->flow_link);
     rk_list_init(&request->deadline_link);
     rk_list_append(&session->requests, &request->link);
@@ -29,18 +30,18 @@ rk_request *rk_request_open(rk_session *session, const rk_header *header) {
     return request;
 }
 
-static rankd_status check_host_memory(const char *name, uint64_t limit, uint64_t held,
-                                      uint64_t needed, uint64_t more, rankd_error *error) {
+static rankd_status check_host_memory(const rk_session *session, const char *name, uint64_t limit,
+                                      uint64_t held, uint64_t needed, uint64_t more,
+                                      rankd_error *error) {
     if (needed > limit)
         return rk_fail(error, RANKD_TOO_LARGE,
-                       "the request needs %" PRIu64 " bytes, past the %s limit of %" PRIu64
-                       "; put its arrays in a region",
-                       needed, name, limit);
+                       "the request needs %" PRIu64 " bytes, past the %s limit of %" PRIu64 "; %s",
+                       needed, name, limit, rk_way_round(session, "put its arrays in a region"));
     if (more > limit - held)
         return rk_fail(error, RANKD_BUSY,
                        "other requests hold %" PRIu64 " bytes of the %s limit of %" PRIu64
-                       "; try again, or put the arrays in a region",
-                       held, name, limit);
+                       "; try again, or %s",
+                       held, name, limit, rk_way_round(session, "put the arrays in a region"));
     return RANKD_OK;
 }
 
@@ -56,11 +57,12 @@ rankd_status rk_request_allocate(rk_request *request, rk_block *block, uint64_t 
     rk_core *core = session->core;
     const rk_limits *limits = &core->config.limits;
     uint64_t needed = rk_add(bytes, request->body.bytes);
-    rankd_status status = check_host_memory("client-host-memory", limits->client_host_memory,
-                                            session->held.host_bytes, needed, bytes, error);
+    rankd_status status =
+        check_host_memory(session, "client-host-memory", limits->client_host_memory,
+                          session->held.host_bytes, needed, bytes, error);
     core->refusals.client_host_memory += status != RANKD_OK;
     if (!status && !is_exempt(session, bytes)) {
-        status = check_host_memory("host-memory", limits->host_memory,
+        status = check_host_memory(session, "host-memory", limits->host_memory,
                                    rk_min(core->held.host_bytes, limits->host_memory), needed,
                                    bytes, error);
         core->refusals.host_memory += status != RANKD_OK;
@@ -132,7 +134,7 @@ static void post(rk_request *request) {
         rk_fence_signal(&request->fence, status);
     rk_metrics_count(request, status);
     retire(request);
-    if (request->session->owner)
+    if (request->session->owner && !request->abandoned)
         rk_session_post(request->session, &request->reply);
     else
         rk_request_free(request);

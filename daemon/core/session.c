@@ -113,11 +113,15 @@ void rk_session_close(rk_session *session) {
     rk_session_release(session);
 }
 
+void rk_session_wake(rk_session *session) {
+    if (rk_list_empty(&session->changed_link))
+        rk_list_append(&session->core->changed, &session->changed_link);
+}
+
 void rk_session_post(rk_session *session, rk_packet *packet) {
     rk_list_append(&session->outbox, &packet->link);
     session->outbox_count++;
-    if (rk_list_empty(&session->changed_link))
-        rk_list_append(&session->core->changed, &session->changed_link);
+    rk_session_wake(session);
 }
 
 static void refuse_without_memory(rk_session *session, rk_header header, const rankd_error *error) {
@@ -148,10 +152,43 @@ static int claim_descriptors(rk_session *session, size_t count) {
     return first;
 }
 
-static rankd_status check_header(const rk_session *session, const rk_header *header,
-                                 size_t descriptors, rankd_error *error) {
+rankd_status rk_session_admit(rk_request *request, rankd_error *error) {
+    const rk_session *session = request->session;
     rk_core *core = session->core;
     const rk_limits *limits = &core->config.limits;
+    const rk_header *header = &request->header;
+    bool is_work = method_find(header->method)->is_work;
+    if (header->body_bytes > limits->max_frame)
+        return rk_fail_limit(
+            core, max_frame, error, RANKD_TOO_LARGE,
+            "the %s has %" PRIu32 " bytes, past the max-frame limit of %" PRIu64 "; %s",
+            session->takes_calls ? "message" : "frame", header->body_bytes, limits->max_frame,
+            rk_way_round(session, "put its arrays in a region"));
+    if (header->descriptors && core->descriptors > limits->max_descriptors)
+        return rk_fail_limit(core, max_descriptors, error, RANKD_BUSY,
+                             "the daemon has reached its max-descriptors limit of %" PRIu64
+                             "; try again",
+                             limits->max_descriptors);
+    if (is_work && core->fault.status)
+        return rk_fail(error, core->fault.status, "%s", core->fault.message);
+    if (is_work && core->draining && !session->takes_calls)
+        return rk_fail(error, RANKD_UNAVAILABLE, "the daemon is shutting down");
+    if (is_work && session->request_count > limits->max_requests)
+        return rk_fail_limit(core, max_requests, error, RANKD_BUSY,
+                             "the connection has reached its max-requests limit of %" PRIu64
+                             "; wait for a reply, then try again",
+                             limits->max_requests);
+    return rk_request_allocate(request, &request->body, header->body_bytes, error);
+}
+
+void rk_session_dispatch(rk_request *request, uint64_t now_ns) {
+    request->received_ns = now_ns;
+    rankd_error error;
+    if (method_find(request->header.method)->handle(request, &error))
+        rk_request_refuse(request, &error);
+}
+
+static rankd_status check_header(const rk_header *header, size_t descriptors, rankd_error *error) {
     const method *known = method_find(header->method);
     if (!header->id || header->status)
         return rk_fail(error, RANKD_MALFORMED, "a request's id must not be 0, and its status must");
@@ -163,25 +200,6 @@ static rankd_status check_header(const rk_session *session, const rk_header *hea
             error, RANKD_MALFORMED,
             "the frame declares %u descriptors; %zu arrived, and method %u takes at most %u",
             header->descriptors, descriptors, header->method, known->most_descriptors);
-    if (header->body_bytes > limits->max_frame)
-        return rk_fail_limit(core, max_frame, error, RANKD_TOO_LARGE,
-                             "the frame has %" PRIu32 " bytes, past the max-frame limit of %" PRIu64
-                             "; put its arrays in a region",
-                             header->body_bytes, limits->max_frame);
-    if (descriptors && core->descriptors > limits->max_descriptors)
-        return rk_fail_limit(core, max_descriptors, error, RANKD_BUSY,
-                             "the daemon has reached its max-descriptors limit of %" PRIu64
-                             "; try again",
-                             limits->max_descriptors);
-    if (known->is_work && core->fault.status)
-        return rk_fail(error, core->fault.status, "%s", core->fault.message);
-    if (known->is_work && core->draining)
-        return rk_fail(error, RANKD_UNAVAILABLE, "the daemon is shutting down");
-    if (known->is_work && session->request_count > limits->max_requests)
-        return rk_fail_limit(core, max_requests, error, RANKD_BUSY,
-                             "the connection has reached its max-requests limit of %" PRIu64
-                             "; wait for a reply, then try again",
-                             limits->max_requests);
     return RANKD_OK;
 }
 
@@ -202,8 +220,7 @@ static void begin_frame(rk_session *session) {
     }
     request->descriptor = descriptor;
     session->core->descriptors += descriptor >= 0;
-    if (check_header(session, header, descriptors, &error) ||
-        rk_request_allocate(request, &request->body, header->body_bytes, &error)) {
+    if (check_header(header, descriptors, &error) || rk_session_admit(request, &error)) {
         rk_request_refuse(request, &error);
         return;
     }
@@ -214,12 +231,8 @@ static void begin_frame(rk_session *session) {
 static void end_frame(rk_session *session, uint64_t now_ns) {
     rk_request *request = session->reading;
     session->reading = NULL;
-    if (!request)
-        return;
-    request->received_ns = now_ns;
-    rankd_error error;
-    if (method_find(request->header.method)->handle(request, &error))
-        rk_request_refuse(request, &error);
+    if (request)
+        rk_session_dispatch(request, now_ns);
 }
 
 bool rk_session_wants_input(const rk_session *session) {

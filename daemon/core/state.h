@@ -80,6 +80,8 @@ typedef struct rk_request {
     rk_block results; /* inline outputs and control copies, or an encoded reply */
     int descriptor;   /* that came with it, or -1 */
     rk_packet reply;
+    void *caller;   /* of a call */
+    bool abandoned; /* by that caller */
 
     /* For an operation: */
     const rk_codec *codec;
@@ -100,7 +102,7 @@ struct rk_session {
     unsigned references; /* the owner's, and one for each request and region */
     uint64_t client;
     rk_link link, changed_link;
-    bool remote;
+    bool remote, takes_calls;
     bool lost; /* it takes no more input */
 
     rk_request *reading; /* NULL between frames, and while a refused one is skipped */
@@ -127,10 +129,19 @@ struct rk_session {
 #define rk_fail_limit(core, field, error, status, ...) \
     ((core)->refusals.field++, rk_fail((error), (status), __VA_ARGS__))
 
+/* What a refusal advises for arrays that are too large to travel inline. */
+static inline const char *rk_way_round(const rk_session *session, const char *with_regions) {
+    return session->remote ? "split the request" : with_regions;
+}
+
 /* session.c */
 const char *rk_method_name(unsigned number);
 void rk_session_release(rk_session *session);
 void rk_session_cancel_all(rk_session *session);
+/* Checks a request of a known method against the limits, and gives it memory for its body. */
+rankd_status rk_session_admit(rk_request *request, rankd_error *error);
+/* Hands a request whose body is complete to its method. */
+void rk_session_dispatch(rk_request *request, uint64_t now_ns);
 /* Queues a packet, and tells the owner. */
 void rk_session_post(rk_session *session, rk_packet *packet);
 
