@@ -25,10 +25,11 @@ find_package(OpenSSL 3 REQUIRED)
 add_library(rk_options STATIC config.c options.c)
 target_link_libraries(rk_options PUBLIC rk_wire ${INIH_LIBRARY})
 
+add_subdirectory(io/grpc)
 add_library(rk_io STATIC io/access.c io/certificates.c io/connection.c io/engines.c io/farewell.c
                          io/handshake.c io/http.c io/listener.c io/lobby.c io/memory.c
                          io/recovery.c io/server.c io/systemd.c io/tls.c)
-target_link_libraries(rk_io PUBLIC rk_core rk_engine rk_options ${HTTP_PARSER_LIBRARY} ${UV_LIBRARY}
+target_link_libraries(rk_io PUBLIC rk_grpc rk_engine rk_options ${HTTP_PARSER_LIBRARY} ${UV_LIBRARY}
                             PRIVATE OpenSSL::SSL)
 
 add_executable(rankd main.c)

@@ -25,7 +25,8 @@ typedef struct rk_id_list {
 typedef struct rk_options {
     const char *config;
     rk_address_list listen;
-    const char *metrics;
+    const char *grpc, *metrics;
+    bool grpc_plaintext;
     uint64_t socket_mode;
     unsigned socket_group; /* RK_NO_ID if it is not given */
     rk_id_list allowed_users, allowed_groups;

@@ -60,7 +60,7 @@ install_python_tools "$lint_dir/venv" ruff==0.17.8 mypy==2.5.0 numpy==2.4.6
 
 # clang-tidy needs each file's flags, and the headers that nanopb generates.
 configure "$lint_dir" -DRANKD_TESTS=ON "$@"
-cmake --build "$lint_dir" --target rk_wire
+cmake --build "$lint_dir" --target rk_wire rk_grpc_generated
 
 for check in c_format c_analysis python_format python_analysis python_types shell; do
   step "Checking: ${check/_/ }"

@@ -6,7 +6,6 @@
 #include "proto/error.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static bool contains(const rk_id_list *list, unsigned id) {
     for (size_t i = 0; i < list->count; i++)
@@ -43,15 +42,16 @@ rankd_status rk_access_check_user(const rk_options *options, int socket, rankd_e
                    peer.uid);
 }
 
-static bool inherits_tls_socket(void) {
+bool rk_access_needs_tls(const rk_options *options, rk_listener_kind kind) {
+    return kind == RK_LISTENER_TLS || (kind == RK_LISTENER_GRPC && !options->grpc_plaintext);
+}
+
+static bool inherits_tls_socket(const rk_options *options) {
     rk_named_socket sockets[RK_MAX_LISTENERS];
     size_t count = rk_min(rk_systemd_inherit(sockets, RK_MAX_LISTENERS), RK_MAX_LISTENERS);
-    for (const rk_named_socket *at = sockets; at < sockets + count; at++) {
-        int family = AF_UNIX;
-        getsockopt(at->socket, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
-        if (family != AF_UNIX && strcmp(at->name, RK_METRICS_SOCKET_NAME) != 0)
+    for (const rk_named_socket *at = sockets; at < sockets + count; at++)
+        if (rk_access_needs_tls(options, rk_inherited_kind(at)))
             return true;
-    }
     return false;
 }
 
@@ -62,7 +62,8 @@ static bool needs_certificates(const rk_options *options) {
             return true;
     }
     return options->tls_cert || options->tls_key || options->tls_client_ca ||
-           options->tls_allow_anyone || inherits_tls_socket();
+           options->tls_allow_anyone || inherits_tls_socket(options) ||
+           (options->grpc && rk_access_needs_tls(options, RK_LISTENER_GRPC));
 }
 
 rankd_status rk_access_load(const rk_options *options, rk_certificates **loaded,

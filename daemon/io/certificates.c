@@ -11,9 +11,12 @@
 static rankd_status check_options(const rk_options *options, rankd_error *error) {
     if (!options->tls_cert || !options->tls_key)
         return rk_invalid(error,
-                          "serving over TCP needs %s; give it the PEM file of the daemon's %s",
+                          "serving over TCP needs %s; give it the PEM file of the daemon's %s%s",
                           options->tls_cert ? "tls-key" : "tls-cert",
-                          options->tls_cert ? "private key" : "certificate, and tls-key its key");
+                          options->tls_cert ? "private key" : "certificate, and tls-key its key",
+                          options->grpc && !options->grpc_plaintext
+                              ? "; or give grpc-plaintext to serve gRPC without TLS"
+                              : "");
     if (options->tls_client_ca && options->tls_allow_anyone)
         return rk_invalid(error, "tls-client-ca requires a certificate of each client, and "
                                  "tls-allow-anyone requires none; give only one of them");
@@ -92,6 +95,7 @@ static rankd_status configure(SSL_CTX *context, const rk_options *options, rankd
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_alpn_select_cb(context, rk_tls_choose_protocol, NULL);
     SSL_CTX_set_default_passwd_cb(context, withhold_passphrase);
     rankd_status status = load_identity(context, options, error);
     if (status || options->tls_allow_anyone)

@@ -2,6 +2,7 @@
  * would queue unasked-for descriptors without limit. */
 #include "daemon/io/server.h"
 
+#include "daemon/io/protocol.h"
 #include "proto/error.h"
 
 #include <inttypes.h>
@@ -19,8 +20,8 @@ enum { STALL_CHECKS = 8 };
 typedef struct rk_connection {
     uv_poll_t poll;
     rk_link link;
-    rk_session *session;
-    rk_tls *tls; /* NULL on a unix socket */
+    rk_protocol protocol;
+    rk_tls *tls; /* or NULL */
     int socket;
     int events;            /* that it is polled for */
     unsigned quiet_checks; /* for a stall, since a byte last moved */
@@ -43,7 +44,7 @@ static void on_closed(uv_handle_t *poll) {
 /* Ends all but the socket. The struct lasts until the current callback returns. */
 static void release(rk_connection *connection) {
     rk_list_remove(&connection->link);
-    rk_session_close(connection->session);
+    rk_protocol_close(connection->protocol);
     rk_tls_destroy(connection->tls);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
 }
@@ -70,8 +71,8 @@ void rk_connections_close_all(rk_server *server) {
 }
 
 static bool awaits_client(const rk_connection *connection) {
-    return rk_session_awaits_client(connection->session) ||
-           (connection->tls && rk_session_wants_input(connection->session) &&
+    return rk_protocol_awaits_client(connection->protocol) ||
+           (connection->tls && rk_protocol_wants_input(connection->protocol) &&
             rk_tls_is_mid_record(connection->tls));
 }
 
@@ -84,7 +85,7 @@ static void watch_for_stall(const rk_connection *connection) {
 }
 
 static bool can_receive(const rk_connection *connection, bool has_output) {
-    return rk_session_wants_input(connection->session) &&
+    return rk_protocol_wants_input(connection->protocol) &&
            !(connection->tls && has_output && rk_tls_owes_key_update(connection->tls));
 }
 
@@ -97,7 +98,7 @@ static void watch(rk_connection *connection, bool has_output) {
     watch_for_stall(connection);
 }
 
-static ssize_t receive_local(rk_connection *connection, struct iovec space) {
+static ssize_t receive_message(rk_connection *connection, struct iovec space) {
     int descriptors[DESCRIPTORS_PER_READ];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof descriptors)];
     struct msghdr message = {.msg_iov = &space,
@@ -113,16 +114,16 @@ static ssize_t receive_local(rk_connection *connection, struct iovec space) {
         count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof *descriptors;
         memcpy(descriptors, CMSG_DATA(rights), count * sizeof *descriptors);
     }
-    rk_session_received(connection->session, (size_t)size, descriptors, count, uv_hrtime());
+    rk_protocol_received(connection->protocol, (size_t)size, descriptors, count, uv_hrtime());
     return size;
 }
 
 /* This and the next two return false once the client has gone. */
 static bool receive_bytes(rk_connection *connection) {
-    for (size_t left = BYTES_PER_TURN; left && rk_session_wants_input(connection->session);) {
-        struct iovec space = rk_session_space(connection->session);
+    for (size_t left = BYTES_PER_TURN; left && rk_protocol_wants_input(connection->protocol);) {
+        struct iovec space = rk_protocol_space(connection->protocol);
         space.iov_len = rk_min(space.iov_len, left);
-        ssize_t size = receive_local(connection, space);
+        ssize_t size = receive_message(connection, space);
         if (size <= 0)
             return size < 0 && errno == EAGAIN;
         if ((size_t)size < space.iov_len)
@@ -134,12 +135,12 @@ static bool receive_bytes(rk_connection *connection) {
 
 /* Finishes its last record even past `left`, since no event would come for the rest. */
 static bool receive_records(rk_connection *connection, size_t left) {
-    while (rk_session_wants_input(connection->session) &&
+    while (rk_protocol_wants_input(connection->protocol) &&
            (left || rk_tls_buffered_bytes(connection->tls))) {
-        ssize_t size = rk_tls_receive(connection->tls, rk_session_space(connection->session));
+        ssize_t size = rk_tls_receive(connection->tls, rk_protocol_space(connection->protocol));
         if (size < 0)
             return errno == EAGAIN;
-        rk_session_received(connection->session, (size_t)size, NULL, 0, uv_hrtime());
+        rk_protocol_received(connection->protocol, (size_t)size, NULL, 0, uv_hrtime());
         left -= rk_min(left, rk_max((size_t)size, LEAST_RECORD_BYTES));
     }
     return true;
@@ -166,7 +167,7 @@ static void flush(rk_connection *connection) {
     struct iovec parts[SEND_PARTS];
     struct msghdr message = {.msg_iov = parts};
     for (size_t sent = 0;
-         (message.msg_iovlen = rk_session_output(connection->session, parts, SEND_PARTS)) &&
+         (message.msg_iovlen = rk_protocol_output(connection->protocol, parts, SEND_PARTS)) &&
          sent < BYTES_PER_TURN;) {
         ssize_t size = connection->tls ? rk_tls_send(connection->tls, parts, message.msg_iovlen)
                                        : sendmsg(connection->socket, &message, MSG_NOSIGNAL);
@@ -178,13 +179,13 @@ static void flush(rk_connection *connection) {
         }
         sent += (size_t)size;
         connection->quiet_checks = 0;
-        rk_session_sent(connection->session, (size_t)size, uv_hrtime());
+        rk_protocol_sent(connection->protocol, (size_t)size, uv_hrtime());
     }
     bool has_output = message.msg_iovlen > 0;
     /* Input may have paused in the middle of a record, and can go on now. */
     if (connection->tls && can_receive(connection, has_output) && !receive_records(connection, 0))
         connection_close(connection);
-    else if (rk_session_over(connection->session))
+    else if (rk_protocol_over(connection->protocol))
         finish(connection);
     else
         watch(connection, has_output);
@@ -201,7 +202,7 @@ static void end_stall(rk_connection *connection) {
     rk_server *server = server_of(connection);
     rk_core_refusals(server->core)->stall_timeout_s += !connection->stalled;
     connection->stalled = true;
-    if ((connection->events & UV_WRITABLE) || !rk_session_wants_input(connection->session)) {
+    if ((connection->events & UV_WRITABLE) || !rk_protocol_wants_input(connection->protocol)) {
         connection_close(connection); /* a refusal would only queue behind what it does not read */
         return;
     }
@@ -211,7 +212,7 @@ static void end_stall(rk_connection *connection) {
                  " s; connect again",
                  server->options->limits.stall_timeout_s);
     connection->needs_farewell = true;
-    rk_session_refuse(connection->session, &error);
+    rk_session_refuse(connection->protocol.session, &error);
 }
 
 /* Counting checks, and not time, spares clients when it is the daemon that was paused. */
@@ -220,8 +221,11 @@ static void check_stalls(uv_timer_t *timer) {
     bool any = false;
     RK_LIST_FOR_EACH (at, &server->connections) {
         rk_connection *connection = RK_CONTAINER(at, rk_connection, link);
+        rk_grpc *grpc = connection->protocol.grpc;
+        if (grpc)
+            rk_grpc_check_stalls(grpc, STALL_CHECKS);
         /* A slow reader may have made some room, though too little for the kernel to say so. */
-        if (connection->events & UV_WRITABLE)
+        if (grpc || (connection->events & UV_WRITABLE))
             flush(connection);
         if (uv_is_closing((uv_handle_t *)&connection->poll))
             continue;
@@ -236,35 +240,31 @@ static void check_stalls(uv_timer_t *timer) {
     uv_stop(timer->loop); /* so that the refusals go out now */
 }
 
-void rk_connection_serve(rk_server *server, int socket, rk_tls *tls) {
+void rk_connection_serve(rk_server *server, int socket, rk_tls *tls, rk_listener_kind kind) {
     rk_connection *connection = calloc(1, sizeof *connection);
     rk_session *session = connection ? rk_session_create(server->core, connection) : NULL;
-    if (!session || uv_poll_init(&server->loop, &connection->poll, socket)) {
-        if (session)
-            rk_session_close(session);
+    bool is_grpc = kind == RK_LISTENER_GRPC, is_local = kind == RK_LISTENER_LOCAL;
+    rk_protocol protocol = {session,
+                            session && is_grpc ? rk_grpc_create(&server->grpc, session) : NULL};
+    if (!session || (is_grpc && !protocol.grpc) ||
+        uv_poll_init(&server->loop, &connection->poll, socket)) {
+        rk_protocol_close(protocol);
         free(connection);
         rk_tls_destroy(tls);
         close(socket);
         return;
     }
     rankd_error error;
-    if (tls)
+    if (!is_local)
         rk_session_set_remote(session);
     else if (rk_session_wants_input(session) &&
              rk_access_check_user(server->options, socket, &error))
         rk_session_refuse(session, &error);
     connection->poll.data = connection;
-    connection->session = session;
+    connection->protocol = protocol;
     connection->tls = tls;
     connection->socket = socket;
-    connection->needs_farewell = tls || !rk_session_wants_input(session);
+    connection->needs_farewell = !is_local || !rk_session_wants_input(session);
     rk_list_append(&server->connections, &connection->link);
     flush(connection); /* one that is refused gives its place back before the next is accepted */
-}
-
-void rk_connection_open(rk_server *server, int socket, rk_listener_kind kind) {
-    if (kind == RK_LISTENER_TLS)
-        rk_handshake_begin(server, socket);
-    else
-        rk_connection_serve(server, socket, NULL);
 }

@@ -20,5 +20,5 @@ static void discard_input(uv_poll_t *poll, int status, int events) {
 
 void rk_farewell_begin(rk_server *server, int socket) {
     shutdown(socket, SHUT_WR);
-    rk_lobby_enter(&server->farewells, socket, NULL, discard_input);
+    rk_lobby_enter(&server->farewells, socket, NULL, 0, discard_input);
 }

@@ -1,4 +1,5 @@
-/* A TCP peer until it has proved who it is. Only then does it get a session. */
+/* A TCP peer until it has proved who it is, or without TLS until it has spoken. Only then does it
+ * get a session. */
 #include "daemon/io/server.h"
 
 #include <netinet/tcp.h>
@@ -30,10 +31,10 @@ static void on_event(uv_poll_t *poll, int status, int events) {
     if (server->handshake_steps == STEPS_PER_TURN)
         return; /* the socket stays ready, so the next turn comes back to it */
     server->handshake_steps++;
-    rk_tls_step step = rk_tls_handshake(guest->tls);
+    rk_tls_step step = guest->tls ? rk_tls_handshake(guest->tls) : RK_TLS_DONE;
     if (step == RK_TLS_DONE) {
         rk_guest_leave(guest);
-        rk_connection_serve(server, guest->socket, guest->tls);
+        rk_connection_serve(server, guest->socket, guest->tls, guest->purpose);
     } else if (step == RK_TLS_FAILED) {
         rk_guest_leave(guest);
         rk_tls_destroy(guest->tls);
@@ -47,9 +48,10 @@ static void set_option(int socket, int level, int name, int value) {
     setsockopt(socket, level, name, &value, sizeof value);
 }
 
-void rk_handshake_begin(rk_server *server, int socket) {
-    rk_tls *tls = rk_tls_create(server->certificates, socket);
-    if (!tls) {
+void rk_handshake_begin(rk_server *server, int socket, rk_listener_kind kind) {
+    rk_tls *tls = NULL;
+    if (rk_access_needs_tls(server->options, kind) &&
+        !(tls = rk_tls_create(server->certificates, socket, kind == RK_LISTENER_GRPC))) {
         close(socket);
         return;
     }
@@ -58,5 +60,13 @@ void rk_handshake_begin(rk_server *server, int socket) {
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, PROBE_AFTER_S);
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_EVERY_S);
     set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
-    rk_lobby_enter(&server->handshakes, socket, tls, on_event);
+    rk_lobby_enter(&server->handshakes, socket, tls, kind, on_event);
+}
+
+void rk_handshakes_drain(rk_server *server) {
+    RK_LIST_FOR_EACH (at, &server->handshakes.guests) {
+        rk_guest *guest = RK_CONTAINER(at, rk_guest, link);
+        if (guest->purpose != RK_LISTENER_GRPC)
+            rk_guest_close(guest);
+    }
 }

@@ -15,7 +15,7 @@
 enum { ACCEPTS_PER_TURN = 64, PAUSE_MS = 1000 };
 
 /* The names of inherited sockets that mean something. */
-static const char metrics_name[] = RK_METRICS_SOCKET_NAME, owned_name[] = "rankd-owned";
+static const char metrics_name[] = "metrics", grpc_name[] = "grpc", owned_name[] = "rankd-owned";
 
 typedef union socket_address {
     struct sockaddr any;
@@ -43,8 +43,10 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
         int socket = accept4(listener->socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket >= 0 && listener->kind == RK_LISTENER_METRICS) {
             rk_http_open(poll->loop->data, socket);
+        } else if (socket >= 0 && listener->kind == RK_LISTENER_LOCAL) {
+            rk_connection_serve(poll->loop->data, socket, NULL, listener->kind);
         } else if (socket >= 0) {
-            rk_connection_open(poll->loop->data, socket, listener->kind);
+            rk_handshake_begin(poll->loop->data, socket, listener->kind);
         } else if (errno == EAGAIN) {
             return;
         } else if (errno != ECONNABORTED) {
@@ -127,6 +129,18 @@ static rankd_status open_tcp(rk_server *server, const rk_address *address, rk_li
     return status;
 }
 
+static bool is_local(int socket) {
+    return address_of(socket).any.sa_family == AF_UNIX;
+}
+
+rk_listener_kind rk_inherited_kind(const rk_named_socket *inherited) {
+    if (strcmp(inherited->name, metrics_name) == 0)
+        return RK_LISTENER_METRICS;
+    if (strcmp(inherited->name, grpc_name) == 0)
+        return RK_LISTENER_GRPC;
+    return is_local(inherited->socket) ? RK_LISTENER_LOCAL : RK_LISTENER_TLS;
+}
+
 /* Sets a bit in `kinds` for each kind that it finds. */
 static rankd_status inherit(rk_server *server, unsigned *kinds, rankd_error *error) {
     rk_named_socket sockets[RK_MAX_LISTENERS];
@@ -142,10 +156,10 @@ static rankd_status inherit(rk_server *server, unsigned *kinds, rankd_error *err
                               "inherited descriptor %d is not a listening socket; its unit needs "
                               "ListenStream= and Accept=no",
                               at->socket);
-        bool is_local = address_of(at->socket).any.sa_family == AF_UNIX;
-        rk_listener_kind kind = strcmp(at->name, metrics_name) == 0 ? RK_LISTENER_METRICS
-                                : is_local                          ? RK_LISTENER_LOCAL
-                                                                    : RK_LISTENER_TLS;
+        rk_listener_kind kind = rk_inherited_kind(at);
+        if (kind == RK_LISTENER_GRPC && is_local(at->socket))
+            return rk_invalid(
+                error, "the inherited socket named grpc is a unix socket; gRPC needs a TCP port");
         fcntl(at->socket, F_SETFD, FD_CLOEXEC);
         add(server, at->socket, kind, strcmp(at->name, owned_name) == 0);
         *kinds |= 1U << kind;
@@ -153,15 +167,15 @@ static rankd_status inherit(rk_server *server, unsigned *kinds, rankd_error *err
     return RANKD_OK;
 }
 
-/* Inherited sockets stand in for the configured addresses of their kind. */
-static rankd_status open_address(rk_server *server, const char *text, bool is_metrics,
+/* Inherited sockets stand in for the configured addresses of their kind. The kind of an address
+ * of the listen option is given as local, and becomes TLS if its scheme says so. */
+static rankd_status open_address(rk_server *server, const char *text, rk_listener_kind kind,
                                  unsigned inherited, rankd_error *error) {
     rk_address address;
-    if ((is_metrics ? rk_endpoint_parse : rk_address_parse)(text, &address, error))
+    if ((kind == RK_LISTENER_LOCAL ? rk_address_parse : rk_endpoint_parse)(text, &address, error))
         return RANKD_INVALID_ARGUMENT;
-    rk_listener_kind kind = is_metrics       ? RK_LISTENER_METRICS
-                            : address.is_tcp ? RK_LISTENER_TLS
-                                             : RK_LISTENER_LOCAL;
+    if (kind == RK_LISTENER_LOCAL && address.is_tcp)
+        kind = RK_LISTENER_TLS;
     if (inherited >> kind & 1)
         return RANKD_OK;
     if (server->listener_count == RK_MAX_LISTENERS)
@@ -175,12 +189,22 @@ rankd_status rk_listeners_open(rk_server *server, rankd_error *error) {
     unsigned inherited = 0;
     rankd_status status = inherit(server, &inherited, error);
     for (size_t i = 0; i < options->listen.count && !status; i++)
-        status = open_address(server, options->listen.items[i], false, inherited, error);
-    if (!status && !options->listen.count && !(inherited & ~(1U << RK_LISTENER_METRICS)))
-        status = open_address(server, RANKD_DEFAULT_ADDRESS, false, inherited, error);
+        status =
+            open_address(server, options->listen.items[i], RK_LISTENER_LOCAL, inherited, error);
+    bool inherits_native = inherited & (1U << RK_LISTENER_LOCAL | 1U << RK_LISTENER_TLS);
+    if (!status && !options->listen.count && !inherits_native)
+        status = open_address(server, RANKD_DEFAULT_ADDRESS, RK_LISTENER_LOCAL, inherited, error);
+    if (!status && options->grpc)
+        status = open_address(server, options->grpc, RK_LISTENER_GRPC, inherited, error);
     if (!status && options->metrics)
-        status = open_address(server, options->metrics, true, inherited, error);
+        status = open_address(server, options->metrics, RK_LISTENER_METRICS, inherited, error);
     return status;
+}
+
+static const char *scheme_of(const rk_options *options, rk_listener_kind kind) {
+    if (kind == RK_LISTENER_GRPC)
+        return options->grpc_plaintext ? "grpc" : "grpcs";
+    return kind == RK_LISTENER_TLS ? "tls" : "http";
 }
 
 void rk_listeners_log(const rk_server *server) {
@@ -194,7 +218,7 @@ void rk_listeners_log(const rk_server *server) {
         else if (!getnameinfo(&address.any, sizeof address, host, sizeof host, port, sizeof port,
                               NI_NUMERICHOST | NI_NUMERICSERV))
             rk_log(RK_LOG_INFO, "listening on %s://%s%s%s:%s",
-                   listener->kind == RK_LISTENER_TLS ? "tls" : "http", is_v6 ? "[" : "", host,
+                   scheme_of(server->options, listener->kind), is_v6 ? "[" : "", host,
                    is_v6 ? "]" : "", port);
     }
 }
@@ -214,6 +238,12 @@ void rk_listeners_close(rk_server *server, bool metrics_too) {
     }
 }
 
+void rk_listeners_accept_waiting(rk_server *server, rk_listener_kind kind) {
+    for (size_t i = 0; i < server->listener_count; i++)
+        if (server->listeners[i].kind == kind)
+            on_readable(&server->listeners[i].poll, 0, UV_READABLE);
+}
+
 void rk_listeners_pause(rk_server *server) {
     for (size_t i = 0; i < server->listener_count; i++) {
         rk_listener *listener = &server->listeners[i];
@@ -231,6 +261,7 @@ void rk_listeners_bequeath(const rk_server *server) {
         sockets[i].socket = listener->socket;
         snprintf(sockets[i].name, sizeof sockets[i].name, "%s",
                  listener->kind == RK_LISTENER_METRICS ? metrics_name
+                 : listener->kind == RK_LISTENER_GRPC  ? grpc_name
                  : listener->owns_path                 ? owned_name
                                                        : "rankd");
     }

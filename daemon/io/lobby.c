@@ -52,7 +52,7 @@ static void close_overdue(uv_timer_t *timer) {
     uv_stop(timer->loop); /* draining may have waited for just this */
 }
 
-void rk_lobby_enter(rk_lobby *lobby, int socket, rk_tls *tls, uv_poll_cb on_event) {
+void rk_lobby_enter(rk_lobby *lobby, int socket, rk_tls *tls, int purpose, uv_poll_cb on_event) {
     uv_loop_t *loop = lobby->timer.loop;
     rk_guest *guest = calloc(1, sizeof *guest);
     if (!guest || uv_poll_init(loop, &guest->poll, socket)) {
@@ -68,6 +68,7 @@ void rk_lobby_enter(rk_lobby *lobby, int socket, rk_tls *tls, uv_poll_cb on_even
     guest->deadline_ms = uv_now(loop) + lobby->timeout_ms;
     guest->socket = socket;
     guest->tls = tls;
+    guest->purpose = purpose;
     rk_list_append(&lobby->guests, &guest->link);
     if (!lobby->count++)
         uv_timer_start(&lobby->timer, close_overdue, lobby->timeout_ms, 0);

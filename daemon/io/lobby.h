@@ -24,6 +24,7 @@ typedef struct rk_guest {
     uint64_t deadline_ms;
     int socket;
     rk_tls *tls; /* or NULL */
+    int purpose; /* for the lobby's owner to tell its guests apart */
 } rk_guest;
 
 /* Set the first four fields before. */
@@ -31,7 +32,7 @@ void rk_lobby_init(rk_lobby *lobby, uv_loop_t *loop);
 void rk_lobby_close_all(rk_lobby *lobby);
 
 /* Takes the socket and the stream over, and polls for input. Without memory it closes them. */
-void rk_lobby_enter(rk_lobby *lobby, int socket, rk_tls *tls, uv_poll_cb on_event);
+void rk_lobby_enter(rk_lobby *lobby, int socket, rk_tls *tls, int purpose, uv_poll_cb on_event);
 
 /* Either ends the stay. Leaving hands the socket and the stream to the caller, who can read them
  * from the guest until the current callback returns. */

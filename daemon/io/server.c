@@ -11,6 +11,8 @@
 /* After a reply the loop polls this long: a client that calls in a loop is back by then, and need
  * not wait for the loop to wake. */
 enum { LINGER_NS = 30000 };
+/* A gRPC call that was on its way when draining began has this long to arrive. */
+enum { GRACE_MS = 1000 };
 
 static void wake_only(uv_timer_t *timer) {
     rk_server *server = timer->loop->data;
@@ -28,6 +30,7 @@ static void arm_deadline(rk_server *server, uint64_t deadline_ns, uint64_t now_n
 
 /* Does all that the last events made possible. Returns whether the loop should go on polling. */
 static bool turn(rk_server *server) {
+    rk_grpc_server_set_healthy(&server->grpc, rk_server_is_healthy(server));
     for (;;) {
         uint64_t now_ns = uv_hrtime();
         uint64_t next_ns = rk_core_advance(server->core, now_ns);
@@ -47,8 +50,26 @@ static void give_up_draining(uv_timer_t *timer) {
     rk_server *server = timer->loop->data;
     rk_log(RK_LOG_WARNING, "closing the connections that are left, and cancelling their requests");
     rk_connections_close_all(server);
+    rk_lobby_close_all(&server->handshakes);
     rk_lobby_close_all(&server->farewells);
     uv_stop(timer->loop);
+}
+
+static void end_grace(uv_timer_t *timer) {
+    rk_server *server = timer->loop->data;
+    rk_lobby_close_all(&server->handshakes);
+    rk_grpc_server_shut(&server->grpc);
+    uv_stop(timer->loop);
+}
+
+static void drain(rk_server *server) {
+    /* A proxy sends a call as soon as it has connected, and would lose it with the backlog. */
+    rk_listeners_accept_waiting(server, RK_LISTENER_GRPC);
+    rk_listeners_close(server, false);
+    rk_handshakes_drain(server);
+    rk_core_drain(server->core);
+    rk_grpc_server_drain(&server->grpc);
+    uv_timer_start(&server->grace_timer, end_grace, GRACE_MS, 0);
 }
 
 static void on_signal(uv_signal_t *signal, int number) {
@@ -65,9 +86,7 @@ static void on_signal(uv_signal_t *signal, int number) {
            timeout_s);
     server->terminating = true;
     rk_systemd_notify("STOPPING=1");
-    rk_listeners_close(server, false);
-    rk_lobby_close_all(&server->handshakes);
-    rk_core_drain(server->core);
+    drain(server);
 }
 
 static uint64_t draw_entropy(void *context) {
@@ -81,6 +100,7 @@ static rankd_status start(rk_server *server, rankd_error *error) {
     const rk_options *options = server->options;
     uv_timer_init(&server->loop, &server->deadline_timer);
     uv_timer_init(&server->loop, &server->drain_timer);
+    uv_timer_init(&server->loop, &server->grace_timer);
     uv_timer_init(&server->loop, &server->stall_timer);
     const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < RK_COUNT(numbers); i++) {
@@ -103,6 +123,7 @@ static rankd_status start(rk_server *server, rankd_error *error) {
     server->core = rk_core_create(&config);
     if (!server->core)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the core");
+    rk_grpc_server_init(&server->grpc, &options->limits, rk_core_refusals(server->core));
     rk_handshakes_start(server);
     rk_farewells_start(server);
     rk_recovery_start(server);
@@ -118,7 +139,8 @@ static void serve(rk_server *server) {
         bool polling = turn(server);
         if (server->recovering && !rk_core_has_jobs(server->core))
             rk_recovery_finish(server);
-        if (server->terminating && rk_core_idle(server->core) && !server->farewells.count)
+        if (server->terminating && rk_core_idle(server->core) && !server->handshakes.count &&
+            !server->farewells.count)
             break;
         server->handshake_steps = 0;
         if (polling)

@@ -4,6 +4,7 @@
 
 #include "daemon/core/core.h"
 #include "daemon/engine/engine.h"
+#include "daemon/io/grpc/grpc.h"
 #include "daemon/io/lobby.h"
 #include "daemon/io/tls.h"
 #include "daemon/options.h"
@@ -28,6 +29,7 @@ enum { RK_MAX_LISTENERS = 16 };
 typedef enum rk_listener_kind {
     RK_LISTENER_LOCAL,
     RK_LISTENER_TLS,
+    RK_LISTENER_GRPC,
     RK_LISTENER_METRICS
 } rk_listener_kind;
 
@@ -38,6 +40,12 @@ typedef struct rk_listener {
     uv_poll_t poll;
     uv_timer_t pause;
 } rk_listener;
+
+/* A socket that one program leaves to the next. */
+typedef struct rk_named_socket {
+    int socket;
+    char name[32];
+} rk_named_socket;
 
 /* Finished jobs, on their way from any thread to the loop. */
 typedef struct rk_mailbox {
@@ -67,9 +75,10 @@ struct rk_server {
     rk_certificates *certificates; /* NULL without TLS */
     rk_lobby handshakes, farewells;
     unsigned handshake_steps; /* in this turn */
+    rk_grpc_server grpc;
 
     uv_signal_t signals[3];
-    uv_timer_t deadline_timer, drain_timer, stall_timer, health_timer, watchdog_timer;
+    uv_timer_t deadline_timer, drain_timer, grace_timer, stall_timer, health_timer, watchdog_timer;
     uint64_t deadline_ns, linger_until_ns;
     bool terminating; /* a signal has asked for that */
     bool stuck;       /* a job was overdue at the last check */
@@ -90,8 +99,11 @@ bool rk_engines_let_loop_sleep(rk_server *server);
 void rk_memory_serve(rk_host *host);
 
 /* listener.c */
+/* What an inherited socket serves, by its name and its family. */
+rk_listener_kind rk_inherited_kind(const rk_named_socket *inherited);
 rankd_status rk_listeners_open(rk_server *server, rankd_error *error);
 void rk_listeners_log(const rk_server *server);
+void rk_listeners_accept_waiting(rk_server *server, rk_listener_kind kind);
 void rk_listeners_close(rk_server *server, bool metrics_too);
 /* Leaves new clients waiting in the backlog. */
 void rk_listeners_pause(rk_server *server);
@@ -113,11 +125,6 @@ void rk_http_open(rk_server *server, int socket);
 void rk_http_close_all(rk_server *server);
 
 /* systemd.c */
-#define RK_METRICS_SOCKET_NAME "metrics"
-typedef struct rk_named_socket {
-    int socket;
-    char name[32];
-} rk_named_socket;
 /* Returns how many there are, which may be more than `capacity`. */
 size_t rk_systemd_inherit(rk_named_socket *sockets, size_t capacity);
 void rk_systemd_bequeath(rk_named_socket *sockets, size_t count);
@@ -132,20 +139,21 @@ rankd_status rk_access_load(const rk_options *options, rk_certificates **loaded,
                             rankd_error *error);
 /* Logs how it went. */
 void rk_access_reload(rk_server *server);
+bool rk_access_needs_tls(const rk_options *options, rk_listener_kind kind);
 /* For the peer of a unix socket. */
 rankd_status rk_access_check_user(const rk_options *options, int socket, rankd_error *error);
 
 /* handshake.c and farewell.c. Beginning takes the socket over. */
 void rk_handshakes_start(rk_server *server);
-void rk_handshake_begin(rk_server *server, int socket);
+void rk_handshake_begin(rk_server *server, int socket, rk_listener_kind kind);
+/* Closes all but gRPC's, whose first call may be on its way. */
+void rk_handshakes_drain(rk_server *server);
 void rk_farewells_start(rk_server *server);
 void rk_farewell_begin(rk_server *server, int socket);
 
 /* connection.c */
-/* Takes over a socket that was just accepted. */
-void rk_connection_open(rk_server *server, int socket, rk_listener_kind kind);
-/* Takes over a unix socket, or a TCP socket and its stream after their handshake. */
-void rk_connection_serve(rk_server *server, int socket, rk_tls *tls);
+/* Takes over a unix socket, or a TCP socket and any stream after their handshake. */
+void rk_connection_serve(rk_server *server, int socket, rk_tls *tls, rk_listener_kind kind);
 /* Sends what sessions have to say, closes those that are over, and says whether there were any. */
 bool rk_connections_flush_changed(rk_server *server);
 void rk_connections_close_all(rk_server *server);

@@ -9,9 +9,22 @@
 
 enum { RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH };
 
-rk_tls *rk_tls_create(rk_certificates *certificates, int socket) {
+static char http2[] = "\2h2"; /* as ALPN lists it, after its length */
+
+int rk_tls_choose_protocol(rk_tls *tls, const uint8_t **chosen, uint8_t *chosen_bytes,
+                           const uint8_t *offered, unsigned offered_bytes, void *unused) {
+    (void)unused;
+    const char *ours = SSL_get_app_data(tls);
+    if (!ours)
+        return SSL_TLSEXT_ERR_NOACK;
+    int result = SSL_select_next_proto((uint8_t **)chosen, chosen_bytes, (const uint8_t *)ours,
+                                       (unsigned)strlen(ours), offered, offered_bytes);
+    return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+rk_tls *rk_tls_create(rk_certificates *certificates, int socket, bool carries_http2) {
     SSL *tls = SSL_new(certificates);
-    if (!tls || !SSL_set_fd(tls, socket)) {
+    if (!tls || !SSL_set_fd(tls, socket) || (carries_http2 && !SSL_set_app_data(tls, http2))) {
         SSL_free(tls);
         ERR_clear_error();
         return NULL;

@@ -31,8 +31,12 @@ typedef enum rk_tls_step {
 } rk_tls_step;
 
 /* NULL without memory. The socket stays the caller's. Destroying takes NULL. */
-rk_tls *rk_tls_create(rk_certificates *certificates, int socket);
+rk_tls *rk_tls_create(rk_certificates *certificates, int socket, bool carries_http2);
 void rk_tls_destroy(rk_tls *tls);
+
+/* OpenSSL's callback for ALPN, which agrees to HTTP/2 on the streams that carry it. */
+int rk_tls_choose_protocol(rk_tls *tls, const uint8_t **chosen, uint8_t *chosen_bytes,
+                           const uint8_t *offered, unsigned offered_bytes, void *unused);
 
 rk_tls_step rk_tls_handshake(rk_tls *tls);
 
