@@ -37,16 +37,18 @@ class Program:
     needs_gpu: bool = False
     needs_module: str | None = None
     under_mps: bool = False
+    is_peer: bool = False
 
 
 PROGRAMS = [
     Program("cuda", "bench_cuda_kernels", needs_gpu=True),
-    Program("cuda", "cuda/peers.py", needs_gpu=True, needs_module="torch"),
+    Program("cuda", "cuda/peers.py", needs_gpu=True, needs_module="torch", is_peer=True),
     Program("cpu", "bench_cpu_kernels"),
-    Program("cpu", "cpu/peers.py", needs_module="numpy"),
+    Program("cpu", "cpu/peers.py", needs_module="numpy", is_peer=True),
     Program("cpu", "bench_cpu_sampler"),
-    Program("cpu", "cpu/sampler_peers.py", needs_module="transformers"),
+    Program("cpu", "cpu/sampler_peers.py", needs_module="transformers", is_peer=True),
     Program("service", "bench_service"),
+    Program("files", "files.py", needs_module="numpy"),
     Program("step", "bench_step", needs_gpu=True),
     Program("step", "bench_step", needs_gpu=True, under_mps=True),
 ]
@@ -82,16 +84,19 @@ def cpu_name() -> str:
     return f"{len(names)} x {names[0]}" if names else "unknown"
 
 
-def run(program: Program, bin_folder: Path, arguments: list[str]) -> list[Record]:
+def run(program: Program, bin_folder: Path, options: argparse.Namespace) -> list[Record]:
     if program.name.endswith(".py"):
         command = [sys.executable, str(HERE / program.name)]
     else:
         command = [str(bin_folder / program.name)]
+    if options.quick:
+        command.append("--quick")
+    if options.logits:
+        command += ["--logits", options.logits, "--vocabulary", options.vocabulary]
     print(f"running {program.name}", file=sys.stderr, flush=True)
-    with private_mps() if program.under_mps else nullcontext() as environment:
-        result = subprocess.run(
-            command + arguments, stdout=subprocess.PIPE, text=True, env=environment
-        )
+    with private_mps() if program.under_mps else nullcontext(dict(os.environ)) as environment:
+        environment["RANKD_BIN"] = str(bin_folder.resolve())
+        result = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment)
     if result.returncode:
         sys.exit(f"{program.name} failed with status {result.returncode}")
     return [json.loads(line) for line in result.stdout.splitlines()]
@@ -114,40 +119,51 @@ def format_table(name: str, records: list[Record]) -> str:
     )
 
 
-def main() -> None:
+def add_choices(parser: argparse.ArgumentParser) -> None:
     groups = list(dict.fromkeys(program.group for program in PROGRAMS))
-    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=groups, help="may be repeated")
-    parser.add_argument("--bin", type=Path, default=HERE.parents[1] / "build/bin")
-    parser.add_argument("--json", type=Path, help="default: bench.json beside the bin folder")
     parser.add_argument("--logits", help="raw f32 rows, as save_logits.py writes them")
     parser.add_argument("--vocabulary", default="50257", help="the length of those rows")
     parser.add_argument("--quick", action="store_true", help="leave out the large shapes")
-    options = parser.parse_args()
-    arguments = ["--quick"] if options.quick else []
-    if options.logits:
-        arguments += ["--logits", options.logits, "--vocabulary", options.vocabulary]
-    if not (options.bin / "bench_service").exists():
-        parser.error(f"{options.bin} has no benchmarks; build them with tests/run.sh")
 
-    gpu = gpu_name()
-    records: list[Record] = []
+
+def choose_programs(
+    parser: argparse.ArgumentParser, options: argparse.Namespace, bin_folder: Path
+) -> list[Program]:
+    """Those that were asked for and can run. It says why the others cannot."""
+    if not (bin_folder / "bench_service").exists():
+        parser.error(f"{bin_folder} has no benchmarks; build them with tests/run.sh")
+    chosen, has_gpu = [], gpu_name() and (bin_folder / "bench_step").exists()
     for program in PROGRAMS:
         if options.only and program.group not in options.only:
             continue
-        if program.needs_gpu and not (gpu and (options.bin / "bench_step").exists()):
+        if program.needs_gpu and not has_gpu:
             print(f"skipped {program.name}: it needs a GPU and a CUDA build", file=sys.stderr)
         elif program.needs_module and not importlib.util.find_spec(program.needs_module):
             print(f"skipped {program.name}: it needs {program.needs_module}", file=sys.stderr)
         elif program.under_mps and not shutil.which(MPS_CONTROL):
             print(f"skipped {program.name} under MPS: it needs {MPS_CONTROL}", file=sys.stderr)
         else:
-            records += run(program, options.bin, arguments)
+            chosen.append(program)
+    return chosen
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bin", type=Path, default=HERE.parents[1] / "build/bin")
+    parser.add_argument("--json", type=Path, help="default: bench.json beside the bin folder")
+    add_choices(parser)
+    options = parser.parse_args()
+    records: list[Record] = []
+    for program in choose_programs(parser, options, options.bin):
+        records += run(program, options.bin, options)
 
     for table in dict.fromkeys(record["table"] for record in records):
         print(format_table(table, [r for r in records if r["table"] == table]), end="\n\n")
     path = options.json or options.bin.parent / "bench.json"
-    path.write_text(json.dumps({"cpu": cpu_name(), "gpu": gpu, "records": records}, indent=1))
+    path.write_text(
+        json.dumps({"cpu": cpu_name(), "gpu": gpu_name(), "records": records}, indent=1)
+    )
     print(f"wrote {path}", file=sys.stderr)
 
 
