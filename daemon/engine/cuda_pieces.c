@@ -148,9 +148,12 @@ bool rk_run_in_pieces(rk_depot *home, rk_channel *own, rk_job *job, const rk_cud
     bool cuts = size_pieces(&self, &longest, whole_bytes);
     uint64_t spill_bytes = self.long_rows.spill_bytes;
     uint64_t spill_room = rk_pool_most_for_a_job(&home->fleet->spill);
-    bool is_worthwhile = self.party.gpu_count > 1 && self.piece_bytes <= self.party.room_bytes &&
+    bool has_room = self.piece_bytes <= self.party.room_bytes;
+    bool is_worthwhile = has_room && self.party.gpu_count > 1 &&
                          spill_bytes <= rk_min(spill_room, layout->arrays_bytes / SPILL_DIVISOR);
-    if (!fits && spill_bytes > spill_room)
+    if (!fits && !has_room)
+        rk_pool_refuse(&home->pool, whole_bytes, job);
+    else if (!fits && spill_bytes > spill_room)
         refuse_spill(job, spill_bytes, spill_room);
     else if (!fits || is_worthwhile)
         run_all(&self, cuts);

@@ -108,15 +108,19 @@ static rk_pool_block *find_block(rk_pool *pool, uint64_t bytes, uint64_t client)
     return idle ? idle : grow(pool, bytes);
 }
 
-rk_pool_block *rk_pool_take(rk_pool *pool, uint64_t bytes, rk_job *job) {
+void rk_pool_refuse(const rk_pool *pool, uint64_t bytes, rk_job *job) {
     uint64_t most = rk_pool_most_for_a_job(pool);
-    if (bytes > most) {
-        bool is_clients = most == pool->client_limit_bytes;
-        job->refused_by = is_clients ? RK_CLIENT_MEMORY_LIMIT : RK_MEMORY_LIMIT;
-        rk_error_set(&job->error, RANKD_TOO_LARGE,
-                     "the job needs %" PRIu64 " bytes of working memory, past the %s of %" PRIu64
-                     "; send it in smaller parts",
-                     bytes, is_clients ? "client-memory-limit" : "memory-limit", most);
+    bool is_clients = most == pool->client_limit_bytes;
+    job->refused_by = is_clients ? RK_CLIENT_MEMORY_LIMIT : RK_MEMORY_LIMIT;
+    rk_error_set(&job->error, RANKD_TOO_LARGE,
+                 "the job needs %" PRIu64 " bytes of working memory, past the %s of %" PRIu64
+                 "; send it in smaller parts",
+                 bytes, is_clients ? "client-memory-limit" : "memory-limit", most);
+}
+
+rk_pool_block *rk_pool_take(rk_pool *pool, uint64_t bytes, rk_job *job) {
+    if (bytes > rk_pool_most_for_a_job(pool)) {
+        rk_pool_refuse(pool, bytes, job);
         return NULL;
     }
     rk_pool_block *block;

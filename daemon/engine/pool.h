@@ -35,6 +35,8 @@ void rk_pool_fini(rk_pool *pool);
 /* Never lowers the limit below what is held. */
 void rk_pool_set_limit(rk_pool *pool, uint64_t limit_bytes);
 uint64_t rk_pool_most_for_a_job(const rk_pool *pool);
+/* Fails a job that needs more than that. */
+void rk_pool_refuse(const rk_pool *pool, uint64_t bytes, rk_job *job);
 
 /* Waits while other jobs hold too much. NULL, with the job's error set, if it cannot be had at all.
  * The block holds what earlier jobs left in it. */
