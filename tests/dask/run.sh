@@ -5,4 +5,4 @@ cd "$(dirname "$0")/../.."
 source tests/dask/setup.sh
 
 step "Testing rankd.dask"
-"$python" -m pytest -c tests/python/pytest.ini tests/dask "$@"
+"$python" -m pytest -c tests/python/pytest.ini -n 2 --dist loadfile --no-loadscope-reorder tests/dask "$@"

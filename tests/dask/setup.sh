@@ -6,7 +6,7 @@ source deploy/common.sh
 install_packages "${build_packages[@]}"
 # Compiling every module takes longer than the tests. Python compiles and keeps those that they use.
 install_python_tools "$build_dir-dask/venv" --no-compile dask==2026.11.0 distributed==2026.11.0 \
-  numpy==2.4.6 pandas==3.1.2 pyarrow==27.0.0 pytest==9.2.0
+  numpy==2.4.6 pandas==3.1.2 pyarrow==27.0.0 pytest==9.2.0 pytest-xdist==3.9.0
 unset PYTHONDONTWRITEBYTECODE
 python=$build_dir-dask/venv/bin/python
 

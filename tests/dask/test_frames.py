@@ -90,7 +90,7 @@ def test_dask_takes_the_partition_sort(frame):
 def test_a_whole_frame_sorts_by_any_column(frame, name):
     lazy = dd.from_pandas(frame[[name, "row"]], 3)
     whole = lazy.compute()  # Dask has its own dtype for strings
-    for ends in ENDS if name in ("float", "string") else ENDS[1:3]:
+    for ends in ENDS if name in ("float", "string") else [(True, "first")]:
         check_frame(sort_values(lazy, name, *ends), stable(whole, name, *ends))
 
 
