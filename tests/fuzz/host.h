@@ -1,4 +1,4 @@
-/* The core's surroundings in the session fuzzer: a real CPU engine, and regions on the heap, where
+/* The core's surroundings in the fuzzers: a real CPU engine, and regions on the heap, where
  * ASan sees an access past their end or after their release. Nothing happens until it is asked. */
 #ifndef RK_FUZZ_HOST_H
 #define RK_FUZZ_HOST_H

@@ -8,6 +8,8 @@
 #include "tests/support/specimen.h"
 
 #include <err.h>
+#include <nghttp2/nghttp2.h>
+#include <pb_encode.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -107,6 +109,60 @@ static void write_sessions(void) {
     }
 }
 
+/* As a literal of HPACK, which mutations can spell anew. */
+static void write_header(const char *name, const char *value) {
+    fprintf(file, "%c%c%s%c%s", 0, (int)strlen(name), name, (int)strlen(value), value);
+}
+
+static void open_call(uint8_t stream, const char *path) {
+    STEP(SEND_FRAME, NGHTTP2_HEADERS, NGHTTP2_FLAG_END_HEADERS, stream, 0, 0);
+    write_header(":method", "POST");
+    write_header(":scheme", "http");
+    write_header(":authority", "a");
+    write_header(":path", path);
+    write_header("content-type", "application/grpc");
+    write_header("grpc-timeout", "9m");
+}
+
+static void begin_message(uint8_t stream, uint8_t flags, size_t size, uint8_t zero_kib) {
+    size += RK_KIB(zero_kib);
+    STEP(SEND_FRAME, NGHTTP2_DATA, flags, stream, 0, zero_kib, 0, 0, 0, size >> 8, size);
+}
+
+/* A call of each kind, and then one thing that may befall them all. */
+static void write_grpc_session(rk_opcode code, action what) {
+    static const char *const paths[] = {"/rankd.v1.Rankd/Sort", "/rankd.v1.Rankd/TopK",
+                                        "/rankd.v1.Rankd/Sample"};
+    specimen made = specimen_create(code, 9, what);
+    rk_request_message message = specimen_message(&made, 0);
+    size_t size = 0;
+    pb_get_encoded_size(&size, rk_codecs[code].request_type, &message);
+    begin("grpc");
+    fputc(what % 2 ? SETTING_ALL_LARGE : 0, file);
+    open_call(1, paths[code % RK_COUNT(paths)]);
+    begin_message(1, NGHTTP2_FLAG_END_STREAM, size, 0);
+    write_packet((rk_header){0}, rk_codecs[code].request_type, &message, sizeof(rk_header));
+    open_call(3, code % 2 ? "/grpc.health.v1.Health/Check" : "/grpc.health.v1.Health/Watch");
+    begin_message(3, NGHTTP2_FLAG_END_STREAM, 0, 0);
+    open_call(5, "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo");
+    begin_message(5, 0, 13, 0);
+    fputs("\x1a\x0brankd.proto", file);
+    STEP(READ_REPLIES, 0);
+    STEP(SEND_FRAME, NGHTTP2_SETTINGS, NGHTTP2_FLAG_ACK);
+    open_call(7, "/rankd.v1.Rankd/Info");
+    begin_message(7, what % 2, 0, 30);
+    STEP(what, 3);
+    STEP(RUN_JOB);
+    STEP(SEND_FRAME, NGHTTP2_RST_STREAM, 0, 1 + 2 * (what % 4), 0, 0, 0, 0, 0, NGHTTP2_CANCEL);
+    specimen_destroy(&made);
+}
+
+static void write_grpc_sessions(void) {
+    for (rk_opcode code = 0; code < RK_OP_COUNT; code++)
+        for (action what = READ_REPLIES; what < ACTION_COUNT; what++)
+            write_grpc_session(code, what);
+}
+
 static void write_npy_files(void) {
     static uint64_t zeros[6];
     for (rankd_dtype dtype = RANKD_U8; dtype <= RANKD_F64; dtype++) {
@@ -151,6 +207,7 @@ int main(int argc, char **argv) {
     if (argc != 2 || chdir(argv[1]))
         errx(EXIT_FAILURE, "give a folder that has a folder for each fuzz target");
     write_sessions();
+    write_grpc_sessions();
     write_npy_files();
     write_texts();
     write_configs();

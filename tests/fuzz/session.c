@@ -118,14 +118,6 @@ static void send_bytes(client *self, const void *data, size_t size, size_t piece
     }
 }
 
-static uint8_t next_byte(rk_bytes *from) {
-    if (!from->size)
-        return 0;
-    const uint8_t *first = from->data;
-    *from = (rk_bytes){first + 1, from->size - 1};
-    return *first;
-}
-
 static void send_step(client *self, bool framed, rk_bytes step) {
     uint8_t descriptors = next_byte(&step) % 8, piece = next_byte(&step);
     if (framed) {
@@ -222,17 +214,12 @@ static void check_all_is_answered(void) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    rk_bytes settings = {data, size};
-    host_start(next_byte(&settings));
+    rk_bytes script = {data, rk_min(size, MOST_OWED * sizeof(rk_header) / 4)}, step;
+    host_start(next_byte(&script));
     connect_client(&clients[0]);
     connect_client(&clients[1]);
-    const size_t mark_bytes = strlen(STEP_MARK);
-    const uint8_t *end = data + rk_min(size, MOST_OWED * sizeof(rk_header) / 4);
-    const uint8_t *mark = memmem(data, (size_t)(end - data), STEP_MARK, mark_bytes);
-    for (int steps = 0; mark && steps < MOST_STEPS; steps++) {
-        const uint8_t *step = mark + mark_bytes;
-        mark = memmem(step, (size_t)(end - step), STEP_MARK, mark_bytes);
-        take_step((rk_bytes){step, (size_t)((mark ? mark : end) - step)});
+    for (int steps = 0; steps < MOST_STEPS && next_step(&script, &step); steps++) {
+        take_step(step);
         advance();
     }
     faults_disarm();
