@@ -71,7 +71,7 @@ if(RANKD_DAEMON)
   install_template(systemd/rankd.service.in ${unit_dir})
   install(FILES systemd/rankd.socket systemd/rankd-devices.service systemd/rankd-mps@.service
           DESTINATION ${unit_dir})
-  install(FILES systemd/mps.conf DESTINATION ${data_dir})
+  install(FILES systemd/mps.conf replicas/haproxy.cfg DESTINATION ${data_dir})
   install(FILES systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME rankd.conf)
   add_subdirectory(debian)
 endif()

@@ -125,12 +125,12 @@ class Client:
 
 
 class Daemon:
-    def __init__(self, stack, options, launcher=(), **popen):
+    def __init__(self, stack, options, launcher=(), program=BIN / "rankd", **popen):
         self.stack = stack
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         folder.chmod(0o755)
         self.path, self.log_path = folder / "rankd.sock", folder / "log"
-        command = [BIN / "rankd", "--engine", "cpu", "--listen", f"unix:{self.path}", *options]
+        command = [program, "--engine", "cpu", "--listen", f"unix:{self.path}", *options]
         with self.log_path.open("w") as stderr:
             self.process = subprocess.Popen([*launcher, *command], stderr=stderr, **popen)
         stack.callback(self.stop)

@@ -89,7 +89,7 @@ def test_each_line_of_the_sample_is_valid(run, prefix, folder, sample, certifica
     pem, key = certificate
     sample = re.sub(r"= /\S+\.(pem|key)", lambda m: f"= {key if m[1] == 'key' else pem}", sample)
     lines = [setting[0][1:] for setting in SETTING.finditer(sample)]
-    tls = [line for line in lines if "tls" in line]  # these need one another
+    tls = [line for line in lines if re.search("tls|grpc =", line)]  # these need one another
     for chosen in (lines, tls, *([line] for line in lines if line not in tls)):
         (folder / "rankd.conf").write_text("\n".join(chosen))
         run(prefix / "bin/rankd", "--config", folder / "rankd.conf", "--check-config")
