@@ -2,6 +2,7 @@
 """Runs two builds' benchmarks in turn, and fails if the new one is slower beyond noise.
 
 A few rounds find the suspects. Fresh rounds of their programs then put them to a signed-rank test.
+The status is 1 for a slowdown, and 3 if noise could have hidden one.
 """
 
 import argparse
@@ -96,7 +97,7 @@ def main() -> None:
         f"{len(found)} cases: {found.count('slower')} slower, "
         f"{found.count('too noisy')} too noisy to show a slowdown of 10%"
     )
-    sys.exit("slower" in found)
+    sys.exit(1 if "slower" in found else 3 if "too noisy" in found else 0)
 
 
 if __name__ == "__main__":

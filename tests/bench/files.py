@@ -1,6 +1,6 @@
 """Times rankctl on files of 10 to 160 times its --memory, as microseconds for 2^20 keys.
 
-The floor is a copy of the file. Nothing is flushed, so a file that fits the page cache stays there.
+The floor is a copy of the file, which unlike rankctl does not sync its output.
 """
 
 import argparse
