@@ -37,4 +37,19 @@ static inline rk_key_order rk_key_order_of(rankd_dtype dtype, bool reversed) {
     return order;
 }
 
+/* The rank of one key in an array whose width is known only at run time. */
+static inline uint64_t rk_rank_at(rk_key_order order, size_t key_bytes, const void *keys,
+                                  uint64_t index) {
+    switch (key_bytes) {
+    case 1:
+        return rk_rank8(order, ((const rk_u8 *)keys)[index]);
+    case 2:
+        return rk_rank16(order, ((const rk_u16 *)keys)[index]);
+    case 4:
+        return rk_rank32(order, ((const rk_u32 *)keys)[index]);
+    default:
+        return rk_rank64(order, ((const rk_u64 *)keys)[index]);
+    }
+}
+
 #endif

@@ -44,19 +44,6 @@ typedef struct bound {
     size_t run;
 } bound;
 
-static uint64_t rank_of(const sorter *s, const void *keys, uint64_t at) {
-    switch (s->key_bytes) {
-    case 1:
-        return rk_rank8(s->order, ((const rk_u8 *)keys)[at]);
-    case 2:
-        return rk_rank16(s->order, ((const rk_u16 *)keys)[at]);
-    case 4:
-        return rk_rank32(s->order, ((const rk_u32 *)keys)[at]);
-    default:
-        return rk_rank64(s->order, ((const rk_u64 *)keys)[at]);
-    }
-}
-
 static bool admits(bound limit, uint64_t rank, size_t run_number) {
     return rank < limit.rank || (rank == limit.rank && run_number <= limit.run);
 }
@@ -135,8 +122,8 @@ static rankd_status look_ahead(const sorter *s, run *r, rankd_error *error) {
     if (read_keys(s, r->next, &head, 1, error) ||
         read_keys(s, rk_min(r->next + s->window, r->end) - 1, &tail, 1, error))
         return RANKD_INVALID_ARGUMENT;
-    r->head = rank_of(s, &head, 0);
-    r->tail = rank_of(s, &tail, 0);
+    r->head = rk_rank_at(s->order, s->key_bytes, &head, 0);
+    r->tail = rk_rank_at(s->order, s->key_bytes, &tail, 0);
     return RANKD_OK;
 }
 
@@ -158,12 +145,12 @@ static rankd_status take(sorter *s, size_t number, bound limit, rankd_error *err
         high = rk_min(rk_max(2 * low, FIRST_READ), window);
         if (read_keys(s, r->next + low, keys + low * s->key_bytes, high - low, error))
             return RANKD_INVALID_ARGUMENT;
-        if (admits(limit, rank_of(s, keys, high - 1), number))
+        if (admits(limit, rk_rank_at(s->order, s->key_bytes, keys, high - 1), number))
             low = high;
     }
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        if (admits(limit, rank_of(s, keys, middle), number))
+        if (admits(limit, rk_rank_at(s->order, s->key_bytes, keys, middle), number))
             low = middle + 1;
         else
             high = middle;

@@ -1,26 +1,14 @@
 /* Bisecting the ranks, which narrows every list's range to the keys of one rank. */
 #include "daemon/engine/cut.h"
 
+#include "kernels/key_type.h"
 #include "proto/size.h"
-
-static uint64_t rank_at(const rk_sorted_lists *all, const char *keys, uint64_t index) {
-    switch (all->key_bytes) {
-    case 1:
-        return rk_rank8(all->order, ((const rk_u8 *)keys)[index]);
-    case 2:
-        return rk_rank16(all->order, ((const rk_u16 *)keys)[index]);
-    case 4:
-        return rk_rank32(all->order, ((const rk_u32 *)keys)[index]);
-    default:
-        return rk_rank64(all->order, ((const rk_u64 *)keys)[index]);
-    }
-}
 
 static uint64_t first_reaching(const rk_sorted_lists *all, const char *keys, rk_range within,
                                uint64_t rank) {
     while (within.begin < within.end) {
         uint64_t middle = within.begin + (within.end - within.begin) / 2;
-        if (rank_at(all, keys, middle) < rank)
+        if (rk_rank_at(all->order, all->key_bytes, keys, middle) < rank)
             within.begin = middle + 1;
         else
             within.end = middle;
