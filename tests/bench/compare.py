@@ -83,7 +83,10 @@ def main() -> None:
     programs = [program for program in old if program in new and not program.is_peer]
 
     def measure(program: int, is_new: bool) -> Times:
-        records = run.run(programs[program], options.new if is_new else options.old, options)
+        folder = options.new if is_new else options.old
+        records, finished = run.run(programs[program], folder, options)
+        if not finished:
+            parser.error(f"{programs[program].name} failed in {folder}")
         ours = (r for r in records if r["route"] or r["subject"].startswith("rankd"))
         return {(r["table"], r["shape"], r["data"], r["subject"]): r["us"] for r in ours}
 

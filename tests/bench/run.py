@@ -12,22 +12,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+
+from records import Machine, Record, Results, rows_of, save
 
 HERE = Path(__file__).resolve().parent
-
-
-class Record(TypedDict):
-    table: str
-    shape: str
-    data: str
-    subject: str
-    route: str
-    us: float
 
 
 @dataclass(frozen=True)
@@ -40,9 +33,10 @@ class Program:
     is_peer: bool = False
 
 
+KERNELS = Program("cuda", "bench_cuda_kernels", needs_gpu=True)
 PROGRAMS = [
-    Program("cuda", "bench_cuda_kernels", needs_gpu=True),
-    Program("cuda", "cuda/peers.py", needs_gpu=True, needs_module="torch", is_peer=True),
+    KERNELS,
+    Program("cuda", "cuda/torch_peer.py", needs_gpu=True, needs_module="torch", is_peer=True),
     Program("cpu", "bench_cpu_kernels"),
     Program("cpu", "cpu/peers.py", needs_module="numpy", is_peer=True),
     Program("cpu", "bench_cpu_sampler"),
@@ -84,29 +78,44 @@ def cpu_name() -> str:
     return f"{len(names)} x {names[0]}" if names else "unknown"
 
 
-def run(program: Program, bin_folder: Path, options: argparse.Namespace) -> list[Record]:
+def command_of(program: Program, bin_folder: Path, options: argparse.Namespace) -> list[str]:
     if program.name.endswith(".py"):
         command = [sys.executable, str(HERE / program.name)]
     else:
         command = [str(bin_folder / program.name)]
+    if program.group == "cuda":
+        command += [f"--table={table}" for table in options.table]
+        command += [f"--match={pattern}" for pattern in options.match]
     if options.quick:
         command.append("--quick")
     if options.logits:
         command += ["--logits", options.logits, "--vocabulary", options.vocabulary]
-    print(f"running {program.name}", file=sys.stderr, flush=True)
+    return command
+
+
+def run(
+    program: Program, bin_folder: Path, options: argparse.Namespace, extra: Sequence[str] = ()
+) -> tuple[list[Record], bool]:
+    """Its records, and whether it got to the end."""
+    command, start = [*command_of(program, bin_folder, options), *extra], time.monotonic()
     with private_mps() if program.under_mps else nullcontext(dict(os.environ)) as environment:
         environment["RANKD_BIN"] = str(bin_folder.resolve())
         result = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment)
-    if result.returncode:
-        sys.exit(f"{program.name} failed with status {result.returncode}")
-    return [json.loads(line) for line in result.stdout.splitlines()]
+    outcome = f"failed with status {result.returncode} after" if result.returncode else "took"
+    print(f"{program.name} {outcome} {time.monotonic() - start:.1f} s", file=sys.stderr, flush=True)
+    return [json.loads(line) for line in result.stdout.splitlines()], not result.returncode
+
+
+def peer_options(folder: Path) -> list[str]:
+    libraries = sorted(folder.glob("*.so"))
+    if not libraries:
+        print("skipped CUB and FlashInfer: run tests/bench/cuda/peers/build.sh", file=sys.stderr)
+    return [f"--peer={library.resolve()}" for library in libraries]
 
 
 def format_table(name: str, records: list[Record]) -> str:
     subjects = list(dict.fromkeys(record["subject"] for record in records))
-    rows: dict[tuple[str, str], dict[str, Record]] = {}
-    for record in records:
-        rows.setdefault((record["shape"], record["data"]), {})[record["subject"]] = record
+    rows = rows_of(records, name)
     lines = [[f"{name} (us)", "data", *subjects, "route"]]
     for (shape, data), row in rows.items():
         times = [f"{row[subject]['us']:,.1f}" if subject in row else "" for subject in subjects]
@@ -122,6 +131,21 @@ def format_table(name: str, records: list[Record]) -> str:
 def add_choices(parser: argparse.ArgumentParser) -> None:
     groups = list(dict.fromkeys(program.group for program in PROGRAMS))
     parser.add_argument("--only", action="append", choices=groups, help="may be repeated")
+    parser.add_argument(
+        "--table",
+        action="append",
+        default=[],
+        choices=("sort", "topk", "sample"),
+        help="only this table of the cuda group; may be repeated",
+    )
+    parser.add_argument(
+        "--match",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help='only cases of the cuda group with this in "SHAPE; DATA", where * is any text; '
+        "may be repeated",
+    )
     parser.add_argument("--logits", help="raw f32 rows, as save_logits.py writes them")
     parser.add_argument("--vocabulary", default="50257", help="the length of those rows")
     parser.add_argument("--quick", action="store_true", help="leave out the large shapes")
@@ -131,11 +155,12 @@ def choose_programs(
     parser: argparse.ArgumentParser, options: argparse.Namespace, bin_folder: Path
 ) -> list[Program]:
     """Those that were asked for and can run. It says why the others cannot."""
-    if not (bin_folder / "bench_service").exists():
+    if not any(bin_folder.glob("bench_*")):
         parser.error(f"{bin_folder} has no benchmarks; build them with tests/run.sh")
-    chosen, has_gpu = [], gpu_name() and (bin_folder / "bench_step").exists()
+    groups = options.only or (["cuda"] if options.table or options.match else None)
+    chosen, has_gpu = [], gpu_name() and (bin_folder / KERNELS.name).exists()
     for program in PROGRAMS:
-        if options.only and program.group not in options.only:
+        if groups and program.group not in groups:
             continue
         if program.needs_gpu and not has_gpu:
             print(f"skipped {program.name}: it needs a GPU and a CUDA build", file=sys.stderr)
@@ -152,19 +177,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bin", type=Path, default=HERE.parents[1] / "build/bin")
     parser.add_argument("--json", type=Path, help="default: bench.json beside the bin folder")
+    parser.add_argument(
+        "--peers",
+        default="all",
+        choices=("all", "compiled", "none"),
+        help="compiled leaves out those in Python, which are slow to start",
+    )
     add_choices(parser)
     options = parser.parse_args()
-    records: list[Record] = []
-    for program in choose_programs(parser, options, options.bin):
-        records += run(program, options.bin, options)
-
-    for table in dict.fromkeys(record["table"] for record in records):
-        print(format_table(table, [r for r in records if r["table"] == table]), end="\n\n")
     path = options.json or options.bin.parent / "bench.json"
-    path.write_text(
-        json.dumps({"cpu": cpu_name(), "gpu": gpu_name(), "records": records}, indent=1)
-    )
-    print(f"wrote {path}", file=sys.stderr)
+    results = Results(machines={}, records=[])
+    is_partial, failed = bool(options.match or options.quick or options.peers != "all"), False
+    for program in choose_programs(parser, options, options.bin):
+        if program.is_peer and options.peers != "all":
+            continue
+        has_peers = program == KERNELS and options.peers != "none"
+        extra = peer_options(options.bin.parent / "peers") if has_peers else []
+        records, finished = run(program, options.bin, options, extra)
+        failed |= not finished
+        gpu = gpu_name() if program.group not in ("cpu", "files") else None
+        machine = Machine(cpu=cpu_name(), gpu=gpu, partial=is_partial or not finished)
+        for table in {record["table"] for record in records}:
+            if table not in results["machines"] or not finished:
+                results["machines"][table] = machine
+        results["records"] += records
+        save(results, path)
+
+    for table in dict.fromkeys(record["table"] for record in results["records"]):
+        print(
+            format_table(table, [r for r in results["records"] if r["table"] == table]), end="\n\n"
+        )
+    if results["records"]:
+        print(f"wrote {path}", file=sys.stderr)
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { PERIOD = 1024, NARROW_VALUES = 1024, ZIPF_BITS = 20 };
+static const uint64_t STATE_STEP = 0x9e3779b97f4a7c15;
 
 typedef struct format {
     size_t bytes;
@@ -67,7 +68,7 @@ static void store(void *keys, size_t bytes, uint64_t index, uint64_t bits) {
 
 /* SplitMix64. */
 uint64_t keygen_next(uint64_t *state) {
-    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+    uint64_t bits = *state += STATE_STEP;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
     return bits ^ bits >> 31;
@@ -107,13 +108,18 @@ static uint64_t rising(const format *type, uint64_t index, uint64_t count) {
 }
 
 void keygen_fill(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind kind, uint64_t seed) {
+    keygen_fill_part(keys, dtype, count, kind, seed, 0, count);
+}
+
+void keygen_fill_part(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind kind,
+                      uint64_t seed, uint64_t first, uint64_t end) {
     const format type = format_of(dtype);
     const uint64_t salt = keygen_next(&seed);
     const uint64_t lowest = type.fraction_bits ? type.sign | type.infinity : type.sign;
     const uint64_t narrow_base = encode(&type, 100);
     const uint64_t narrow_mask = type.bytes > 2 ? NARROW_VALUES - 1 : 7;
-    uint64_t state = salt;
-    for (uint64_t i = 0; i < count; i++) {
+    uint64_t state = salt + first * STATE_STEP;
+    for (uint64_t i = first; i < end; i++) {
         uint64_t bits = keygen_next(&state);
         switch (kind) {
         case KEYGEN_NORMAL:

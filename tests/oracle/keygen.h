@@ -27,6 +27,10 @@ const char *keygen_name(keygen_kind kind);
 
 void keygen_fill(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind kind, uint64_t seed);
 
+/* Writes only keys [first, end) of that array, so that threads can share it. */
+void keygen_fill_part(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind kind,
+                      uint64_t seed, uint64_t first, uint64_t end);
+
 /* Sets one key to `value`, rounded towards zero. An integer type must be able to hold it. */
 void keygen_set(void *keys, rankd_dtype dtype, uint64_t index, double value);
 

@@ -1,5 +1,22 @@
-add_library(rk_bench_baselines STATIC baselines.cu)
-target_link_libraries(rk_bench_baselines PUBLIC rk_cuda_kernels)
+# The benchmark takes the names of the tuning table's fields from its initialiser.
+set(tuning_file ${PROJECT_SOURCE_DIR}/kernels/cuda/tuning.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tuning_file})
+file(READ ${tuning_file} tuning_text)
+string(REGEX MATCHALL "\\.[a-z0-9_]+ = [^{]" tuning_fields "${tuning_text}")
+list(TRANSFORM tuning_fields REPLACE "^\\.([a-z0-9_]+) = .$" "FIELD(\\1)\n")
+list(JOIN tuning_fields "" tuning_fields)
+file(CONFIGURE OUTPUT tuning_fields.inc CONTENT "${tuning_fields}")
 
-add_executable(bench_cuda_kernels main.c measure.c timing.c)
-target_link_libraries(bench_cuda_kernels PRIVATE rk_bench rk_bench_baselines rk_oracle)
+add_library(rk_bench_rows OBJECT keys.c long_row.c parallel.c)
+target_link_libraries(rk_bench_rows PUBLIC rk_bench rk_oracle Threads::Threads)
+
+add_library(bench_keys MODULE) # for torch_peer.py
+target_link_libraries(bench_keys PRIVATE rk_bench_rows)
+
+add_executable(bench_cuda_kernels
+  cases.c contest.c main.c measure.c passes.cu timing.c trial.c tuning.c)
+target_include_directories(bench_cuda_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(bench_cuda_kernels PRIVATE rk_bench_rows rk_cuda_kernels ${CMAKE_DL_LIBS})
+add_dependencies(bench_cuda_kernels bench_keys)
+
+rankd_test(bench_rows SOURCES test_rows.c LIBRARIES rk_bench_rows)

@@ -1,185 +1,208 @@
-/* bench_cuda_kernels: which shapes and data the GPU kernels are timed on. */
+/* bench_cuda_kernels: chooses cases by its options, and times or lists them. */
 #include "proto/size.h"
+#include "tests/bench/cuda/contest.h"
 #include "tests/bench/cuda/measure.h"
-#include "tests/bench/cuda/timing.h"
+#include "tests/bench/cuda/tuning.h"
+#include "tests/support/bench.h"
 
+#include <err.h>
+#include <fnmatch.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 static const char usage[] =
-    "usage: bench_cuda_kernels [--logits FILE --vocabulary N] [--quick] [--sampling]\n"
-    "  --logits FILE  raw f32 rows of N logits, timed beside normal data of that shape\n"
-    "  --quick        only LLM batches, and no hard distributions\n"
-    "  --sampling     only sampling\n";
+    "usage: bench_cuda_kernels [OPTION]...\n"
+    "  --table NAME       only sort, topk or sample\n"
+    "  --match PATTERN    only cases with this in \"SHAPE; DATA\", where * is any text\n"
+    "  --quick            only small sorts and LLM batches, on ordinary data\n"
+    "  --logits FILE --vocabulary N\n"
+    "                     also raw f32 rows of N logits\n"
+    "  --peer LIBRARY     also the peers that peers/build.sh put in it\n"
+    "  --try FIELD=VALUE  also rankd with this one change to its tuning table\n"
+    "  --list             print the cases and time nothing\n"
+    "  --tuning           print the tuning table and time nothing\n"
+    "--table, --match, --peer and --try may be repeated.\n";
 
-enum { LLM_VOCABULARY = 128256, LLM_K = 50, EXIT_USAGE = 2 };
+enum { MOST_REPEATS = 1024, FEWEST_LOGITS = 50, EXIT_USAGE = 2 };
 
-/* peers.py lists the same top-k shapes. */
-static const uint32_t llm_batches[] = {1, 8, 64, 256, 1024};
+typedef struct words {
+    const char *items[MOST_REPEATS];
+    size_t count;
+} words;
 
-/* And the same batches and filters for sampling. Hard distributions get the first two filters. */
-static const uint32_t sample_batches[] = {1, 8, 64, 256};
-static const bench_shape filters[] = {
-    {.temperature = 0.8F, .k = LLM_K, .top_p = 0.9F},
-    {.temperature = 0.8F, .top_p = 0.9F},
-    {.temperature = 0.8F},
-    {.temperature = 0},
-};
+typedef struct benchmark {
+    unsigned tables; /* a bit for each, or 0 for all */
+    words patterns, changes;
+    bool quick, lists;
+    real_logits logits;
+    rankd_gpu *gpu;
+    size_t cases;
+} benchmark;
 
-static const bench_shape other_samples[] = {
-    {RANKD_BF16, 1, 128256, .temperature = 0.8F, .k = 50, .top_p = 0.9F},
-    {RANKD_BF16, 256, 128256, .temperature = 0.8F, .k = 50, .top_p = 0.9F},
-    {RANKD_F32, 1, 262144, .temperature = 0.8F, .top_p = 0.9F},
-    {RANKD_F32, 64, 151936, .temperature = 0.8F, .top_p = 0.9F},
-    {RANKD_F32, 64, 262144, .temperature = 0.8F, .top_p = 0.9F},
-    {RANKD_F32, 64, 128256, .temperature = 0.8F, .min_p = 0.05F},
-    {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 1024},
-    {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 50, .top_n = 20},
-    {RANKD_F32, 1, 128256, .temperature = 0.8F, .top_n = 1024},
-    {RANKD_F32, 1, 128256, .temperature = 0.8F, .top_n = 128256},
-};
-
-static const bench_shape other_topks[] = {
-    {RANKD_BF16, 1, 128256, .k = 50},    {RANKD_BF16, 64, 128256, .k = 50},
-    {RANKD_BF16, 1024, 128256, .k = 50}, {RANKD_F32, 1, 262144, .k = 50},
-    {RANKD_F32, 64, 262144, .k = 50},    {RANKD_F32, 4096, 4096, .k = 32},
-    {RANKD_F32, 16384, 256, .k = 8},     {RANKD_F32, 1, 1 << 20, .k = 100},
-    {RANKD_F32, 1, 1 << 24, .k = 100},   {RANKD_F32, 1, 128256, .k = 1024},
-    {RANKD_F32, 64, 128256, .k = 1024},  {RANKD_F32, 64, 131072, .k = 2048},
-    {RANKD_F32, 4096, 8192, .k = 2048},
-};
-
-static const bench_shape sorts[] = {
-    {RANKD_U32, 1, 1 << 12, .indices = false}, {RANKD_U32, 1, 1 << 16, .indices = false},
-    {RANKD_U32, 1, 1 << 20, .indices = false}, {RANKD_U32, 1, 1 << 24, .indices = false},
-    {RANKD_I32, 1, 1 << 24, .indices = false}, {RANKD_F32, 1, 1 << 24, .indices = false},
-    {RANKD_U64, 1, 1 << 24, .indices = false}, {RANKD_F32, 1, 1 << 24, .indices = true},
-    {RANKD_F32, 64, 128256, .indices = true},  {RANKD_F32, 4096, 4096, .indices = true},
-    {RANKD_F32, 65536, 256, .indices = true},
-};
-
-static const bench_shape hard_sort = {RANKD_F32, 1, 1 << 20, .indices = false};
-
-typedef void measurement(const rankd_gpu *gpu, const bench_shape *shape, const row_pool *pool);
-
-static void on_generated(measurement *measure, const rankd_gpu *gpu, const bench_shape *shape,
-                         keygen_kind kind) {
-    row_pool pool = generate_rows(shape, kind);
-    measure(gpu, shape, &pool);
-    free(pool.keys);
+static void add_word(words *to, const char *word) {
+    if (to->count == MOST_REPEATS)
+        errx(EXIT_USAGE, "an option can be given at most %d times", MOST_REPEATS);
+    to->items[to->count++] = word;
 }
 
-/* Measures each batch size on the pool, and frees it. */
-static void on_llm_batches(const rankd_gpu *gpu, bench_shape shape, row_pool pool) {
-    for (size_t i = 0; i < RK_COUNT(llm_batches); i++) {
-        shape.rows = llm_batches[i];
-        measure_topk(gpu, &shape, &pool);
-    }
-    free(pool.keys);
+static void add_table(benchmark *self, const char *name) {
+    unsigned table = 0;
+    while (table < TABLE_COUNT && strcmp(name, table_options[table]) != 0)
+        table++;
+    if (table == TABLE_COUNT)
+        errx(EXIT_USAGE, "--table is %s but must be sort, topk or sample", name);
+    self->tables |= 1U << table;
 }
 
-static row_pool read_logits(const char *path, uint64_t vocabulary) {
+static void read_logits(real_logits *logits, const char *path) {
     FILE *file = fopen(path, "rb");
     struct stat status;
-    if (!file || fstat(fileno(file), &status)) {
-        perror(path);
-        exit(EXIT_FAILURE);
-    }
-    size_t bytes = (size_t)status.st_size, row_bytes = rk_mul(vocabulary, sizeof(float));
-    if (!bytes || bytes % row_bytes) {
-        (void)fprintf(stderr, "%s: %zu bytes are not rows of %zu\n", path, bytes, row_bytes);
-        exit(EXIT_FAILURE);
-    }
-    row_pool pool = {"real logits", host_alloc(bytes), bytes / row_bytes};
-    require(fread(pool.keys, 1, bytes, file) == bytes, path, NULL);
+    if (!file || fstat(fileno(file), &status))
+        err(EXIT_FAILURE, "%s", path);
+    size_t bytes = (size_t)status.st_size, row_bytes = rk_mul(logits->vocabulary, sizeof(float));
+    if (!bytes || bytes % row_bytes)
+        errx(EXIT_FAILURE, "%s: %zu bytes are not rows of %zu", path, bytes, row_bytes);
+    logits->keys = malloc(bytes);
+    logits->rows = bytes / row_bytes;
+    bench_require(logits->keys && fread(logits->keys, 1, bytes, file) == bytes, path, NULL);
     (void)fclose(file);
-    return pool;
 }
 
-static void run_topk_and_sort(const rankd_gpu *gpu, const bench_shape *llm, const char *logits,
-                              uint64_t vocabulary, bool quick) {
-    on_llm_batches(gpu, *llm, generate_rows(llm, KEYGEN_NORMAL));
-    if (logits) {
-        bench_shape model = {RANKD_F32, 1, vocabulary, .k = LLM_K};
-        on_llm_batches(gpu, model, read_logits(logits, vocabulary));
-        on_llm_batches(gpu, model, generate_rows(&model, KEYGEN_NORMAL));
-    }
-    if (quick)
-        return;
-    for (keygen_kind kind = KEYGEN_NORMAL + 1; kind < KEYGEN_KIND_COUNT; kind++)
-        on_llm_batches(gpu, *llm, generate_rows(llm, kind));
-    for (size_t i = 0; i < RK_COUNT(other_topks); i++)
-        on_generated(measure_topk, gpu, &other_topks[i], KEYGEN_NORMAL);
-    for (size_t i = 0; i < RK_COUNT(sorts); i++)
-        on_generated(measure_sort, gpu, &sorts[i], KEYGEN_NORMAL);
-    for (keygen_kind kind = KEYGEN_NORMAL; kind < KEYGEN_KIND_COUNT; kind++)
-        on_generated(measure_sort, gpu, &hard_sort, kind);
-}
-
-/* Measures each batch size with the first so many filters, and frees the pool. */
-static void on_sample_batches(const rankd_gpu *gpu, uint64_t vocabulary, size_t filter_count,
-                              row_pool pool) {
-    for (size_t filter = 0; filter < filter_count; filter++) {
-        for (size_t i = 0; i < RK_COUNT(sample_batches); i++) {
-            bench_shape shape = filters[filter];
-            shape.dtype = RANKD_F32;
-            shape.rows = sample_batches[i];
-            shape.length = vocabulary;
-            measure_sample(gpu, &shape, &pool);
+static void read_options(benchmark *self, int argc, char **argv) {
+    static const struct option options[] = {{"table", required_argument, NULL, 't'},
+                                            {"match", required_argument, NULL, 'm'},
+                                            {"quick", no_argument, NULL, 'q'},
+                                            {"logits", required_argument, NULL, 'l'},
+                                            {"vocabulary", required_argument, NULL, 'v'},
+                                            {"peer", required_argument, NULL, 'p'},
+                                            {"try", required_argument, NULL, 'c'},
+                                            {"list", no_argument, NULL, 'L'},
+                                            {"tuning", no_argument, NULL, 'T'},
+                                            {0}};
+    const char *logits_path = NULL;
+    bool understood = true;
+    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        switch (option) {
+        case 't':
+            add_table(self, optarg);
+            break;
+        case 'm':
+            add_word(&self->patterns, optarg);
+            break;
+        case 'q':
+            self->quick = true;
+            break;
+        case 'l':
+            logits_path = optarg;
+            break;
+        case 'v':
+            self->logits.vocabulary = strtoull(optarg, NULL, 10);
+            break;
+        case 'p':
+            load_peers(optarg);
+            break;
+        case 'c':
+            if (!tuning_set(optarg))
+                errx(EXIT_USAGE, "--try is %s but must be a field of --tuning, = and a number",
+                     optarg);
+            add_word(&self->changes, optarg);
+            break;
+        case 'L':
+            self->lists = true;
+            break;
+        case 'T':
+            tuning_print();
+            exit(EXIT_SUCCESS);
+        default:
+            understood = false;
         }
     }
-    free(pool.keys);
+    uint64_t vocabulary = self->logits.vocabulary;
+    if (!understood || optind < argc || (logits_path ? vocabulary < FEWEST_LOGITS : vocabulary)) {
+        (void)fputs(usage, stderr);
+        exit(EXIT_USAGE);
+    }
+    if (logits_path)
+        read_logits(&self->logits, logits_path);
 }
 
-static void run_sampling(const rankd_gpu *gpu, const bench_shape *llm, const char *logits,
-                         uint64_t vocabulary, bool quick) {
-    on_sample_batches(gpu, llm->length, RK_COUNT(filters), generate_rows(llm, KEYGEN_NORMAL));
-    if (logits)
-        on_sample_batches(gpu, vocabulary, RK_COUNT(filters), read_logits(logits, vocabulary));
-    if (quick)
+static bool is_chosen(const benchmark *self, const bench_case *each) {
+    char text[256], pattern[256];
+    (void)snprintf(text, sizeof text, "%s; %s", each->name, each->data);
+    bool matches = !self->patterns.count;
+    for (size_t i = 0; !matches && i < self->patterns.count; i++) {
+        (void)snprintf(pattern, sizeof pattern, "*%s*", self->patterns.items[i]);
+        matches = fnmatch(pattern, text, 0) == 0;
+    }
+    return matches && (!self->tables || self->tables >> each->table & 1);
+}
+
+/* All that torch_peer.py needs to make the same inputs and do the same work. */
+static void list(const bench_case *each) {
+    const bench_shape *shape = &each->shape;
+    layout rows = layout_of(each);
+    printf("{\"table\": \"%s\", \"shape\": \"%s\", \"data\": \"%s\", \"dtype\": \"%s\", ",
+           table_names[each->table], each->name, each->data, rankd_dtype_name(shape->dtype));
+#define NUMBER(name, value) printf("\"" name "\": %" PRIu64 ", ", (uint64_t)(value))
+    NUMBER("dtype_code", shape->dtype);
+    NUMBER("kind", each->kind);
+    NUMBER("rows", shape->rows);
+    NUMBER("length", shape->length);
+    NUMBER("shortest", shape->shortest);
+    NUMBER("giant", shape->giant);
+    NUMBER("sets", rows.sets);
+    NUMBER("pool_rows", rows.pool_rows);
+    NUMBER("values", shape->values);
+    NUMBER("k", shape->k);
+    NUMBER("sorted", !shape->unsorted);
+    NUMBER("unsorted", shape->unsorted || shape->k <= SMALL_K);
+    NUMBER("top_n", shape->top_n);
+#undef NUMBER
+    printf("\"temperature\": %g, \"top_p\": %g, \"min_p\": %g}\n", shape->temperature, shape->top_p,
+           shape->min_p);
+    free(rows.offsets);
+}
+
+static void measure(benchmark *self, const bench_case *each) {
+    rankd_error error;
+    tuning_set(NULL);
+    if (!self->gpu)
+        bench_require(!rankd_gpu_open(0, &self->gpu, &error), "opening the GPU", &error);
+    trial run;
+    trial_init(&run, each);
+    measure_rankd(self->gpu, &run, "rankd");
+    for (size_t i = 0; i < self->changes.count; i++) {
+        tuning_set(self->changes.items[i]);
+        measure_rankd(self->gpu, &run, self->changes.items[i]);
+    }
+    measure_floor(&run);
+    measure_peers(&run);
+    trial_fini(&run);
+}
+
+static void visit(const bench_case *each, void *context) {
+    benchmark *self = context;
+    if (!is_chosen(self, each))
         return;
-    for (size_t i = 0; i < RK_COUNT(other_samples); i++)
-        on_generated(measure_sample, gpu, &other_samples[i], KEYGEN_NORMAL);
-    /* The kinds before this one have NaNs, which fail a row at once. */
-    for (keygen_kind kind = KEYGEN_ALL_EQUAL; kind < KEYGEN_KIND_COUNT; kind++)
-        on_sample_batches(gpu, llm->length, 2, generate_rows(llm, kind));
+    self->cases++;
+    if (self->lists)
+        list(each);
+    else
+        measure(self, each);
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {{"logits", required_argument, NULL, 'l'},
-                                            {"vocabulary", required_argument, NULL, 'v'},
-                                            {"quick", no_argument, NULL, 'q'},
-                                            {"sampling", no_argument, NULL, 's'},
-                                            {0}};
-    const char *logits = NULL;
-    uint64_t vocabulary = 0;
-    bool quick = false, sampling_only = false, understood = true;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
-        if (option == 'l')
-            logits = optarg;
-        else if (option == 'v')
-            vocabulary = strtoull(optarg, NULL, 10);
-        else if (option == 'q')
-            quick = true;
-        else if (option == 's')
-            sampling_only = true;
-        else
-            understood = false;
-    }
-    if (!understood || optind < argc || (logits ? vocabulary < LLM_K : vocabulary > 0)) {
-        (void)fputs(usage, stderr);
-        return EXIT_USAGE;
-    }
-
-    rankd_gpu *gpu;
-    rankd_error error;
-    require(!rankd_gpu_open(0, &gpu, &error), "bench_cuda_kernels", &error);
-    bench_shape llm = {RANKD_F32, 1, LLM_VOCABULARY, .k = LLM_K};
-    if (!sampling_only)
-        run_topk_and_sort(gpu, &llm, logits, vocabulary, quick);
-    run_sampling(gpu, &llm, logits, vocabulary, quick);
-    rankd_gpu_close(gpu);
+    static benchmark self;
+    read_options(&self, argc, argv);
+    visit_cases(self.logits.keys ? &self.logits : NULL, self.quick, visit, &self);
+    if (!self.cases)
+        errx(EXIT_USAGE, "no case matches; --list shows them all");
+    if (self.gpu)
+        rankd_gpu_close(self.gpu);
+    free(self.logits.keys);
     return EXIT_SUCCESS;
 }

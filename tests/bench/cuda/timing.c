@@ -2,21 +2,27 @@
 #include "tests/bench/cuda/timing.h"
 
 #include "proto/size.h"
-#include "tests/bench/cuda/baselines.h"
+#include "tests/bench/cuda/passes.h"
 #include "tests/support/bench.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* peers.py uses the same numbers. */
-enum { FLUSH_BYTES = 256 << 20, FEWEST_SETS = 4, MOST_SETS = 32, WARM_UPS = 2, REPLAYS = 15 };
+/* torch_peer.py uses the same numbers. A slow call gets a graph to itself, since launching one then
+ * costs nothing to speak of. Replays stop early once they have spent their budget. */
+enum {
+    FLUSH_BYTES = 256 << 20,
+    FEWEST_SETS = 4,
+    MOST_SETS = 32,
+    SLOW_US = 2000,
+    FEWEST_REPLAYS = 3,
+    MOST_REPLAYS = 15,
+    BUDGET_US = 20000,
+};
 
-void require(bool ok, const char *what, const rankd_error *error) {
-    if (ok)
-        return;
-    (void)fprintf(stderr, "%s: %s\n", what, error ? error->message : "failed");
-    exit(EXIT_FAILURE);
-}
+static void *flush;
+static cudaStream_t stream;
+static cudaEvent_t start, stop;
 
 void require_cuda(cudaError_t result, const char *what) {
     if (result == cudaSuccess)
@@ -25,63 +31,76 @@ void require_cuda(cudaError_t result, const char *what) {
     exit(EXIT_FAILURE);
 }
 
-void *device_alloc(size_t bytes) {
-    void *memory = NULL;
-    require_cuda(cudaMalloc(&memory, bytes), "allocating device memory");
-    return memory;
-}
-
-void *host_alloc(size_t bytes) {
-    void *memory = malloc(bytes);
-    require(memory, "allocating host memory", NULL);
-    return memory;
-}
-
-void copy(void *to, const void *from, size_t bytes) {
-    require_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "copying");
-}
-
 size_t timing_sets(size_t input_bytes) {
     return rk_min(rk_max(FLUSH_BYTES / input_bytes, FEWEST_SETS), MOST_SETS);
 }
 
-static cudaGraphExec_t capture(timed_work *work, const void *context, size_t sets,
-                               cudaStream_t stream) {
+static void prepare(void) {
+    if (flush)
+        return;
+    require_cuda(cudaMalloc(&flush, FLUSH_BYTES), "allocating the flush buffer");
+    require_cuda(cudaMemset(flush, 1, FLUSH_BYTES), "filling the flush buffer");
+    require_cuda(cudaStreamCreate(&stream), "creating a stream");
+    require_cuda(cudaEventCreate(&start), "creating an event");
+    require_cuda(cudaEventCreate(&stop), "creating an event");
+}
+
+static void call_each(const timed_work *work, size_t sets) {
+    for (size_t set = 0; set < sets; set++)
+        work->call(work->context, set, stream);
+}
+
+static cudaGraphExec_t capture(const timed_work *work, size_t sets) {
     cudaGraph_t graph;
     cudaGraphExec_t replay;
     require_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), "capturing");
-    for (size_t set = 0; set < sets; set++)
-        work(context, set, stream);
+    call_each(work, sets);
     require_cuda(cudaStreamEndCapture(stream, &graph), "capturing");
     require_cuda(cudaGraphInstantiate(&replay, graph, 0), "instantiating the graph");
     cudaGraphDestroy(graph);
     return replay;
 }
 
-double time_us(timed_work *work, const void *context, size_t sets) {
-    static void *flush;
-    static cudaStream_t stream;
-    static cudaEvent_t start, stop;
-    if (!flush) {
-        flush = device_alloc(FLUSH_BYTES);
-        require_cuda(cudaMemset(flush, 1, FLUSH_BYTES), "filling the flush buffer");
-        require_cuda(cudaStreamCreate(&stream), "creating a stream");
-        require_cuda(cudaEventCreate(&start), "creating an event");
-        require_cuda(cudaEventCreate(&stop), "creating an event");
-    }
-    cudaGraphExec_t replay = capture(work, context, sets, stream);
-    double samples[WARM_UPS + REPLAYS];
-    for (size_t i = 0; i < RK_COUNT(samples); i++) {
-        /* Flushing by reading leaves no dirty lines for the timed work to write back. */
-        require_cuda(read_once(flush, FLUSH_BYTES, stream), "flushing L2");
-        require_cuda(cudaEventRecord(start, stream), "recording an event");
+/* Of the graph, or of the calls themselves if it is NULL. */
+static double once_us(const timed_work *work, size_t sets, cudaGraphExec_t replay) {
+    /* Flushing by reading leaves no dirty lines for the timed work to write back. */
+    require_cuda(read_once(flush, FLUSH_BYTES, stream), "flushing L2");
+    require_cuda(cudaEventRecord(start, stream), "recording an event");
+    if (replay)
         require_cuda(cudaGraphLaunch(replay, stream), "replaying the graph");
-        require_cuda(cudaEventRecord(stop, stream), "recording an event");
-        require_cuda(cudaEventSynchronize(stop), "running the graph");
-        float elapsed_ms = 0;
-        require_cuda(cudaEventElapsedTime(&elapsed_ms, start, stop), "reading the events");
-        samples[i] = elapsed_ms * 1e3 / (double)sets;
+    else
+        call_each(work, sets);
+    require_cuda(cudaEventRecord(stop, stream), "recording an event");
+    require_cuda(cudaEventSynchronize(stop), "running the timed work");
+    float elapsed_ms = 0;
+    require_cuda(cudaEventElapsedTime(&elapsed_ms, start, stop), "reading the events");
+    return elapsed_ms * 1e3;
+}
+
+static double median_us(const timed_work *work, size_t most_replays) {
+    prepare();
+    double call_us = once_us(work, 1, NULL);
+    if (call_us > SLOW_US) /* perhaps only because it loaded its kernels */
+        call_us = once_us(work, 1, NULL);
+    if (call_us > SLOW_US && most_replays == 1)
+        return call_us;
+
+    size_t sets = call_us > SLOW_US ? 1 : work->sets, count = 0;
+    cudaGraphExec_t replay = work->waits ? NULL : capture(work, sets);
+    double samples[MOST_REPLAYS], spent_us = once_us(work, sets, replay);
+    while (count < most_replays && (count < FEWEST_REPLAYS || spent_us < BUDGET_US)) {
+        samples[count] = once_us(work, sets, replay);
+        spent_us += samples[count++];
     }
-    cudaGraphExecDestroy(replay);
-    return bench_quantile(samples + WARM_UPS, REPLAYS, 0.5);
+    if (replay)
+        cudaGraphExecDestroy(replay);
+    return bench_quantile(samples, count, 0.5) / (double)sets;
+}
+
+double time_us(const timed_work *work) {
+    return median_us(work, MOST_REPLAYS);
+}
+
+double rough_time_us(const timed_work *work) {
+    return median_us(work, 1);
 }

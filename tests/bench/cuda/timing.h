@@ -5,19 +5,23 @@
 #include <cuda_runtime_api.h>
 #include <rankd_types.h>
 
-/* Each ends the program, naming `what`, on a failure. */
-void require(bool ok, const char *what, const rankd_error *error);
+/* Ends the program, naming `what`, on a failure. */
 void require_cuda(cudaError_t result, const char *what);
-void *device_alloc(size_t bytes);
-void *host_alloc(size_t bytes);
-void copy(void *to, const void *from, size_t bytes);
 
 /* How many inputs of this size one graph rotates over, so that no launch finds its own in L2. */
 size_t timing_sets(size_t input_bytes);
 
-typedef void timed_work(const void *context, size_t set, cudaStream_t stream);
+typedef struct timed_work {
+    void (*call)(const void *context, size_t set, cudaStream_t stream);
+    const void *context;
+    size_t sets;
+    bool waits; /* for its stream, so that no graph can hold it */
+} timed_work;
 
-/* Microseconds for one call of `work`, in a graph that calls it once for each set. */
-double time_us(timed_work *work, const void *context, size_t sets);
+/* Microseconds for one call, in a graph that makes one for each set. */
+double time_us(const timed_work *work);
+
+/* The same from a single replay, to choose what is worth timing. */
+double rough_time_us(const timed_work *work);
 
 #endif

@@ -1,0 +1,188 @@
+/* The one list of the shapes and data that the GPU kernels and their peers are timed on. */
+#include "tests/bench/cuda/cases.h"
+
+#include "proto/size.h"
+#include "tests/support/bench.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+const char *const table_options[] = {"sort", "topk", "sample"};
+const char *const table_names[] = {"sort kernel", "topk kernel", "sample kernel"};
+
+enum {
+    HARD = (1 << KEYGEN_KIND_COUNT) - (1 << KEYGEN_ALL_EQUAL),
+    WITH_NANS = 1 << KEYGEN_RANDOM_BITS | 1 << KEYGEN_SPECIALS,
+    LLM_VOCABULARY = 128256,
+    QUICK_SORT_KEYS = 1 << 20,
+};
+
+static const bench_shape sorts[] = {
+    {RANKD_U64, 1, .length = 1 << 12},
+    {RANKD_U64, 1, .length = 1 << 16},
+    {RANKD_U64, 1, .length = 1 << 20},
+    {RANKD_U64, 1, .length = 1 << 24},
+    {RANKD_U64, 1, .length = 1 << 28},
+    {RANKD_U32, 1, .length = 1 << 12},
+    {RANKD_U32, 1, 1 << 16, .also = HARD},
+    {RANKD_U32, 1, 1 << 20, .also = HARD},
+    {RANKD_U32, 1, .length = 1 << 24},
+    {RANKD_U32, 1, 1 << 28, .also = HARD},
+    {RANKD_U32, 1, 1 << 12, .values = true},
+    {RANKD_U32, 1, 1 << 16, .values = true},
+    {RANKD_U32, 1, 1 << 20, .values = true},
+    {RANKD_U32, 1, 1 << 24, .values = true},
+    {RANKD_U32, 1, 1 << 28, .values = true},
+    {RANKD_F32, 1, 1 << 16, .also = HARD},
+    {RANKD_F32, 1, 1 << 20, .also = HARD | WITH_NANS},
+    {RANKD_F32, 1, .length = 1 << 24},
+    {RANKD_F32, 1, 1 << 28, .also = HARD},
+    {RANKD_F32, 1, 1 << 24, .indices = true},
+    {RANKD_U8, 1, .length = 1 << 24},
+    {RANKD_BF16, 1, .length = 1 << 24},
+    {RANKD_F32, 64, 128256, .indices = true},
+    {RANKD_F32, 4096, 4096, .indices = true, .also = HARD},
+    {RANKD_F32, 65536, 256, .indices = true},
+    {RANKD_F32, 1 << 20, 16, .shortest = 1, .giant = 1 << 23, .indices = true},
+};
+
+/* These two lists run on f32 rows of a model's vocabulary, in each of their batch sizes. */
+static const uint32_t topk_batches[] = {1, 8, 64, 256, 1024, 0};
+static const bench_shape llm_topk = {.k = 50, .also = HARD | WITH_NANS};
+
+static const uint32_t sample_batches[] = {1, 8, 64, 256, 0};
+static const bench_shape llm_samples[] = {
+    {.temperature = 0.8F, .k = 50, .top_p = 0.9F, .also = HARD},
+    {.temperature = 0.8F, .top_p = 0.9F, .also = HARD},
+    {.temperature = 0.8F},
+    {.temperature = 0},
+};
+
+/* A k above SMALL_K is timed both sorted and unsorted. */
+static const bench_shape other_topks[] = {
+    {RANKD_BF16, 1, 128256, .k = 50},
+    {RANKD_BF16, 64, 128256, .k = 50, .also = HARD},
+    {RANKD_BF16, 1024, 128256, .k = 50},
+    {RANKD_F32, 1, 262144, .k = 50},
+    {RANKD_F32, 64, 262144, .k = 50},
+    {RANKD_F32, 4096, 4096, .k = 32, .also = HARD},
+    {RANKD_F32, 16384, 256, .k = 8, .also = HARD},
+    {RANKD_F32, 1, 1 << 20, .k = 100},
+    {RANKD_F32, 1, 1 << 24, .k = 100, .also = HARD},
+    {RANKD_F32, 1, 1 << 28, .k = 100},
+    {RANKD_F32, 256, 131072, .shortest = 2048, .k = 50},
+    {RANKD_F32, 1, 128256, .k = 1024},
+    {RANKD_F32, 64, 128256, .k = 1024},
+    {RANKD_F32, 64, 131072, .k = 2048},
+    {RANKD_F32, 4096, 8192, .k = 2048},
+    {RANKD_F32, 1, 1 << 28, .k = 65536},
+};
+
+static const bench_shape other_samples[] = {
+    {RANKD_BF16, 1, 128256, .temperature = 0.8F, .k = 50, .top_p = 0.9F},
+    {RANKD_BF16, 256, 128256, .temperature = 0.8F, .k = 50, .top_p = 0.9F},
+    {RANKD_F32, 1, 262144, .temperature = 0.8F, .top_p = 0.9F},
+    {RANKD_F32, 64, 151936, .temperature = 0.8F, .top_p = 0.9F},
+    {RANKD_F32, 64, 262144, .temperature = 0.8F, .top_p = 0.9F},
+    {RANKD_F32, 64, 128256, .temperature = 0.8F, .min_p = 0.05F},
+    {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 1024},
+    {RANKD_F32, 64, 128256, .temperature = 0.8F, .k = 50, .top_n = 20},
+    {RANKD_F32, 1, 128256, .temperature = 0.8F, .top_n = 1024},
+    {RANKD_F32, 1, 128256, .temperature = 0.8F, .top_n = 128256},
+};
+
+typedef struct tour {
+    const real_logits *logits;
+    bool quick;
+    case_visitor *visit;
+    void *context;
+} tour;
+
+static void print_rows(FILE *name, const bench_case *of) {
+    const bench_shape *shape = &of->shape;
+    bool is_power = (shape->length & (shape->length - 1)) == 0;
+    (void)fprintf(name, "%s %" PRIu32 " x ", rankd_dtype_name(shape->dtype), shape->rows);
+    if (shape->shortest)
+        (void)fprintf(name, "%" PRIu64 " to ", shape->shortest);
+    if (is_power && shape->rows == 1 && (of->table == TABLE_SORT || shape->length >= 1 << 20))
+        (void)fprintf(name, "2^%d", __builtin_ctzll(shape->length));
+    else
+        (void)fprintf(name, "%" PRIu64, shape->length);
+    if (shape->giant)
+        (void)fprintf(name, " and one of %" PRIu64, shape->giant);
+}
+
+static void name_shape(bench_case *of) {
+    const bench_shape *shape = &of->shape;
+    FILE *name = fmemopen(of->name, sizeof of->name, "w");
+    bench_require(name, "naming the shape", NULL);
+    print_rows(name, of);
+    if (of->table == TABLE_SAMPLE)
+        (void)fprintf(name, ", T %g", shape->temperature);
+    const struct {
+        const char *label;
+        double value;
+    } options[] = {{"k", (double)shape->k},
+                   {"p", shape->top_p},
+                   {"min p", shape->min_p},
+                   {"top", shape->top_n}};
+    for (size_t i = 0; i < RK_COUNT(options); i++)
+        if (options[i].value > 0)
+            (void)fprintf(name, ", %s %g", options[i].label, options[i].value);
+    (void)fprintf(name, "%s%s%s", shape->indices ? ", with indices" : "",
+                  shape->values ? ", with values" : "", shape->unsorted ? ", unsorted" : "");
+    (void)fclose(name);
+}
+
+static void visit_shape(const tour *all, bench_table table, bench_shape shape) {
+    bool is_float = shape.dtype == RANKD_F32 || shape.dtype == RANKD_BF16;
+    bench_case each = {table, shape, KEYGEN_NORMAL, .data = is_float ? "normal" : "uniform"};
+    name_shape(&each);
+    all->visit(&each, all->context);
+    for (each.kind++; !all->quick && each.kind < KEYGEN_KIND_COUNT; each.kind++) {
+        each.data = keygen_name(each.kind);
+        if (shape.also >> each.kind & 1)
+            all->visit(&each, all->context);
+    }
+}
+
+/* Real logits are timed beside normal keys of their own length. */
+static void visit_batches(const tour *all, bench_table table, bench_shape shape,
+                          const uint32_t *batches) {
+    shape.dtype = RANKD_F32;
+    for (; *batches; batches++) {
+        shape.rows = *batches;
+        shape.length = LLM_VOCABULARY;
+        visit_shape(all, table, shape);
+        if (!all->logits)
+            continue;
+        bench_case real = {table, shape, .logits = all->logits, .data = "real logits"};
+        real.shape.length = all->logits->vocabulary;
+        real.shape.also = 0;
+        name_shape(&real);
+        all->visit(&real, all->context);
+        if (table == TABLE_TOPK && real.shape.length != LLM_VOCABULARY)
+            visit_shape(all, table, real.shape);
+    }
+}
+
+void visit_cases(const real_logits *logits, bool quick, case_visitor *visit, void *context) {
+    const tour all = {logits, quick, visit, context};
+    for (size_t i = 0; i < RK_COUNT(sorts); i++)
+        if (!quick || sorts[i].rows * sorts[i].length <= QUICK_SORT_KEYS)
+            visit_shape(&all, TABLE_SORT, sorts[i]);
+
+    visit_batches(&all, TABLE_TOPK, llm_topk, topk_batches);
+    for (size_t i = 0; !quick && i < RK_COUNT(other_topks); i++) {
+        bench_shape shape = other_topks[i];
+        visit_shape(&all, TABLE_TOPK, shape);
+        shape.unsorted = true;
+        if (shape.k > SMALL_K)
+            visit_shape(&all, TABLE_TOPK, shape);
+    }
+
+    for (size_t i = 0; i < RK_COUNT(llm_samples); i++)
+        visit_batches(&all, TABLE_SAMPLE, llm_samples[i], sample_batches);
+    for (size_t i = 0; !quick && i < RK_COUNT(other_samples); i++)
+        visit_shape(&all, TABLE_SAMPLE, other_samples[i]);
+}

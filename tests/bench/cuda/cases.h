@@ -1,0 +1,47 @@
+/* The one list of the shapes and data that the GPU kernels and their peers are timed on. */
+#ifndef RK_BENCH_CASES_H
+#define RK_BENCH_CASES_H
+
+#include "tests/oracle/keygen.h"
+
+typedef enum bench_table { TABLE_SORT, TABLE_TOPK, TABLE_SAMPLE, TABLE_COUNT } bench_table;
+
+/* Up to this k, rankd's default mode also meets the peers' unsorted modes. */
+enum { SMALL_K = 100 };
+
+typedef struct bench_shape {
+    rankd_dtype dtype;
+    uint32_t rows;
+    uint64_t length;
+    uint64_t shortest, giant;        /* for ragged rows, as in lay_out_rows(); or else 0 */
+    uint64_t k;                      /* top-k and sampling */
+    float temperature, top_p, min_p; /* sampling; a top_p of 0 is off */
+    uint32_t top_n;
+    uint32_t also;        /* a bit for each keygen_kind to run beside the normal one */
+    bool indices, values; /* sort: the permutation too; 32-bit values too */
+    bool unsorted;        /* top-k: the weakest mode, in place of the default */
+} bench_shape;
+
+typedef struct real_logits {
+    float *keys;
+    uint64_t rows, vocabulary;
+} real_logits;
+
+typedef struct bench_case {
+    bench_table table;
+    bench_shape shape;
+    keygen_kind kind;
+    const real_logits *logits; /* in place of generated keys, or NULL */
+    char name[96];             /* of the shape */
+    const char *data;
+} bench_case;
+
+/* As --table takes them, and as the records have them. */
+extern const char *const table_options[TABLE_COUNT], *const table_names[TABLE_COUNT];
+
+typedef void case_visitor(const bench_case *each, void *context);
+
+/* `logits` may be NULL. `quick` keeps a few shapes of each table, on ordinary data. */
+void visit_cases(const real_logits *logits, bool quick, case_visitor *visit, void *context);
+
+#endif

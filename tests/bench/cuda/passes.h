@@ -1,0 +1,24 @@
+/* Plain passes over arrays on the GPU: the floor, a digest, and numbering. */
+#ifndef RK_BENCH_PASSES_H
+#define RK_BENCH_PASSES_H
+
+#include <cuda_runtime_api.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Reads the aligned 16-byte vectors that lie within the bytes. */
+cudaError_t read_once(const void *data, size_t bytes, cudaStream_t stream);
+
+/* Mixes the bytes, which start and end on multiples of 8, into `digest`. Waits for the GPU. */
+cudaError_t add_to_digest(const void *data, size_t bytes, uint64_t *digest);
+
+/* Gives each of `count` places its number within its row, on the default stream. */
+cudaError_t number_places(int32_t *places, uint64_t count, const int64_t *offsets, uint64_t rows);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

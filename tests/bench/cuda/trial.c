@@ -1,0 +1,244 @@
+/* One case's arrays on the GPU, and the check of what some work leaves in them. */
+#include "tests/bench/cuda/trial.h"
+
+#include "proto/size.h"
+#include "tests/bench/cuda/keys.h"
+#include "tests/bench/cuda/long_row.h"
+#include "tests/bench/cuda/parallel.h"
+#include "tests/bench/cuda/passes.h"
+#include "tests/oracle/oracle.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { POOL_KEYS = 1 << 21, LONGEST_FOR_ORACLE = 1 << 20, POISON = 0xa5, SET_ALIGNMENT = 256 };
+
+/* Allocating and pinning gigabytes takes longer than sorting them, so buffers only ever grow. */
+typedef struct buffer {
+    void *data;
+    size_t bytes;
+} buffer;
+
+static struct { buffer keys, places, offsets, scratch, outputs[OUTPUTS]; } device, host;
+
+static void *on_device(buffer *kept, size_t bytes) {
+    if (!kept->data || bytes > kept->bytes) {
+        cudaFree(kept->data);
+        kept->bytes = rk_max(bytes, 1);
+        require_cuda(cudaMalloc(&kept->data, kept->bytes), "allocating device memory");
+    }
+    return kept->data;
+}
+
+static void *on_host(buffer *kept, size_t bytes) {
+    if (bytes > kept->bytes) {
+        cudaFreeHost(kept->data);
+        kept->bytes = bytes;
+        require_cuda(cudaMallocHost(&kept->data, bytes), "allocating pinned memory");
+    }
+    return kept->data;
+}
+
+static void copy(void *to, const void *from, size_t bytes) {
+    require_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "copying");
+}
+
+layout layout_of(const bench_case *of) {
+    const bench_shape *shape = &of->shape;
+    uint64_t distinct = of->logits ? of->logits->rows : rk_ceil_div(POOL_KEYS, shape->length);
+    uint64_t rows = shape->shortest ? shape->rows : rk_max(distinct, shape->rows);
+    layout made = {.offsets = malloc((rows + 1) * sizeof(int64_t))};
+    if (!made.offsets)
+        abort();
+    lay_out_rows(made.offsets, rows, shape->shortest ? shape->shortest : shape->length,
+                 shape->length, shape->giant);
+    for (uint64_t row = 0; row < shape->rows; row++)
+        made.longest = rk_max(made.longest, (uint64_t)(made.offsets[row + 1] - made.offsets[row]));
+    made.count = (uint64_t)made.offsets[shape->rows];
+    made.sets = timing_sets(made.count * rankd_dtype_bytes(shape->dtype));
+    made.pool_rows = shape->shortest ? shape->rows : rk_min(distinct, made.sets * shape->rows);
+    return made;
+}
+
+static size_t set_bytes(const trial *run, array of) {
+    uint64_t items =
+        of.width ? run->of->shape.rows * of.width : rk_round_up(run->rows.count, SET_ALIGNMENT);
+    return items * of.item_bytes;
+}
+
+static size_t bytes_before(const trial *run, array of, uint64_t row) {
+    return (of.width ? row * of.width : (uint64_t)run->rows.offsets[row]) * of.item_bytes;
+}
+
+void *in_set(const trial *run, array of, size_t set) {
+    return of.data ? of.data + set * set_bytes(run, of) : NULL;
+}
+
+static array make_array(const trial *run, buffer *kept, size_t item_bytes, uint64_t width) {
+    array made = {NULL, item_bytes, width};
+    made.data = on_device(kept, rk_round_up(run->rows.sets * set_bytes(run, made), SET_ALIGNMENT));
+    return made;
+}
+
+static void repeat(const trial *run, array of, size_t period) {
+    size_t bytes = run->rows.sets * set_bytes(run, of);
+    for (size_t filled = period; filled < bytes; filled *= 2)
+        copy(of.data + filled, of.data, rk_min(filled, bytes - filled));
+}
+
+static void make_keys(trial *run, uint64_t width) {
+    const bench_case *of = run->of;
+    run->keys = make_array(run, &device.keys, rankd_dtype_bytes(of->shape.dtype), width);
+    size_t bytes = bytes_before(run, run->keys, run->rows.pool_rows);
+    void *pool = of->logits ? of->logits->keys : on_host(&host.keys, bytes);
+    if (!of->logits)
+        fill_rows(pool, of->shape.dtype, of->kind, run->rows.offsets, run->rows.pool_rows);
+    run->pool = pool;
+    copy(run->keys.data, pool, bytes);
+    repeat(run, run->keys, width ? bytes : set_bytes(run, run->keys));
+}
+
+void trial_init(trial *run, const bench_case *of) {
+    const bench_shape *shape = &of->shape;
+    *run = (trial){.of = of, .rows = layout_of(of)};
+    size_t offset_bytes = (shape->rows + 1) * sizeof(int64_t);
+    run->device_offsets = on_device(&device.offsets, offset_bytes);
+    copy(run->device_offsets, run->rows.offsets, offset_bytes);
+    uint64_t width = shape->shortest ? 0 : shape->length;
+    make_keys(run, width);
+
+    if (shape->indices || shape->values) {
+        run->places = make_array(run, &device.places, sizeof(int32_t), width);
+        require_cuda(number_places((int32_t *)run->places.data, run->rows.count,
+                                   run->device_offsets, shape->rows),
+                     "numbering the keys");
+        repeat(run, run->places, set_bytes(run, run->places));
+    }
+    uint64_t out_width = of->table == TABLE_SORT ? width : of->table == TABLE_TOPK ? shape->k : 1;
+    size_t item_bytes[OUTPUTS] = {
+        [OUT_KEYS] = of->table == TABLE_SAMPLE ? 0 : run->keys.item_bytes,
+        [OUT_INDICES] =
+            shape->indices || of->table != TABLE_SORT ? sizeof(int64_t) : run->places.item_bytes,
+        [OUT_TOP_TOKENS] = shape->top_n ? sizeof(int64_t) : 0,
+    };
+    for (int i = 0; i < OUTPUTS; i++)
+        if (item_bytes[i])
+            run->outputs[i] = make_array(run, &device.outputs[i], item_bytes[i],
+                                         i == OUT_TOP_TOKENS ? shape->top_n : out_width);
+}
+
+void trial_fini(trial *run) {
+    free(run->rows.offsets);
+}
+
+void *trial_scratch(size_t bytes, int fill) {
+    void *scratch = on_device(&device.scratch, bytes);
+    require_cuda(cudaMemset(scratch, fill, bytes), "filling the scratch");
+    return scratch;
+}
+
+typedef struct hearing {
+    const trial *run;
+    row_judge *judge;
+    const void *context;
+    char *outputs[OUTPUTS];
+    atomic_bool failed;
+    rankd_error *why; /* for the first to fail */
+} hearing;
+
+static void judge_rows(void *context, uint64_t first, uint64_t end) {
+    hearing *self = context;
+    const trial *run = self->run;
+    for (uint64_t number = first; number < end && !self->failed; number++) {
+        uint64_t twin = number % run->rows.pool_rows;
+        row_answer row = {twin, (uint64_t)(run->rows.offsets[twin + 1] - run->rows.offsets[twin]),
+                          .keys = run->pool + bytes_before(run, run->keys, twin)};
+        bool is_repeat = twin != number;
+        for (int i = 0; i < OUTPUTS; i++) {
+            array output = run->outputs[i];
+            if (!self->outputs[i])
+                continue;
+            row.outputs[i] = self->outputs[i] + bytes_before(run, output, number);
+            is_repeat = is_repeat &&
+                        memcmp(row.outputs[i], self->outputs[i] + bytes_before(run, output, twin),
+                               output.width * output.item_bytes) == 0;
+        }
+        rankd_error why;
+        if (!is_repeat && !self->judge(run, self->context, &row, &why) &&
+            !atomic_exchange(&self->failed, true))
+            *self->why = why;
+    }
+}
+
+bool trial_check(trial *run, const timed_work *work, row_judge *judge, rankd_error *why) {
+    uint64_t rows = rk_max(run->of->shape.rows, run->rows.pool_rows), digest = 1;
+    size_t bytes[OUTPUTS];
+    for (int i = 0; i < OUTPUTS; i++) {
+        bytes[i] = rk_round_up(bytes_before(run, run->outputs[i], rows), sizeof digest);
+        if (bytes[i])
+            require_cuda(cudaMemset(run->outputs[i].data, POISON, bytes[i]), "poisoning");
+    }
+    for (size_t set = 0; set * run->of->shape.rows < rows; set++)
+        work->call(work->context, set, NULL);
+    require_cuda(cudaDeviceSynchronize(), run->of->name);
+
+    for (int i = 0; i < OUTPUTS; i++)
+        if (bytes[i])
+            require_cuda(add_to_digest(run->outputs[i].data, bytes[i], &digest), "digesting");
+    if (digest == run->right_digest)
+        return true;
+
+    hearing self = {run, judge, work->context, .why = why};
+    for (int i = 0; i < OUTPUTS; i++) {
+        if (!bytes[i])
+            continue;
+        self.outputs[i] = on_host(&host.outputs[i], bytes[i]);
+        copy(self.outputs[i], run->outputs[i].data, bytes[i]);
+    }
+    parallel_for(rows, rk_ceil_div(rows, 1024), judge_rows, &self);
+    if (!self.failed)
+        run->right_digest = digest;
+    return !self.failed;
+}
+
+static rankd_dtype index_type(const trial *run) {
+    return run->outputs[OUT_INDICES].item_bytes == sizeof(int32_t) ? RANKD_I32 : RANKD_I64;
+}
+
+bool judge_sort_row(const trial *run, const row_answer *row, rankd_error *why) {
+    rankd_sort_args args = {
+        .size = sizeof args,
+        .shape = rankd_array(row->length),
+        .dtype = run->of->shape.dtype,
+        .index_type = index_type(run),
+        .keys = row->keys,
+        .out_keys = row->outputs[OUT_KEYS],
+        .out_indices = row->outputs[OUT_INDICES],
+    };
+    return (row->length > LONGEST_FOR_ORACLE ? judge_long_sort : oracle_judge_sort)(&args, why);
+}
+
+void set_topk_mode(rankd_topk_args *args, rankd_ordering ordering) {
+    if (ordering == RANKD_ORDERING_STABLE_SORTED)
+        return;
+    args->determinism = RANKD_DETERMINISM_NOT_GUARANTEED;
+    args->tie_break = RANKD_TIE_BREAK_UNSPECIFIED;
+    args->ordering = ordering;
+}
+
+bool judge_topk_row(const trial *run, const row_answer *row, rankd_ordering ordering,
+                    rankd_error *why) {
+    rankd_topk_args args = {
+        .size = sizeof args,
+        .shape = rankd_array(row->length),
+        .dtype = run->of->shape.dtype,
+        .index_type = index_type(run),
+        .k = run->of->shape.k,
+        .keys = row->keys,
+        .out_keys = row->outputs[OUT_KEYS],
+        .out_indices = row->outputs[OUT_INDICES],
+    };
+    set_topk_mode(&args, ordering);
+    return (row->length > LONGEST_FOR_ORACLE ? judge_long_topk : oracle_judge_topk)(&args, why);
+}

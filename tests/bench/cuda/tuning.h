@@ -1,0 +1,14 @@
+/* The kernels' tuning table, which this program can change as it runs. */
+#ifndef RK_BENCH_TUNING_H
+#define RK_BENCH_TUNING_H
+
+#include <stdbool.h>
+
+/* Makes it the table as it is shipped, but for `change`, which is "FIELD=VALUE" or NULL. Returns
+ * false if that names no field or no number. Call it before the first plan. */
+bool tuning_set(const char *change);
+
+/* Prints the shipped table as one object of JSON. */
+void tuning_print(void);
+
+#endif
