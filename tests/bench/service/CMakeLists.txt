@@ -3,5 +3,5 @@ target_link_libraries(bench_service PRIVATE rankd_static rk_bench rk_oracle rk_t
 add_dependencies(bench_service rankd)
 if(RANKD_HAVE_CUDA)
   target_sources(bench_service PRIVATE floors.c)
-  target_link_libraries(bench_service PRIVATE rk_bench_baselines)
+  target_link_libraries(bench_service PRIVATE rk_bench_passes)
 endif()

@@ -1,5 +1,5 @@
 /* What no daemon could beat: the socket, the launch and PCIe with nothing round them. */
-#include "tests/bench/cuda/baselines.h"
+#include "tests/bench/cuda/passes.h"
 #include "tests/bench/service/service.h"
 #include "tests/support/bench.h"
 

@@ -2,7 +2,7 @@
  * a GPU. Run it once as it is and once under MPS. */
 #include "proto/fence.h"
 #include "proto/size.h"
-#include "tests/bench/cuda/baselines.h"
+#include "tests/bench/cuda/passes.h"
 #include "tests/bench/step/model.h"
 #include "tests/oracle/keygen.h"
 #include "tests/oracle/oracle.h"
