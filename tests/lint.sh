@@ -45,8 +45,8 @@ check_python_analysis() {
 
 check_python_types() {
   sources '*.py' ':!:*/test_*.py' ':!:*/conftest.py' |
-    xargs -0 --no-run-if-empty "$tools/mypy" --strict --ignore-missing-imports \
-      --explicit-package-bases
+    MYPYPATH=tests/bench xargs -0 --no-run-if-empty "$tools/mypy" --strict \
+      --ignore-missing-imports --explicit-package-bases
 }
 
 check_shell() {

@@ -1,9 +1,20 @@
 """The benchmarks' records, and the JSON file that holds those of one run or of several."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import TypedDict
+
+# The first word of a peer's subject, and its name in print.
+PEERS = {
+    "cub": "CUB",
+    "flashinfer": "FlashInfer",
+    "torch": "PyTorch",
+    "numpy": "NumPy",
+    "transformers": "transformers",
+}
+SMALL_K = 100  # as in cuda/cases.h
 
 
 class Record(TypedDict):
@@ -48,3 +59,37 @@ def save(results: Results, path: Path) -> None:
     machines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in results["machines"].items())
     first, second = (",\n".join(lines) for lines in (machines, map(json.dumps, results["records"])))
     path.write_text(f'{{"machines": {{\n{first}\n}}, "records": [\n{second}\n]}}\n')
+
+
+def merge(kept: Results, run: Results) -> None:
+    """A run replaces the tables that it has, or only its own rows of those that it has in part."""
+    for table, machine in run["machines"].items():
+        rows = rows_of(kept["records"], table) if machine["partial"] else {}
+        if rows and kept["machines"][table]["gpu"] != machine["gpu"]:
+            raise ValueError(f'"{table}" is from another GPU, so only a whole run can replace it')
+        if not rows:
+            kept["machines"][table] = machine
+        rows |= rows_of(run["records"], table)
+        others = [record for record in kept["records"] if record["table"] != table]
+        kept["records"] = others + [record for row in rows.values() for record in row.values()]
+    kept["records"].sort(key=lambda record: record["table"])
+
+
+def is_hard(data: str) -> bool:
+    return data not in ("normal", "uniform", "real logits")
+
+
+def k_of(shape: str) -> int:
+    found = re.search(r", k (\d+)", shape)
+    return int(found[1]) if found else 0
+
+
+def fastest_peer(row: Row, libraries: Container[str] = PEERS) -> Record | None:
+    peers = [record for subject, record in row.items() if subject.split()[0] in libraries]
+    return min(peers, key=lambda record: record["us"], default=None)
+
+
+def lead(row: Row, libraries: Container[str] = PEERS) -> float | None:
+    """The fastest peer's time over rankd's."""
+    peer = fastest_peer(row, libraries)
+    return peer["us"] / row["rankd"]["us"] if peer and "rankd" in row else None

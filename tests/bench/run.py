@@ -18,6 +18,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+import verdict
 from records import Machine, Record, Results, rows_of, save
 
 HERE = Path(__file__).resolve().parent
@@ -128,9 +129,7 @@ def format_table(name: str, records: list[Record]) -> str:
     )
 
 
-def add_choices(parser: argparse.ArgumentParser) -> None:
-    groups = list(dict.fromkeys(program.group for program in PROGRAMS))
-    parser.add_argument("--only", action="append", choices=groups, help="may be repeated")
+def add_case_choices(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--table",
         action="append",
@@ -149,6 +148,12 @@ def add_choices(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--logits", help="raw f32 rows, as save_logits.py writes them")
     parser.add_argument("--vocabulary", default="50257", help="the length of those rows")
     parser.add_argument("--quick", action="store_true", help="leave out the large shapes")
+
+
+def add_choices(parser: argparse.ArgumentParser) -> None:
+    groups = list(dict.fromkeys(program.group for program in PROGRAMS))
+    parser.add_argument("--only", action="append", choices=groups, help="may be repeated")
+    add_case_choices(parser)
 
 
 def choose_programs(
@@ -208,6 +213,7 @@ def main() -> None:
             format_table(table, [r for r in results["records"] if r["table"] == table]), end="\n\n"
         )
     if results["records"]:
+        print(*verdict.lines(results["records"]), sep="\n")
         print(f"wrote {path}", file=sys.stderr)
     sys.exit(failed)
 

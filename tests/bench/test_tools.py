@@ -1,11 +1,16 @@
-"""The judgement of compare.py and sass.py, on made-up times and listings."""
+"""The judgement of the benchmark's tools, on made-up times and listings."""
 
 import math
 import random
 
 import compare
 import pytest
+import records
+import report
 import sass
+import spills
+import sweep
+import verdict
 
 CASES = [(f"case {number}",) for number in range(100)]
 
@@ -27,8 +32,8 @@ def machine(seed, noise, slowdowns):
     return measure
 
 
-def cases_that_are(verdict, measure):
-    return [case for case, (_, said) in compare.compare(measure, 1, 24).items() if said == verdict]
+def cases_that_are(wanted, measure):
+    return [case for case, (_, said) in compare.compare(measure, 1, 24).items() if said == wanted]
 
 
 def test_the_chances_are_those_of_the_signed_rank_table():
@@ -73,3 +78,95 @@ def test_each_kind_of_change_to_a_kernel_is_told_apart():
         ("renamed", "to"),
         ("removed", "gone"),
     ]
+
+
+def ptxas(name, architecture, stores):
+    return (
+        f"ptxas info    : Compiling entry function '{name}' for '{architecture}'\n"
+        f"ptxas info    : Function properties for {name}\n"
+        f"    64 bytes stack frame, {stores} bytes spill stores, 4 bytes spill loads\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("compiled", "status"),
+    [
+        (ptxas("hot", "sm_90", 0) + ptxas("cold", "sm_90", 16) + ptxas("hot", "sm_80", 8), 0),
+        (ptxas("hot", "sm_90", 4), 1),
+        (ptxas("cold", "sm_90", 20), 1),
+        (ptxas("hot", "sm_80", 4), spills.SKIPPED),
+    ],
+)
+def test_a_spill_fails_unless_that_much_is_allowed(tmp_path, monkeypatch, compiled, status):
+    monkeypatch.setattr(spills, "ALLOWED", tmp_path / "allowed.txt")
+    spills.ALLOWED.write_text("# not hot\n16 c*ld\n")
+    (tmp_path / "a.cu.o.ptxas").write_text(compiled)
+    assert spills.check([str(tmp_path / "a.cu.o"), str(tmp_path / "b.c.o")]) == status
+
+
+def row(table, shape, data="normal", **times):
+    key = {"table": table, "shape": shape, "data": data, "route": ""}
+    return [key | {"subject": name.replace("_", " "), "us": us} for name, us in times.items()]
+
+
+def test_a_sweep_drops_a_value_that_ends_the_program_and_goes_on():
+    def attempt(cases, changes):
+        done = []
+        for shape in (case.partition(";")[0] for case in cases):
+            done += row("t", shape, rankd=10)
+            for change in changes:
+                if (shape, change) == ("b", "x=0"):
+                    return done, False
+                done += row("t", shape, **{change: 5 if shape == "c" else 10})
+        return done, True
+
+    cases = ["a; normal", "b; normal", "c; normal"]
+    ratios, broken = sweep.try_changes(attempt, cases, ["x=0", "x=2"])
+    assert broken == ["x=0"]
+    assert ratios == {"x=2": dict(zip(cases, [1, 1, 0.5], strict=True))}
+
+
+def test_a_change_is_better_only_if_no_case_loses():
+    pairs = [(0.9, 1.02), (0.9, 1.1), (1, 1.1), (0.98, 1.02)]
+    assert [sweep.judge({"a": a, "b": b}) for a, b in pairs] == ["better", "mixed", "worse", "same"]
+
+
+def test_the_verdict_takes_the_fastest_peer_and_the_least_lead():
+    run = (
+        row("sort kernel", "u64 1 x 2^28", "uniform", rankd=100, cub=140, torch=300, floor=1)
+        + row("sort kernel", "u64 1 x 2^28", "zipf", rankd=50, cub=45)
+        + row("sort kernel", "u64 1 x 2^28", "periodic", rankd=200, cub=400)
+        + row("topk kernel", "f32 1 x 9, k 1", rankd=10, torch=90, cub_unsorted=10)
+        + row("topk kernel", "f32 2 x 9, k 1", rankd=10, torch=40)
+        + row("topk kernel", "f32 1 x 9999, k 1024, unsorted", rankd=10, cub_unsorted=20)
+    )
+    printed = [" ".join(line.split()) for line in verdict.lines(run)]
+    for start in (
+        "MISS 1.40x must 1.5, goal 2.5 u64 1 x 2^28:",
+        "ok 0.90x must 0.85, goal 1 u64 1 x 2^28; zipf:",
+        "ok 2.00x must 1.5 geometric mean of 2",
+        "GOAL 2.00x must 1.2, goal 2 f32 1 x 9999",
+    ):
+        assert any(line.startswith(start) for line in printed), start
+
+
+def results(rows, partial=False, gpu="one"):
+    machine = {"cpu": "", "gpu": gpu, "partial": partial}
+    return {"machines": {record["table"]: machine for record in rows}, "records": rows}
+
+
+def test_a_run_replaces_only_its_own_tables_or_rows():
+    other, second, new = row("u", "a", rankd=3), row("t", "b", rankd=2), row("t", "a", rankd=9)
+    kept = results(row("t", "a", rankd=1, cub=1) + second + other)
+    records.merge(kept, results(new, partial=True))
+    assert kept["records"] == new + second + other
+    with pytest.raises(ValueError, match="another GPU"):
+        records.merge(kept, results(new, partial=True, gpu="two"))
+    records.merge(kept, results(new, gpu="two"))
+    assert kept["records"] == new + other
+    assert [machine["gpu"] for machine in kept["machines"].values()] == ["two", "one"]
+
+
+def test_the_pages_and_plots_are_those_of_the_kept_records():
+    for path, content in report.generate(records.load(report.KEPT)).items():
+        assert path.read_text() == content, f"{path} is stale: run tests/bench/report.py"

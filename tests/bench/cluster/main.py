@@ -18,7 +18,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
-from cluster import start_cluster
+from cluster import start_cluster  # type: ignore[attr-defined]
 from dask.dataframe.dask_expr._shuffle import divisions_lru
 from distributed import futures_of, wait
 

@@ -17,6 +17,9 @@ import torch
 # As in timing.c.
 FLUSH_BYTES, SLOW_US, FEWEST_REPLAYS, MOST_REPLAYS, BUDGET_US = 256 << 20, 2000, 3, 15, 20000
 
+# Past this, making the keys takes a second, and PyTorch's sort is CUB's with 64-bit indices added.
+LONGEST_HARD_SORT = 1 << 24
+
 # PyTorch gets wide unsigned keys as signed ones, for which all its operations exist.
 DTYPES = {
     "f32": torch.float32,
@@ -64,6 +67,12 @@ def generator() -> ctypes.CDLL:
     return library
 
 
+@cache
+def pinned(size_bytes: int) -> torch.Tensor:
+    """Pinning takes longer than sorting, so each size is kept."""
+    return torch.empty(size_bytes, dtype=torch.uint8, pin_memory=True)
+
+
 def pool_offsets(case: Case) -> torch.Tensor:
     offsets = torch.empty(case.pool_rows + 1, dtype=torch.int64)
     shortest = case.shortest or case.length
@@ -77,7 +86,8 @@ def make_inputs(case: Case, offsets: torch.Tensor, logits: Path | None) -> torch
     if logits and case.data == "real logits":
         pool = torch.from_file(str(logits), size=count, dtype=torch.float32)
     else:
-        pool = torch.empty(count, dtype=DTYPES[case.dtype], pin_memory=True)
+        dtype = DTYPES[case.dtype]
+        pool = pinned(1 << (count * dtype.itemsize - 1).bit_length()).view(dtype)[:count]
         generator().fill_rows(
             pool.data_ptr(), case.dtype_code, case.kind, offsets.data_ptr(), case.pool_rows
         )
@@ -135,8 +145,10 @@ def sorting(case: Case, offsets: torch.Tensor) -> Work:
 
 def contests(case: Case, logits: Path | None) -> Iterator[tuple[str, Work, torch.Tensor]]:
     """Each subject, with its work and its inputs."""
-    is_ordinary = case.data in ("normal", "real logits") and not case.top_n and not case.min_p
-    if case.table == "sample kernel" and not is_ordinary:
+    is_hard = case.data not in ("normal", "uniform", "real logits")
+    if case.table == "sample kernel" and (is_hard or case.top_n or case.min_p):
+        return
+    if case.table == "sort kernel" and is_hard and case.length > LONGEST_HARD_SORT:
         return
     offsets = pool_offsets(case)
     inputs = make_inputs(case, offsets, logits)

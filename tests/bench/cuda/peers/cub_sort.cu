@@ -9,39 +9,42 @@
 
 namespace {
 
-template <typename Key>
+template <typename Key, typename Count>
 cudaError_t sort_keys(const peer_job *job, void *scratch, size_t *bytes, cudaStream_t stream) {
     return cub::DeviceRadixSort::SortKeys(scratch, *bytes, (const Key *)job->keys,
-                                          (Key *)job->out_keys, job->count, 0, 8 * sizeof(Key),
-                                          stream);
+                                          (Key *)job->out_keys, (Count)job->count, 0,
+                                          8 * sizeof(Key), stream);
 }
 
-template <typename Key>
+template <typename Key, typename Count>
 cudaError_t sort_pairs(const peer_job *job, void *scratch, size_t *bytes, cudaStream_t stream) {
     return cub::DeviceRadixSort::SortPairs(scratch, *bytes, (const Key *)job->keys,
                                            (Key *)job->out_keys, job->places, job->out_places,
-                                           job->count, 0, 8 * sizeof(Key), stream);
+                                           (Count)job->count, 0, 8 * sizeof(Key), stream);
 }
 
+template <typename Count>
 peer_call *radix_sort_of(rankd_dtype dtype, bool pairs) {
     switch (dtype) {
     case RANKD_U8:
-        return pairs ? nullptr : sort_keys<uint8_t>;
+        return pairs ? nullptr : sort_keys<uint8_t, Count>;
     case RANKD_BF16:
-        return pairs ? nullptr : sort_keys<__nv_bfloat16>;
+        return pairs ? nullptr : sort_keys<__nv_bfloat16, Count>;
     case RANKD_U32:
-        return pairs ? sort_pairs<uint32_t> : sort_keys<uint32_t>;
+        return pairs ? sort_pairs<uint32_t, Count> : sort_keys<uint32_t, Count>;
     case RANKD_F32:
-        return pairs ? sort_pairs<float> : sort_keys<float>;
+        return pairs ? sort_pairs<float, Count> : sort_keys<float, Count>;
     case RANKD_U64:
-        return pairs ? nullptr : sort_keys<uint64_t>;
+        return pairs ? nullptr : sort_keys<uint64_t, Count>;
     default:
         return nullptr;
     }
 }
 
+/* CUB tunes by the width of the count, and the wider can be the faster (u32 x 2^24). */
+template <typename Count>
 cudaError_t radix(const peer_job *job, void *scratch, size_t *bytes, cudaStream_t stream) {
-    peer_call *sort = radix_sort_of(job->dtype, job->places);
+    peer_call *sort = radix_sort_of<Count>(job->dtype, job->places);
     return sort && job->rows == 1 ? sort(job, scratch, bytes, stream) : cudaErrorNotSupported;
 }
 
@@ -71,7 +74,8 @@ cudaError_t segmented(const peer_job *job, void *scratch, size_t *bytes, cudaStr
 
 const peer_way *peer_ways(void) {
     static const peer_way ways[] = {
-        {"cub", cub_route("DeviceRadixSort"), PEER_SORT, radix},
+        {"cub", cub_route("DeviceRadixSort"), PEER_SORT, radix<int>},
+        {"cub", cub_route("DeviceRadixSort, 64-bit count"), PEER_SORT, radix<uint64_t>},
         {"cub", cub_route("DeviceSegmentedRadixSort"), PEER_SORT, segmented_radix},
         {"cub", cub_route("DeviceSegmentedSort"), PEER_SORT, segmented, true},
         {},

@@ -16,9 +16,10 @@ constexpr int MOST_K = 2048; /* of the filtered kernel and of the sort */
 
 template <int BLOCKS>
 struct Cluster {
-    /* FlashInfer's own wrapper gives a shorter row one block. */
+    /* It loads four keys at a time from a row's start, and faults if that is not aligned.
+     * FlashInfer's own wrapper gives a short row one block. */
     static bool serves(const peer_job *job) {
-        return job->k <= MOST_K && (BLOCKS == 1 || job->longest >= 8192) &&
+        return job->k <= MOST_K && job->longest % 4 == 0 && (BLOCKS == 1 || job->longest >= 8192) &&
                job->longest / BLOCKS <= 1 << 25;
     }
     static int overflow_stride(const peer_job *job) {

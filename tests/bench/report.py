@@ -1,0 +1,164 @@
+#!/usr/bin/env python3
+"""Merges runs into docs/performance/results.json, and from that rewrites the plots and whatever
+lies between the marks in docs/performance.md and README.md."""
+
+import argparse
+import re
+from pathlib import Path
+
+from plots import plot
+from records import PEERS, SMALL_K, Results, Row, is_hard, k_of, load, merge, rows_of, save
+from tables import Rows, duration, hard_rows, hard_table, label, least_lead, markdown, times_table
+
+ROOT = Path(__file__).resolve().parents[2]
+FOLDER = ROOT / "docs/performance"
+KEPT = FOLDER / "results.json"
+PAGES = (ROOT / "docs/performance.md", ROOT / "README.md")
+BLOCK = re.compile(r"(<!-- generated: (.*?) -->\n).*?(<!-- end -->)", re.S)
+
+OPERATIONS = ("sort", "topk", "sample")
+HEADLINE = {
+    "Sort": (
+        "sort kernel",
+        [
+            "u32 1 x 2^16",
+            "u32 1 x 2^20",
+            "u32 1 x 2^28",
+            "u32 1 x 2^28, with values",
+            "u64 1 x 2^28",
+            "f32 4096 x 4096, with indices",
+        ],
+    ),
+    "Top-k, stable and sorted": (
+        "topk kernel",
+        [
+            "f32 1 x 128256, k 50",
+            "f32 1024 x 128256, k 50",
+            "f32 16384 x 256, k 8",
+            "f32 1 x 2^28, k 100",
+            "f32 64 x 131072, k 2048",
+        ],
+    ),
+    "Sampling": (
+        "sample kernel",
+        ["f32 1 x 128256, T 0.8, k 50, p 0.9", "f32 64 x 128256, T 0.8, p 0.9"],
+    ),
+}
+HEADLINE_CALLS = {
+    "A token, from logits in GPU memory": ("sample call", "1 IPC row"),
+    "Sort 2^28 u32, from shared memory to shared memory": ("sort call", "u32 2^28, later calls"),
+}
+CALL_TITLES = {
+    "floor": "Floor",
+    "rankd": "GPU",
+    "cpu": "CPU",
+    "auto": "`auto`",
+    "no polling": "GPU, polling off",
+    "cpu, no polling": "CPU, polling off",
+}
+FILE_TITLES = {"floor": "Copying it", "rankd sort": "`sort`", "rankd topk": "`topk -k 100`"}
+
+
+def ordinary(rows: Rows) -> dict[str, Row]:
+    return {label(*key): row for key, row in rows.items() if not is_hard(key[1])}
+
+
+def worst(rows: Rows) -> dict[str, Row]:
+    found = ((shape, least_lead(kinds)) for shape, kinds in hard_rows(rows).items())
+    return {label(shape, data): rows[shape, data] for shape, data in found if data}
+
+
+def by_library(rows: Rows) -> Rows:
+    """For rows in which each peer has one mode."""
+    return {key: {s.split()[0]: record for s, record in row.items()} for key, row in rows.items()}
+
+
+def machines_table(results: Results) -> str:
+    tables: dict[str, list[str]] = {}
+    for table, machine in sorted(results["machines"].items()):
+        gpu = machine["gpu"] and machine["gpu"].replace(", ", ", driver ")
+        tables.setdefault(label(machine["cpu"]) + (f"; {gpu}" if gpu else ""), []).append(table)
+    return markdown(["Machine", "Tables"], ([name, ", ".join(t)] for name, t in tables.items()))
+
+
+def versions_sentence(results: Results) -> str:
+    """A GPU peer's route begins with its version."""
+    versions: dict[str, set[str]] = {}
+    for record in results["records"]:
+        library = record["subject"].split()[0]
+        if record["table"].endswith("kernel") and library in PEERS:
+            versions.setdefault(PEERS[library], set()).add(re.split(r"[ +]", record["route"])[0])
+    names = (f"{name} {', '.join(sorted(found))}" for name, found in sorted(versions.items()))
+    return f"The figures are from {'; '.join(names)}."
+
+
+def generate(results: Results) -> dict[Path, str]:
+    """What each generated file should hold."""
+
+    def table(name: str) -> Rows:
+        return rows_of(results["records"], name)
+
+    def pick(name: str, shapes: list[str]) -> dict[str, Row]:
+        rows = ordinary(table(name))
+        return {shape: rows[shape] for shape in map(label, shapes) if shape in rows}
+
+    sorts, topks, samples = (table(f"{name} kernel") for name in OPERATIONS)
+    small_k = {key: row for key, row in topks.items() if k_of(key[0]) <= SMALL_K}
+    large_k = {key: row for key, row in topks.items() if key not in small_k}
+    calls = {
+        words: row
+        for words, (name, shape) in HEADLINE_CALLS.items()
+        for row in pick(name, [shape]).values()
+    }
+    blocks = {
+        "machines": machines_table(results),
+        "versions": versions_sentence(results),
+        "sort": times_table(sorts),
+        "hard sort": hard_table(sorts),
+        "small k": times_table(small_k),
+        "large k": times_table(by_library(large_k)),
+        "hard topk": hard_table(topks),
+        "sample": times_table(samples),
+        "hard sample": hard_table(samples),
+        **{f"{op} call": times_table(table(f"{op} call"), CALL_TITLES) for op in OPERATIONS},
+        **{f"cpu {op}": times_table(table(f"cpu {op}")) for op in OPERATIONS},
+        "files": times_table(table("files"), FILE_TITLES),
+        "headline calls": markdown(
+            ["Through the daemon, in µs unless marked", "rankd", "Floor"],
+            (
+                [w, duration(row.get("rankd")), duration(row.get("floor"))]
+                for w, row in calls.items()
+            ),
+        ),
+    }
+    hard = "The hard distribution with the least lead"
+    plots = {
+        "headline": {heading: pick(*chosen) for heading, chosen in HEADLINE.items()},
+        "sort": {"Ordinary data": ordinary(sorts), hard: worst(sorts)},
+        "topk": {"Small k": ordinary(small_k), "Large k": ordinary(large_k), hard: worst(topks)},
+        "sample": {"Ordinary data": ordinary(samples)},
+    }
+    title = "Times of rankd's GPU kernels, their peers and the floor"
+    files = {FOLDER / f"{name}.svg": plot(title, groups) for name, groups in plots.items()}
+    for page in PAGES:
+        files[page] = BLOCK.sub(lambda m: f"{m[1]}\n{blocks[m[2]]}\n\n{m[3]}", page.read_text())
+    return files
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="*", type=Path, help="JSON files that run.py wrote")
+    results = load(KEPT)
+    for path in parser.parse_args().runs:
+        try:
+            merge(results, load(path))
+        except (OSError, ValueError) as error:
+            parser.error(f"{path}: {error}")
+    files = generate(results)
+    save(results, KEPT)
+    for path, content in files.items():
+        path.write_text(content)
+
+
+if __name__ == "__main__":
+    main()
