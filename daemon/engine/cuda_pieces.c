@@ -1,5 +1,5 @@
-/* A job in pieces, because it is past a GPU's memory limit or other GPUs are idle. Rows are
- * independent, so members take as many at a time as fit. A row that does not is cut itself. */
+/* A job in pieces: past a GPU's memory limit, to use idle GPUs, or to work while PCIe does. Rows
+ * are independent, so members take as many at a time as fit. A row that does not is cut itself. */
 #include "daemon/engine/cuda_pieces.h"
 
 #include "daemon/engine/cuda_long_row.h"
@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Of a job's arrays, the least that is worth another GPU: some milliseconds of PCIe. */
+/* Of a job's arrays, the least that is worth another stream or GPU: some milliseconds of PCIe. */
 #define SHARE_BYTES RK_MIB(128)
 /* A job that could run whole does so if its pieces would spill more than this part of it. */
 enum { SPILL_DIVISOR = 16 };
@@ -120,22 +120,21 @@ static void run_all(pieces *self, bool cuts) {
     }
 }
 
-static unsigned gpus_worth_using(const rk_depot *home, const rk_job *job,
-                                 const rk_cuda_layout *layout, uint64_t room_bytes) {
+/* How many ways the job is worth sharing. */
+static uint64_t count_shares(const rk_job *job, const rk_cuda_layout *layout, uint64_t room_bytes) {
     for (size_t i = 0; i < job->operation->array_count; i++)
         if (job->extents[i].bytes && job->places[i] == RK_PLACE_DEVICE)
             return 1;
     uint64_t for_room = rk_ceil_div(rk_cuda_layout_bytes(layout), rk_max(room_bytes, 1));
-    uint64_t wanted = rk_max(for_room, layout->arrays_bytes / SHARE_BYTES);
-    return (unsigned)rk_max(rk_min(wanted, home->fleet->depot_count), 1);
+    return rk_max(rk_max(for_room, layout->arrays_bytes / SHARE_BYTES), 1);
 }
 
 bool rk_run_in_pieces(rk_depot *home, rk_channel *own, rk_job *job, const rk_cuda_layout *layout) {
     uint64_t whole_bytes = rk_cuda_layout_bytes(layout);
     uint64_t room_bytes = rk_depot_room(home, whole_bytes);
-    unsigned gpus = gpus_worth_using(home, job, layout, room_bytes);
+    uint64_t shares = count_shares(job, layout, room_bytes);
     bool fits = whole_bytes <= room_bytes;
-    if ((fits && gpus == 1) || !job->args.any.shape.rows)
+    if ((fits && shares == 1) || !job->args.any.shape.rows)
         return false;
 
     rk_job longest;
@@ -143,13 +142,15 @@ bool rk_run_in_pieces(rk_depot *home, rk_channel *own, rk_job *job, const rk_cud
     take_longest_row(job, &longest);
     bool is_atomic = !rk_can_cut_rows(job) && rk_cuda_lay_out(home->gpu, &longest, &of_longest);
     pieces self = {0};
-    rk_party_gather(&self.party, job, home, own, gpus,
+    rk_party_gather(&self.party, job, home, own, (unsigned)rk_min(shares, home->fleet->depot_count),
                     is_atomic ? rk_cuda_layout_bytes(&of_longest) : 0);
     bool cuts = size_pieces(&self, &longest, whole_bytes);
     uint64_t spill_bytes = self.long_rows.spill_bytes;
     uint64_t spill_room = rk_pool_most_for_a_job(&home->fleet->spill);
     bool has_room = self.piece_bytes <= self.party.room_bytes;
-    bool is_worthwhile = has_room && self.party.gpu_count > 1 &&
+    /* On one GPU only a sort gains, since the others leave PCIe little to wait for. */
+    unsigned workers = job->operation->code == RK_OP_SORT ? self.party.size : self.party.gpu_count;
+    bool is_worthwhile = has_room && workers > 1 &&
                          spill_bytes <= rk_min(spill_room, layout->arrays_bytes / SPILL_DIVISOR);
     if (!fits && !has_room)
         rk_pool_refuse(&home->pool, whole_bytes, job);

@@ -1,8 +1,9 @@
 add_library(rk_cuda_kernels STATIC
-  cuda_kernels.c plan_sample.c plan_sort.c plan_topk.c rankd_kernels.c tuning.c
-  cub_keys.cu cub_pairs.cu launch_sample.cu launch_sort.cu launch_topk.cu launch_topk_radix.cu)
+  cuda_kernels.c plan_sample.c plan_sort.c plan_topk.c plan_topk_large.c
+  rankd_kernels.c tuning.c launch_sample.cu launch_sort.cu launch_topk.cu
+  launch_topk_large.cu)
 target_include_directories(rk_cuda_kernels PUBLIC ../include)
-target_link_libraries(rk_cuda_kernels PUBLIC rk_contract CUDA::cudart_static)
+target_link_libraries(rk_cuda_kernels PUBLIC rk_contract CUDA::cudart_static m)
 target_compile_definitions(rk_cuda_kernels PRIVATE CCCL_DISABLE_NVTX)
 if(RANKD_WERROR)
   target_compile_options(rk_cuda_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
@@ -13,7 +14,7 @@ target_link_options(rk_cuda_kernels INTERFACE -static-libstdc++ -static-libgcc)
 
 add_library(rankd_kernels SHARED $<TARGET_OBJECTS:rk_cuda_kernels>)
 target_link_libraries(rankd_kernels PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,rk_contract>"
-                                            CUDA::cudart_static)
+                                            CUDA::cudart_static m)
 target_include_directories(rankd_kernels INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/kernels/include;${PROJECT_SOURCE_DIR}/proto/include>")
 target_link_options(rankd_kernels PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined

@@ -13,7 +13,9 @@ extern "C" {
 /* Loads the kernels of small top-k requests onto the current device, and fills in `architecture`
  * and `wide_clusters`. */
 cudaError_t rk_cuda_load_topk(rankd_gpu *gpu);
-/* Then loads the sampler, which may clear `wide_clusters`. */
+/* Then these load the other kernels that run in clusters, and may clear `wide_clusters`. */
+cudaError_t rk_cuda_load_sieve(rankd_gpu *gpu);
+cudaError_t rk_cuda_load_sort(rankd_gpu *gpu);
 cudaError_t rk_cuda_load_sample(rankd_gpu *gpu);
 
 rk_topk_job rk_cuda_topk_job(const rk_cuda_topk_plan *plan, const rankd_topk_args *args);

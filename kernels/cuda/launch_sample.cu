@@ -8,7 +8,7 @@ static Queue::Grid grid_of(const rk_cuda_sample_plan &plan, uint64_t rows) {
     return {{blocks_for(rows, 1), plan.blocks},
             RK_THREADS,
             rk_round_up(plan.tiling.quads, RK_TILE_STEP) * sizeof(float4),
-            plan.blocks > 1};
+            plan.blocks > 1 ? Queue::CLUSTER_TO_A_ROW : Queue::PLAIN};
 }
 
 static void queue_rows(Queue &queue, const rk_cuda_sample_plan &plan, const rk_sample_job &job,

@@ -1,4 +1,4 @@
-/* Queueing a top-k, and the routes that read each key once. */
+/* Queueing a top-k, and the routes for a small k. */
 #include "kernels/cuda/device/topk_block.cuh"
 #include "kernels/cuda/device/topk_warp.cuh"
 #include "kernels/cuda/queue.h"
@@ -21,12 +21,14 @@ static void queue_selection(Queue &queue, const rk_cuda_topk_plan &plan, const r
     case RK_CUDA_TOPK_STREAM:
         return queue.launch(topk_stream<Key>, grid, job, how);
     case RK_CUDA_TOPK_CLUSTER:
-        grid.clustered = true;
+        grid.manner = Queue::CLUSTER_TO_A_ROW;
         return queue.launch(cluster_kernel<Key>(plan.deep), grid, job, how);
     default:
         EntryOf<Key> *shortlists = queue.at<EntryOf<Key>>(0);
         queue.launch(topk_split<Key>, grid, job, how, shortlists);
-        queue.launch(topk_merge<Key>, {rows, RK_SELECT_THREADS}, job, how, shortlists, plan.blocks);
+        queue.launch(topk_merge<Key>,
+                     {rows, RK_SELECT_THREADS, 0, Queue::early_if(plan.starts_early)}, job, how,
+                     shortlists, plan.blocks);
     }
 }
 
@@ -47,8 +49,8 @@ cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_
         return cudaSuccess;
     rk_topk_job job = rk_cuda_topk_job(plan, args);
     Queue queue = {stream, scratch};
-    if (plan->route == RK_CUDA_TOPK_RADIX)
-        queue_topk_radix(queue, *plan, *args, job);
+    if (plan->route >= RK_CUDA_TOPK_SIEVE)
+        queue_large_topk(queue, *plan, *args, job);
     else
         with_key(job.io.key_bytes,
                  [&](auto key) { queue_selection<decltype(key)>(queue, *plan, job); });
@@ -58,11 +60,14 @@ cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_
 cudaError_t rk_cuda_launch_topks(const rk_cuda_topk_plan *plan, uint32_t key_bytes,
                                  const rk_job_table *table, uint32_t rows, cudaStream_t stream) {
     Queue queue = {stream};
-    Queue::Grid grid = {{rows, plan->blocks}, RK_SELECT_THREADS, 0, plan->blocks > 1};
+    Queue::Grid grid = {{rows, plan->blocks},
+                        RK_SELECT_THREADS,
+                        0,
+                        plan->blocks > 1 ? Queue::CLUSTER_TO_A_ROW : Queue::PLAIN};
     with_key(key_bytes, [&](auto key) {
         using Key = decltype(key);
-        queue.launch(grid.clustered ? topk_cluster_jobs<Key> : topk_stream_jobs<Key>, grid, *table,
-                     plan->selection);
+        queue.launch(plan->blocks > 1 ? topk_cluster_jobs<Key> : topk_stream_jobs<Key>, grid,
+                     *table, plan->selection);
     });
     return queue.error;
 }

@@ -4,7 +4,7 @@
 #define RK_CUDA_PLAN_H
 
 #include "kernels/cuda/cuda_kernels.h"
-#include "kernels/cuda/device/job.h"
+#include "kernels/cuda/device/sort_job.h"
 #include "proto/size.h"
 
 #ifdef __cplusplus
@@ -16,27 +16,33 @@ typedef struct rk_cuda_tuning {
     uint32_t warp_longest, warp_batch_longest, warp_batch_rows;
     uint32_t slice_bytes, split_slice_bytes, cluster_fill_percent;
     uint32_t groups_percent, quota_percent, crowded_percent;
+    uint32_t sieve_blocks, sieve_slice_keys, sieve_ahead_bytes, keys_per_sample, sift_share;
     uint32_t chunk_blocks, chunk_block_keys;
-    uint32_t block_sort_keys, direct_sort_keys;
+    uint32_t sort_mixed_rows, sort_cluster_keys, sort_grid_keys, sort_least_tile_keys;
+    uint32_t sort_dense_share, sort_warp_blocks, sort_split_blocks, sort_bucket_blocks;
     uint32_t least_tile_quads, most_useful_blocks;
 } rk_cuda_tuning;
 
 extern const rk_cuda_tuning rk_cuda_tuned;
 
 typedef enum rk_cuda_sort_route {
+    RK_CUDA_SORT_WARP,
     RK_CUDA_SORT_BLOCK,
-    RK_CUDA_SORT_KEYS,
-    RK_CUDA_SORT_PAIRS,
-    RK_CUDA_SORT_WIDE_PAIRS,
+    RK_CUDA_SORT_MIXED,
+    /* These split long rows, and differ in how the steps wait for each other. */
+    RK_CUDA_SORT_CLUSTER,
+    RK_CUDA_SORT_GRID,
+    RK_CUDA_SORT_LEVELS,
     RK_CUDA_SORT_ROUTES,
 } rk_cuda_sort_route;
 
 typedef struct rk_cuda_sort_plan {
     rk_cuda_sort_route route;
-    uint32_t blocks;   /* keys: that share the array */
-    uint32_t row_bits; /* pairs: of a row's label; 0 for a single row */
-    uint64_t count;    /* of keys to sort */
-    uint64_t labels_at[2], items_at[2], tallies_at, keys_at, values_at, cub_at, cub_bytes;
+    uint32_t warp_blocks, split_blocks, dense_blocks,
+        block_blocks; /* the grids, or 0 for a step not taken */
+    uint32_t tile_keys, most_tiles, most_buckets, dense_keys; /* as in rk_sort_job */
+    bool starts_early; /* whether a kernel may be launched while the one before it runs */
+    uint64_t scratch_at;
 } rk_cuda_sort_plan;
 
 typedef enum rk_cuda_topk_route {
@@ -44,22 +50,32 @@ typedef enum rk_cuda_topk_route {
     RK_CUDA_TOPK_STREAM,
     RK_CUDA_TOPK_CLUSTER,
     RK_CUDA_TOPK_SPLIT,
+    RK_CUDA_TOPK_SIEVE,
+    RK_CUDA_TOPK_SIFT,
     RK_CUDA_TOPK_RADIX,
     RK_CUDA_TOPK_STREAM_FALLBACK,
     RK_CUDA_TOPK_CLUSTER_FALLBACK,
     RK_CUDA_TOPK_SPLIT_FALLBACK,
+    RK_CUDA_TOPK_SIEVE_FALLBACK,
     RK_CUDA_TOPK_ROUTES,
 } rk_cuda_topk_route;
 
 typedef struct rk_cuda_topk_plan {
-    rk_cuda_topk_route route; /* never a fallback, which is `selection.bound_tiles` */
+    rk_cuda_topk_route route; /* never a fallback: `selection` or `sieving` tells of that */
     uint32_t blocks;          /* that share a row */
     uint64_t most;            /* results in any row */
-    rk_selection selection;
-    bool deep; /* cluster: whether to load RK_SELECT_DEEP_VECTORS at a time */
-    /* Radix. The rows' states come first, and all before `tallies_at` starts zeroed. */
-    uint64_t ranks_at, ordinals_at, tallies_at;
-    rk_cuda_sort_plan sort; /* of the winners, unless its count is 0 */
+    bool starts_early;        /* as in a sort's plan */
+    bool deep;                /* cluster: whether to load RK_SELECT_DEEP_VECTORS at a time */
+    union {
+        rk_selection selection;
+        rk_sieving sieving;
+        /* The rows' states come first, and all before `tallies_at` starts zeroed. */
+        struct {
+            uint64_t ranks_at, ordinals_at, tallies_at, lists_at, list_lengths_at;
+            uint32_t list_room, sample_loads;
+            rk_cuda_sort_plan sort; /* of the winners; all 0 if they stay unsorted */
+        } radix;
+    };
 } rk_cuda_topk_plan;
 
 typedef enum rk_cuda_sample_route {
@@ -100,8 +116,20 @@ bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int ro
 bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, int route,
                          rk_cuda_sample_plan *plan, rankd_plan *summary);
 
+/* Whether the sieve's guess is all but sure to fit, and whether sifting spares enough of a row. */
+bool rk_cuda_suits_sieve(const rankd_topk_args *args, uint64_t most);
+bool rk_cuda_suits_sift(const rankd_topk_args *args, uint64_t most);
+/* These finish the plan of a route for a large k. */
+void rk_cuda_plan_sieve(const rankd_gpu *gpu, const rankd_topk_args *args, bool trusts_guess,
+                        rk_cuda_topk_plan *plan);
+void rk_cuda_plan_radix(const rankd_gpu *gpu, const rankd_topk_args *args, rk_cuda_topk_plan *plan,
+                        rankd_plan *summary);
+
 /* The better of stream and cluster, for arguments that one of them serves. */
 rk_cuda_topk_route rk_cuda_shared_topk_route(const rankd_gpu *gpu, const rankd_topk_args *args);
+
+rk_sort_job rk_cuda_sort_job(const rk_cuda_sort_plan *plan, const rankd_sort_args *args,
+                             char *scratch);
 
 /* What the sampling kernels are told. `on_host` is as in rk_cuda_sharer. */
 rk_sample_job rk_cuda_sample_job(const rankd_sample_args *args, uint32_t on_host);
@@ -119,6 +147,16 @@ static inline uint64_t rk_cuda_reserve(rankd_plan *summary, uint64_t count, uint
     summary->scratch_bytes =
         rk_add(at, rk_round_up(rk_mul(count, item_bytes), RK_CUDA_SCRATCH_ALIGNMENT));
     return at;
+}
+
+static inline rk_rows rk_cuda_rows(const rankd_shape *shape) {
+    rk_rows rows = {(const long long *)shape->offsets, shape->rows, shape->length, shape->stride,
+                    shape->longest};
+    return rows;
+}
+
+static inline bool rk_cuda_sorts_densely(const rankd_gpu *gpu) {
+    return gpu->shared_bytes > RK_DENSE_BYTES;
 }
 
 /* The size of an EntryOf<Key>. */

@@ -6,10 +6,13 @@ const char *const rk_cuda_topk_routes[RK_CUDA_TOPK_ROUTES + 1] = {
     [RK_CUDA_TOPK_STREAM] = "stream",
     [RK_CUDA_TOPK_CLUSTER] = "cluster",
     [RK_CUDA_TOPK_SPLIT] = "split",
+    [RK_CUDA_TOPK_SIEVE] = "sieve",
+    [RK_CUDA_TOPK_SIFT] = "sift",
     [RK_CUDA_TOPK_RADIX] = "radix",
     [RK_CUDA_TOPK_STREAM_FALLBACK] = "stream-fallback",
     [RK_CUDA_TOPK_CLUSTER_FALLBACK] = "cluster-fallback",
     [RK_CUDA_TOPK_SPLIT_FALLBACK] = "split-fallback",
+    [RK_CUDA_TOPK_SIEVE_FALLBACK] = "sieve-fallback",
 };
 
 enum {
@@ -79,8 +82,11 @@ static bool serves(int route, const rankd_gpu *gpu, const rankd_topk_args *args)
         return most <= RK_WARP;
     if (route == RK_CUDA_TOPK_CLUSTER && gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS)
         return false;
-    return most <= RK_SELECT_MAX_K && args->shape.rows <= INT32_MAX &&
-           args->shape.longest <= LONGEST_TAGGED;
+    if (args->shape.rows > INT32_MAX || args->shape.longest > LONGEST_TAGGED)
+        return false;
+    if (route == RK_CUDA_TOPK_SIEVE)
+        return most <= RK_SIEVE_MAX_K && args->shape.longest <= RK_SIEVE_LONGEST;
+    return route == RK_CUDA_TOPK_SIFT || most <= RK_SELECT_MAX_K;
 }
 
 static bool suits_a_warp(const rankd_gpu *gpu, const rankd_topk_args *args) {
@@ -89,11 +95,19 @@ static bool suits_a_warp(const rankd_gpu *gpu, const rankd_topk_args *args) {
            args->shape.longest <= (batch ? tuned->warp_batch_longest : tuned->warp_longest);
 }
 
+static int route_for_large_k(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    if (serves(RK_CUDA_TOPK_SIEVE, gpu, args) && rk_cuda_suits_sieve(args, most_results(args)))
+        return RK_CUDA_TOPK_SIEVE;
+    if (serves(RK_CUDA_TOPK_SIFT, gpu, args) && rk_cuda_suits_sift(args, most_results(args)))
+        return RK_CUDA_TOPK_SIFT;
+    return RK_CUDA_TOPK_RADIX;
+}
+
 static int best_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
     if (serves(RK_CUDA_TOPK_WARP, gpu, args) && suits_a_warp(gpu, args))
         return RK_CUDA_TOPK_WARP;
     if (!serves(RK_CUDA_TOPK_STREAM, gpu, args))
-        return RK_CUDA_TOPK_RADIX;
+        return route_for_large_k(gpu, args);
     if (useful_blocks((uint64_t)gpu->multiprocessors, args) < 2)
         return RK_CUDA_TOPK_STREAM;
     /* Splitting takes a second launch, so it must offer long slices many more blocks. */
@@ -135,37 +149,6 @@ static void plan_selection(const rankd_gpu *gpu, const rankd_topk_args *args,
                  (size_t)RK_SELECT_VECTORS * RK_SELECT_THREADS * RK_VECTOR_BYTES;
 }
 
-rankd_sort_args rk_cuda_winners_sort(const rankd_topk_args *args, uint64_t most, const void *ranks,
-                                     void *ordinals) {
-    static const rankd_dtype unsigned_of[] = {
-        [1] = RANKD_U8, [2] = RANKD_U16, [4] = RANKD_U32, [8] = RANKD_U64};
-    return (rankd_sort_args){
-        .shape = {RANKD_LAYOUT_ROWS, args->shape.rows, most, most, NULL, most},
-        .dtype = unsigned_of[rankd_dtype_bytes(args->dtype)],
-        .value_bytes = sizeof(uint64_t),
-        .descending = true, /* which leaves unused slots, of rank 0, at the end */
-        .keys = ranks,
-        .values = ordinals,
-        .out_values = ordinals,
-    };
-}
-
-static void plan_radix(const rankd_gpu *gpu, const rankd_topk_args *args, rk_cuda_topk_plan *plan,
-                       rankd_plan *summary) {
-    uint64_t rows = args->shape.rows, slots = rk_mul(rows, plan->most);
-    plan->blocks = rk_cuda_chunk_blocks(gpu, &args->shape);
-    rk_cuda_reserve(summary, rows, sizeof(rk_radix_state));
-    plan->ranks_at = rk_cuda_reserve(summary, slots, rankd_dtype_bytes(args->dtype));
-    plan->ordinals_at = rk_cuda_reserve(summary, slots, sizeof(uint64_t));
-    plan->tallies_at =
-        rk_cuda_reserve(summary, rk_mul(rows, plan->blocks), RK_WARPS * sizeof(rk_tally));
-    if (args->ordering != RANKD_ORDERING_UNSORTED) {
-        char not_null = 0;
-        rankd_sort_args sort = rk_cuda_winners_sort(args, plan->most, &not_null, &not_null);
-        rk_cuda_plan_sort(gpu, &sort, RK_CUDA_BEST_ROUTE, &plan->sort, summary);
-    }
-}
-
 bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int route,
                        rk_cuda_topk_plan *plan, rankd_plan *summary) {
     if (route == RK_CUDA_BEST_ROUTE)
@@ -174,15 +157,19 @@ bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int ro
     *plan = (rk_cuda_topk_plan){
         .route = fallback ? route - RK_CUDA_TOPK_STREAM_FALLBACK + RK_CUDA_TOPK_STREAM : route,
         .most = most_results(args),
-        .selection.bound_tiles = !fallback,
+        .starts_early = gpu->architecture >= RK_CUDA_FIRST_WITH_CLUSTERS,
     };
     if (!serves(plan->route, gpu, args))
         return false;
-    if (plan->route == RK_CUDA_TOPK_RADIX)
-        plan_radix(gpu, args, plan, summary);
-    else if (plan->route != RK_CUDA_TOPK_WARP)
+    if (plan->route > RK_CUDA_TOPK_SIEVE) {
+        rk_cuda_plan_radix(gpu, args, plan, summary);
+    } else if (plan->route == RK_CUDA_TOPK_SIEVE) {
+        rk_cuda_plan_sieve(gpu, args, !fallback, plan);
+    } else if (plan->route != RK_CUDA_TOPK_WARP) {
         plan_selection(gpu, args, plan, summary);
+        plan->selection.bound_tiles = !fallback;
+    }
     summary->route = rk_cuda_topk_routes[route];
-    summary->reads_once = plan->route != RK_CUDA_TOPK_RADIX;
+    summary->reads_once = plan->route < RK_CUDA_TOPK_SIEVE;
     return true;
 }

@@ -15,11 +15,23 @@ struct Queue {
     char *scratch;
     cudaError_t error = cudaSuccess;
 
+    enum Manner {
+        PLAIN,
+        CLUSTER_TO_A_ROW, /* along the whole y axis */
+        ONE_CLUSTER,
+        COOPERATIVE,
+        EARLY, /* for a kernel that begins with wait_for_earlier_kernels() */
+    };
+
+    static Manner early_if(bool wanted) {
+        return wanted ? EARLY : PLAIN;
+    }
+
     struct Grid {
         dim3 blocks;
         unsigned threads = RK_THREADS;
         size_t shared_bytes = 0;
-        bool clustered = false; /* along the whole y axis */
+        Manner manner = PLAIN;
     };
 
     template <class T>
@@ -35,10 +47,9 @@ struct Queue {
 
     template <class... Parameters, class... Arguments>
     void launch(void (*kernel)(Parameters...), Grid grid, const Arguments &...arguments) {
-        cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
-        cluster.val.clusterDim = {1, grid.blocks.y, 1};
+        cudaLaunchAttribute manner = attribute_of(grid);
         cudaLaunchConfig_t config = {grid.blocks, grid.threads, grid.shared_bytes,
-                                     stream,      &cluster,     grid.clustered};
+                                     stream,      &manner,      grid.manner != PLAIN};
         run([&] { return cudaLaunchKernelEx(&config, kernel, arguments...); });
     }
 
@@ -53,6 +64,21 @@ struct Queue {
         set(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
         run([&] { return cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config); });
         return blocks >= RK_CUDA_WIDE_CLUSTER;
+    }
+
+    static cudaLaunchAttribute attribute_of(const Grid &grid) {
+        cudaLaunchAttribute attribute = {cudaLaunchAttributeClusterDimension};
+        if (grid.manner == COOPERATIVE) {
+            attribute.id = cudaLaunchAttributeCooperative;
+            attribute.val.cooperative = 1;
+        } else if (grid.manner == EARLY) {
+            attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+            attribute.val.programmaticStreamSerializationAllowed = 1;
+        } else {
+            attribute.val.clusterDim = {grid.manner == ONE_CLUSTER ? grid.blocks.x : 1,
+                                        grid.blocks.y, 1};
+        }
+        return attribute;
     }
 };
 
@@ -78,9 +104,8 @@ void with_key(uint32_t key_bytes, Use use) {
 
 template <class Args>
 rk_job job_of(const Args &args, bool reversed) {
-    const rankd_shape &shape = args.shape;
     return {
-        {(const long long *)shape.offsets, shape.rows, shape.length, shape.stride, shape.longest},
+        rk_cuda_rows(&args.shape),
         rk_key_order_of(args.dtype, reversed),
         args.keys,
         args.values,
@@ -93,7 +118,7 @@ rk_job job_of(const Args &args, bool reversed) {
     };
 }
 
-void queue_topk_radix(Queue &queue, const rk_cuda_topk_plan &plan, const rankd_topk_args &args,
+void queue_large_topk(Queue &queue, const rk_cuda_topk_plan &plan, const rankd_topk_args &args,
                       const rk_topk_job &job);
 
 } // namespace rk

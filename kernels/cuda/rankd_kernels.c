@@ -23,6 +23,10 @@ static cudaError_t describe(int ordinal, rankd_gpu *gpu) {
     if (!failure)
         failure = rk_cuda_load_topk(gpu);
     if (!failure)
+        failure = rk_cuda_load_sieve(gpu);
+    if (!failure)
+        failure = rk_cuda_load_sort(gpu);
+    if (!failure)
         failure = rk_cuda_load_sample(gpu);
     cudaError_t restored = cudaSetDevice(previous);
     return failure ? failure : restored;
@@ -35,7 +39,7 @@ rankd_status rankd_gpu_open(int ordinal, rankd_gpu **gpu, rankd_error *error) {
     rankd_gpu described = {0};
     cudaError_t failure = describe(ordinal, &described);
     if (failure) {
-        cudaGetLastError(); /* or CUB would report it as its own */
+        cudaGetLastError(); /* or the caller's next check would take it for its own */
         return rk_fail(error, RANKD_UNAVAILABLE, "cannot use CUDA device %d: %s", ordinal,
                        cudaGetErrorString(failure));
     }

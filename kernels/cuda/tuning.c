@@ -23,14 +23,36 @@ const rk_cuda_tuning rk_cuda_tuned = {
     /* Of a shortlist's capacity, and at least 50 (64 x 128256, k 50). */
     .crowded_percent = 50,
 
+    /* The sieve: blocks for each multiprocessor (64 x 128256, k 1024), the fewest keys for each,
+     * and what a block prefetches while it guesses. */
+    .sieve_blocks = 1,
+    .sieve_slice_keys = 8192,
+    .sieve_ahead_bytes = 64 << 10,
+    /* A sample has one in so many keys, up to its limit (1 x 128256, k 1024). */
+    .keys_per_sample = 32,
+    /* Sifting must leave at most one in so many keys. */
+    .sift_share = 16,
+
     /* Kernels that work by chunks: blocks for each multiprocessor, and the fewest keys for each. */
     .chunk_blocks = 6,
     .chunk_block_keys = 4096,
 
-    /* One array of keys alone goes to CUB past the first length (u32 x 4096). From the second on,
-     * CUB's last pass writes the output: that costs a histogram and saves a copy (u32 x 2^24). */
-    .block_sort_keys = 1024,
-    .direct_sort_keys = 1 << 24,
+    /* Sorting. With more segments than this for each multiprocessor, the short ones get warps. */
+    .sort_mixed_rows = 8,
+    /* The most keys that one cluster splits (u32 x 2^16), and that one launch does (u32 x 2^22). */
+    .sort_cluster_keys = 1 << 16,
+    .sort_grid_keys = 1 << 22,
+    /* Tiles shrink down to this to give every multiprocessor one (u32 x 2^18). */
+    .sort_least_tile_keys = 2048,
+    /* A part that is finished by counting is at most one in so many of a multiprocessor's keys
+     * (f32 x 2^28). */
+    .sort_dense_share = 2,
+    /* Blocks for each multiprocessor. More even out the work and leave gaps sooner for other
+     * streams' kernels, but cost time if they find none (65536 x 256; u32 x 2^28 for the others).
+     */
+    .sort_warp_blocks = 256,
+    .sort_split_blocks = 16,
+    .sort_bucket_blocks = 128,
 
     /* The least of a row of logits that is worth another block (1 x 50257), and the blocks past
      * which exchanges cost more than shorter tiles save (8 x 128256). */

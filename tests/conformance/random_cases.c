@@ -192,6 +192,41 @@ START_TEST(adversarial_logits_are_right) {
 }
 END_TEST
 
+/* So must a sample of the keys, which a large k starts from. */
+START_TEST(a_large_k_is_right_on_every_kind_of_data) {
+    static const struct {
+        uint64_t rows, length, k;
+    } sizes[] = {{1, 128256, 1024}, {40, 8192, 2048}, {1, 1 << 19, 3000}};
+    uint64_t random = suite_stream(tcase_name());
+    for (unsigned i = 0; i < RK_COUNT(sizes) * KEYGEN_KIND_COUNT; i++) {
+        size_t s = i % RK_COUNT(sizes);
+        recipe plan = recipe_draw_rows(RK_OP_TOPK, sizes[s].rows, sizes[s].length, &random);
+        plan.kind = (keygen_kind)(i / RK_COUNT(sizes));
+        plan.outputs |= OUT_INDICES;
+        plan.k = sizes[s].k;
+        recipe_run(&plan);
+    }
+}
+END_TEST
+
+/* Keys that carry nothing may be counted instead of moved, if many share their leading bits. */
+START_TEST(bare_keys_are_right_on_every_route) {
+    static const rankd_dtype dtypes[] = {RANKD_F32, RANKD_I32, RANKD_F64};
+    uint64_t random = suite_stream(tcase_name());
+    for (const char *const *route = tested->routes(RK_OP_SORT); *route; route++) {
+        for (unsigned i = 0; i < RK_COUNT(dtypes) * KEYGEN_KIND_COUNT; i++) {
+            recipe plan = recipe_draw_rows(RK_OP_SORT, 1, 90000, &random);
+            plan.route = *route;
+            plan.kind = (keygen_kind)(i / RK_COUNT(dtypes));
+            plan.dtype = dtypes[i % RK_COUNT(dtypes)];
+            plan.outputs = OUT_KEYS;
+            if (recipe_is_accepted(&plan))
+                recipe_run(&plan);
+        }
+    }
+}
+END_TEST
+
 /* A recipe with one of its numbers left open. */
 typedef struct sweep {
     recipe *plan;
@@ -252,6 +287,9 @@ void add_random_cases(Suite *suite, scale size, const backend *engine) {
     suite_add_trials(suite, more_rows_than_a_grid_dimension_holds_are_right);
     suite_add_trials(suite, batches_of_logits_are_right);
     suite_add_trials(suite, adversarial_logits_are_right);
-    if (engine->plan)
-        suite_add_trials(suite, both_sides_of_each_boundary_between_routes_are_right);
+    suite_add_trials(suite, a_large_k_is_right_on_every_kind_of_data);
+    if (!engine->plan)
+        return;
+    suite_add_trials(suite, bare_keys_are_right_on_every_route);
+    suite_add_trials(suite, both_sides_of_each_boundary_between_routes_are_right);
 }

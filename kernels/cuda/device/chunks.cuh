@@ -4,6 +4,7 @@
 #define RK_CUDA_CHUNKS_CUH
 
 #include "kernels/cuda/device/entry.cuh"
+#include "kernels/cuda/device/team.cuh"
 
 namespace rk {
 
@@ -13,52 +14,52 @@ struct Chunk {
     rk_u64 begin, end;
 
     RK_DEVICE explicit Chunk(rk_u64 length)
-        : number(blockIdx.y * RK_WARPS + threadIdx.x / RK_WARP), count(gridDim.y * RK_WARPS) {
+        : number(blockIdx.y * RK_WARPS + warp()), count(gridDim.y * RK_WARPS) {
         rk_u64 size = (length / count / RK_WARP + 1) * RK_WARP;
         begin = lesser(number * size, length);
         end = lesser(begin + size, length);
     }
 
+    /* Among the chunks of all rows. */
+    RK_DEVICE rk_u64 number_in(rk_u64 row) const {
+        return row * count + number;
+    }
+
     /* Calls visit(index, key, inside) in every lane at once, for 32 keys at a time, in order. */
-    template <class Key, class Visit>
+    template <rk_u32 LOADS = 8, class Key, class Visit>
     RK_DEVICE void for_each(const Key *keys, Visit visit) const {
-        constexpr rk_u32 LOADS = 8;
         for (rk_u64 start = begin; start < end; start += LOADS * RK_WARP) {
-            rk_u32 left = (rk_u32)lesser<rk_u64>(end - start, LOADS * RK_WARP);
+            int left = (int)lesser<rk_u64>(end - start, LOADS * RK_WARP) - (int)lane();
             Key held[LOADS];
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
-                held[i] = i * RK_WARP + lane() < left ? keys[start + lane() + i * RK_WARP] : 0;
+                held[i] = (int)(i * RK_WARP) < left ? keys[start + lane() + i * RK_WARP] : 0;
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
-                visit(start + lane() + i * RK_WARP, held[i], i * RK_WARP + lane() < left);
+                visit(start + lane() + i * RK_WARP, held[i], (int)(i * RK_WARP) < left);
         }
     }
 };
 
-/* The sum over the lanes, in every lane. */
-RK_DEVICE rk_tally warp_total(rk_tally tally) {
-    for (rk_u32 step = 1; step < RK_WARP; step *= 2)
-        for (rk_u64 &count : tally.of)
-            count += __shfl_xor_sync(ALL_LANES, count, step);
-    return tally;
-}
-
-/* The sum of the first `count` tallies, in every lane. */
-RK_DEVICE rk_tally sum_tallies(const rk_tally *tallies, rk_u32 count) {
-    rk_tally sum = {};
+/* The sum of the row's tallies before this warp's. The whole block calls this. */
+RK_DEVICE rk_tally sum_earlier_tallies(const rk_tally *tallies, Block &block) {
+    const rk_u32 ours = blockIdx.y * RK_WARPS;
+    rk_tally others = {}, sum;
 #pragma unroll 8
-    for (rk_u32 i = lane(); i < count; i += RK_WARP) {
-        sum.of[0] += tallies[i].of[0];
-        sum.of[1] += tallies[i].of[1];
-    }
-    return warp_total(sum);
+    for (rk_u32 i = threadIdx.x; i < ours; i += RK_THREADS)
+        others = {others.of[0] + tallies[i].of[0], others.of[1] + tallies[i].of[1]};
+    rk_tally near = lane() < warp() ? tallies[ours + lane()] : rk_tally{};
+#pragma unroll
+    for (rk_u32 kind = 0; kind < 2; kind++)
+        sum.of[kind] = block.sum(others.of[kind]) + warp_sum(near.of[kind]);
+    return sum;
 }
 
 /* Returns how many members of a class precede this lane's key, and counts the warp's in `seen`. */
-RK_DEVICE rk_u64 count_before(rk_u64 &seen, bool member) {
+template <class Count>
+RK_DEVICE Count count_before(Count &seen, bool member) {
     rk_u32 members = __ballot_sync(ALL_LANES, member);
-    rk_u64 before = seen + __popc(members & ((1u << lane()) - 1));
+    Count before = seen + __popc(members & lanes_before());
     seen += __popc(members);
     return before;
 }

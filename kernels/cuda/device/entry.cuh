@@ -20,6 +20,9 @@ RK_DEVICE Key rank_of(rk_key_order order, Key key) {
 }
 
 template <class Key>
+using WideRank = decltype(Key{} + 0u); /* at least 32 bits */
+
+template <class Key>
 constexpr Key SIGN = (Key)((rk_u64)1 << (8 * sizeof(Key) - 1));
 
 /* The two ranks of a float type that several bit patterns share. */

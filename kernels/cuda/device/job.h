@@ -4,6 +4,10 @@
 
 #include "kernels/key_order.h"
 
+#ifndef __CUDACC__
+#include <math.h>
+#endif
+
 /* The sizes that the kernels are compiled for. The choices that can vary are in tuning.c. */
 enum {
     RK_WARP = 32,
@@ -14,9 +18,14 @@ enum {
     RK_SELECT_MIN_GROUPS = 64,
     RK_SELECT_MAX_K = RK_SELECT_THREADS / 2,
     RK_SHORTLIST_BYTES = 16384,
-    RK_BLOCK_SORT_BYTES = 32768,
-    RK_BLOCK_SORT_ITEMS = 4, /* a thread */
-    RK_THREADS = 256,        /* in a block of every other kernel */
+    RK_SIEVE_MAX_K = 2048,
+    RK_SIEVE_CANDIDATES = 8192,
+    RK_SIEVE_LONGEST = 1 << 18,
+    RK_SIEVE_BATCH = 512, /* keys: a slice and the mask are multiples of this */
+    RK_SAMPLE_GROUPS = 1024,
+    RK_MOST_SAMPLE_LOADS = 8, /* by each thread of a block that guesses a bar */
+    RK_SAMPLED_NEIGHBOURS = 4,
+    RK_THREADS = 256, /* in a block of every other kernel */
     RK_WARPS = RK_THREADS / RK_WARP,
     RK_DIGIT_BITS = 8,
     RK_DIGITS = 1 << RK_DIGIT_BITS,
@@ -64,6 +73,21 @@ typedef struct rk_selection {
     rk_u32 bound_tiles; /* 0 forces the fallback: a tile's keys go in with no bound of their own */
 } rk_selection;
 
+typedef struct rk_sieving {
+    rk_u32 slice;        /* the keys that a block marks; 0 if all keys are candidates */
+    rk_u32 ahead_bytes;  /* what it prefetches of them */
+    rk_u32 sample_loads; /* a power of two */
+    rk_u8 sorted;
+    rk_u8 trusts_guess; /* 0 forces the fallback */
+} rk_sieving;
+
+/* How many of a row's samples should reach a bar, for k of its keys to. The count that the k best
+ * put in the sample is at most Poisson, and this is four deviations above its mean. */
+RK_SHARED rk_u32 rk_samples_wanted(rk_u32 k, rk_u32 length, rk_u32 samples) {
+    float mean = (float)k * (float)samples / (float)(length | 1);
+    return (rk_u32)(mean + 4 * sqrtf(mean)) + 4;
+}
+
 /* How many keys of a chunk fall in each of two classes. */
 typedef struct rk_tally {
     rk_u64 of[2];
@@ -71,12 +95,25 @@ typedef struct rk_tally {
 
 /* A row's radix select so far. Starts zeroed. */
 typedef struct rk_radix_state {
+    rk_u64 bar[2]; /* an entry: what a key must reach to be listed */
     rk_u64 histogram[RK_DIGITS];
     rk_u64 prefix; /* the leading digits of the k-th rank */
     rk_u64 above;  /* keys beyond the prefix, all of them winners */
     rk_u64 ties;   /* keys that share it */
-    rk_u32 finished_blocks;
+    rk_u32 listed, finished_blocks;
 } rk_radix_state;
+
+/* The radix route's scratch. */
+typedef struct rk_radix_job {
+    rk_radix_state *states;
+    rk_tally *tallies; /* of each chunk */
+    void *ranks;       /* of the winners, in rows of `most` zeroed slots */
+    rk_u64 *ordinals;  /* their indices plus one */
+    /* Each chunk's entries that reach the bar, or NULL. */
+    void *lists;
+    rk_u32 *list_lengths;
+    rk_u32 list_room, sample_loads;
+} rk_radix_job;
 
 /* What each row of a sampling job has one of. Those before RK_ROW_TOP_K take 4 bytes, the rest 8.
  */

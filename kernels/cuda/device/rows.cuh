@@ -6,6 +6,16 @@
 
 #define RK_DEVICE __device__ __forceinline__
 
+/* For a kernel's parameters that it does not index. tests/bench/sweep.py tries both ways. */
+#ifndef RK_GRID_CONSTANT
+#define RK_GRID_CONSTANT 1
+#endif
+#if RK_GRID_CONSTANT
+#define RK_PARAMETER const __grid_constant__
+#else
+#define RK_PARAMETER const
+#endif
+
 namespace rk {
 
 constexpr rk_u32 ALL_LANES = ~0u;
@@ -24,6 +34,53 @@ RK_DEVICE rk_u32 lane() {
     return threadIdx.x % RK_WARP;
 }
 
+RK_DEVICE rk_u32 warp() {
+    return threadIdx.x / RK_WARP;
+}
+
+RK_DEVICE rk_u32 lanes_before() {
+    return (1u << lane()) - 1;
+}
+
+RK_DEVICE rk_u32 bit_width(rk_u32 value) {
+    return 32 - __clz(value);
+}
+
+RK_DEVICE rk_u32 bit_width(rk_u64 value) {
+    return 64 - __clzll(value);
+}
+
+RK_DEVICE rk_u32 bit_width(unsigned __int128 value) {
+    return value >> 64 ? 64 + bit_width((rk_u64)(value >> 64)) : bit_width((rk_u64)value);
+}
+
+/* Calls use(i) for i below `count`, with each i a constant, so that it can index registers. */
+template <rk_u32 MOST, class Use>
+RK_DEVICE void each_of(rk_u32 count, Use use) {
+#pragma unroll
+    for (rk_u32 i = 0; i < MOST; i++) {
+        if (i >= count)
+            break;
+        use(i);
+    }
+}
+
+/* The block starts these bytes on their way into L2. */
+RK_DEVICE void prefetch(const char *first, rk_u32 bytes) {
+    constexpr rk_u32 LINE = 128;
+#pragma unroll 1
+    for (rk_u32 at = threadIdx.x * LINE; at < bytes; at += blockDim.x * LINE)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
+}
+
+/* From sm_90 on, a kernel can be launched while the one before it runs, which hides the launch.
+ * This lets the next one start, and waits until the one before has finished. */
+RK_DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 RK_DEVICE rk_u32 shared_address(const void *pointer) {
     return (rk_u32)__cvta_generic_to_shared(pointer);
 }
@@ -35,6 +92,16 @@ RK_DEVICE T &in_register(T &shared) {
     rk_u32 address = shared_address(&shared);
     asm volatile("" : "+r"(address));
     return *(T *)__cvta_shared_to_generic(__shfl_sync(ALL_LANES, address, 0));
+}
+
+/* Keeps the compiler from working out in advance, or holding on to, what follows from a value. For
+ * each item of a thread, that would take more registers than there are. */
+template <class T>
+RK_DEVICE void forget(T &value) {
+    if constexpr (sizeof(T) == 8)
+        asm volatile("" : "+l"(value));
+    else
+        asm volatile("" : "+r"(value));
 }
 
 /* For loops that stride over the grid. */

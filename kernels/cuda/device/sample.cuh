@@ -219,16 +219,15 @@ static_assert(sizeof(RowSampler<false>::Room) + sizeof(rk_sample_job) <= RK_SAMP
               "planning leaves room");
 
 template <bool STAGED>
-__global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
-    sample_rows(const __grid_constant__ rk_tiling tiling, rk_u64 first_row,
+__global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS - STAGED)
+    sample_rows(RK_PARAMETER rk_tiling tiling, rk_u64 first_row,
                 const __grid_constant__ rk_sample_job job) {
     RowSampler<STAGED>::sample(job, first_row + blockIdx.x, tiling);
 }
 
 template <bool STAGED>
-__global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS)
-    sample_jobs(const __grid_constant__ rk_tiling tiling,
-                const __grid_constant__ rk_job_table table) {
+__global__ void __launch_bounds__(RK_THREADS, RK_SAMPLE_RESIDENT_BLOCKS - STAGED)
+    sample_jobs(RK_PARAMETER rk_tiling tiling, const __grid_constant__ rk_job_table table) {
     __shared__ rk_sample_job job;
     rk_u32 row = fetch_job(table, blockIdx.x, job);
     RowSampler<STAGED>::sample(job, row, tiling);

@@ -115,9 +115,10 @@ class Many {
         return team.sum(sum);
     }
 
-    /* Puts the tokens in the range into `few`. If there are too many, it shrinks the range to fit
-     * them closely and returns false. A block that does not `want` them only helps. */
-    RK_DEVICE bool gather(Range &range, bool want = true) {
+    /* Puts the tokens in the range into `few`. If there are too many, it returns false, and shrinks
+     * the range to fit them closely, or their n best unless n is 0. A block that does not `want`
+     * them only helps. */
+    RK_DEVICE bool gather(Range &range, rk_u32 n = 0, bool want = true) {
         auto &list = room.outboxes[team.turn].list;
         if (threadIdx.x == 0)
             list.count = 0;
@@ -135,28 +136,33 @@ class Many {
 
         rk_u32 count = team.of(lane(), list.count);
         rk_u32 end = warp_running_sum(count), total = __shfl_sync(ALL_LANES, end, RK_WARP - 1);
-        if (total > Few::CAPACITY) {
-            range = {team.min(seen.low), team.max(seen.high)};
-            return false;
-        }
-        if (!want)
+        const bool fits = total <= Few::CAPACITY;
+        if (fits && !want)
             return true;
         rk_u32 owner = 0;
 #pragma unroll
         for (rk_u32 step = Team::LARGEST / 2; step > 0; step /= 2)
             owner += __shfl_sync(ALL_LANES, end, owner + step - 1) <= threadIdx.x ? step : 0;
         rk_u32 place = (threadIdx.x - __shfl_sync(ALL_LANES, end - count, owner)) % Few::CAPACITY;
-        few.fill(team.of(threadIdx.x < total ? owner : Team::LARGEST, list.tokens[place]), total);
-        return true;
+        Token listed = team.of(threadIdx.x < total ? owner : Team::LARGEST, list.tokens[place]);
+        if (fits || n)
+            few.fill(fits ? listed : seen.high, lesser(total, Few::CAPACITY));
+        if (fits)
+            return true;
+        /* The threads' best tokens bound the n best even among ties, which their scores cannot. */
+        Token least = team.min(seen.low);
+        range = {n ? team.max(few.nth(n, least)) : least, team.max(seen.high)};
+        return false;
     }
 
-    /* As gather(), but if there are too many it settles for the n best, and raises the range's low
-     * end to the last of them. With n 0 it does not. */
+    /* As gather(), but if there are too many it settles for the n best and perhaps some more, and
+     * raises the range's low end to match. With n 0 it does not. */
     RK_DEVICE bool gather_best(rk_u32 n, Range &range, bool want = true) {
-        for (; !gather(range, want); n = 0) {
-            if (!n)
+        for (rk_u32 tries = 0; !gather(range, tries ? 0 : n, want); tries++) {
+            if (!n || tries > 1)
                 return false;
-            range.low = search(Weigher::counting(), Weigher::mass_of(n), range, {});
+            if (tries)
+                range.low = search(Weigher::counting(), Weigher::mass_of(n), range, {});
         }
         return true;
     }

@@ -1,64 +1,82 @@
-/* Sorting short rows, a block to each, by a bitonic network over their entries in shared memory.
- * An entry's tag is its index, which makes the sort stable. */
+/* Sorting rows and buckets that fit in one block. */
 #ifndef RK_CUDA_SORT_BLOCK_CUH
 #define RK_CUDA_SORT_BLOCK_CUH
 
-#include "kernels/cuda/device/entry.cuh"
+#include "kernels/cuda/device/block_order.cuh"
+#include "kernels/cuda/device/sort_tile.cuh"
 
 namespace rk {
 
-/* Every comparison puts the lesser entry first, so entries past `count` need not exist. */
-template <class Entry>
-RK_DEVICE void bitonic_sort(Entry *entries, rk_u32 count) {
-    for (rk_u32 half = 1; half < count; half *= 2) {
-        for (rk_u32 step = half; step > 0; step /= 2) {
-            rk_u32 partner = step == half ? 2 * half - 1 : step;
-            for (rk_u32 pair = threadIdx.x;; pair += blockDim.x) {
-                rk_u32 low = 2 * pair - (pair & (step - 1)), high = low ^ partner;
-                if (low >= count)
-                    break;
-                if (high >= count)
-                    continue;
-                Entry a = entries[low], b = entries[high];
-                if (a > b) {
-                    entries[low] = b;
-                    entries[high] = a;
-                }
-            }
-            __syncthreads(); /* one layer of the network before the next */
+template <class Key, rk_u32 THREADS, rk_u32 CAPACITY>
+struct BlockSort : BlockOrder<SortTile<Key, THREADS, CAPACITY>> {
+    using Order = BlockOrder<SortTile<Key, THREADS, CAPACITY>>;
+    using Order::count, Order::first, Order::Order, Order::places, Order::ranks;
+
+    /* Writes the tile to the same positions of the outputs. */
+    RK_DEVICE void sort(typename Order::Shared &shared) {
+        auto walk = [&](auto use) { each_place(use); };
+        this->load();
+        bool lossy = this->make_ranks();
+        lossy = this->place(shared, this->job.plane_count > KEY_PLANES<Key>, lossy);
+        if (!lossy) {
+            __syncthreads(); /* placing is done with shared memory */
+            this->each([&](rk_u32 i) { shared.staged[places[i]] = this->least + ranks[i]; });
+            __syncthreads();
+            this->write_keys(shared.staged, RK_OUTPUT_SIDE, walk);
         }
+        this->move_planes((rk_u32 *)shared.staged, first, lossy, RK_OUTPUT_SIDE, walk);
+        __syncthreads(); /* before the next tile */
+    }
+
+    template <class Use>
+    RK_DEVICE void each_place(Use use) const {
+        constexpr rk_u32 BATCH = 4;
+        rk_u32 place = threadIdx.x;
+#pragma unroll 1
+        for (; place + (BATCH - 1) * THREADS < count; place += BATCH * THREADS)
+#pragma unroll
+            for (rk_u32 i = 0; i < BATCH; i++)
+                use(place + i * THREADS, first + place + i * THREADS);
+#pragma unroll 1
+        for (; place < count; place += THREADS)
+            use(place, first + place);
+    }
+};
+
+/* A block of one warp to each row of up to RK_WARP_SORT_KEYS. It passes over longer ones. */
+template <class Key>
+__global__ __launch_bounds__(RK_WARP,
+                             32) void sort_by_warp(const __grid_constant__ rk_sort_job job) {
+    using Sort = BlockSort<Key, RK_WARP, RK_WARP_SORT_KEYS>;
+    __shared__ typename Sort::Shared shared;
+    for (rk_u64 row = blockIdx.x; row < job.rows.count; row += gridDim.x) {
+        Span span = row_span(job.rows, row);
+        if (span.length && span.length <= RK_WARP_SORT_KEYS)
+            Sort(job, RK_INPUT_SIDE, span.first, (rk_u32)span.length).sort(shared);
     }
 }
 
-/* Takes an entry of shared memory for each key of the longest row, and a thread for every
- * RK_BLOCK_SORT_ITEMS of them. */
+/* A block to each of the job's buckets, or to each row if it lists none. */
 template <class Key>
-__global__ __launch_bounds__(1024) void sort_block(rk_job job) {
-    extern __shared__ uint4 shared[];
-    EntryOf<Key> *entries = (EntryOf<Key> *)shared;
-    for (rk_u64 row = blockIdx.x; row < job.rows.count; row += gridDim.x) {
-        Span span = row_span(job.rows, row);
-        rk_u32 count = (rk_u32)span.length;
-        for (rk_u32 i = threadIdx.x; i < count; i += blockDim.x)
-            entries[i] = make_entry(rank_of(job.order, ((const Key *)job.keys)[span.first + i]), i);
-        __syncthreads(); /* loaded before sorting */
-        bitonic_sort(entries, count);
-
-        Result<Key> results[RK_BLOCK_SORT_ITEMS];
-#pragma unroll
-        for (rk_u32 item = 0; item < RK_BLOCK_SORT_ITEMS; item++) {
-            rk_u32 i = item * blockDim.x + threadIdx.x;
-            if (i < count)
-                results[item] =
-                    result_of(job, span.first, (rk_u32)entries[i], entry_rank<Key>(entries[i]));
-        }
-        __syncthreads(); /* the row is read before a sort in place overwrites it */
-#pragma unroll
-        for (rk_u32 item = 0; item < RK_BLOCK_SORT_ITEMS; item++) {
-            rk_u32 i = item * blockDim.x + threadIdx.x;
-            if (i < count)
-                store_result(job, span.first + i, results[item]);
-        }
+__global__ __launch_bounds__(RK_BLOCK_SORT_THREADS, sizeof(Key) > 4 ? 3 : 4) void sort_by_block(
+    const __grid_constant__ rk_sort_job job) {
+    using Sort = BlockSort<Key, RK_BLOCK_SORT_THREADS, RK_BLOCK_SORT_KEYS>;
+    __shared__ typename Sort::Shared shared;
+    auto bucket_at = [&](rk_u64 i) -> rk_bucket {
+        if (job.buckets)
+            return job.buckets[i];
+        Span span = row_span(job.rows, i);
+        return {span.first, (rk_u32)span.length, RK_INPUT_SIDE};
+    };
+    wait_for_earlier_kernels();
+    rk_u64 count = job.buckets ? job.lengths->buckets : job.rows.count;
+    if (job.buckets && count > job.most_buckets)
+        return;
+    for (rk_u64 i = blockIdx.x; i < count; i += gridDim.x) {
+        rk_bucket bucket = bucket_at(i);
+        prefetch_plane(job.planes[KEY_PLANES<Key>][bucket.side], bucket.first, bucket.count);
+        if (bucket.count)
+            Sort(job, bucket.side, bucket.first, bucket.count).sort(shared);
     }
 }
 

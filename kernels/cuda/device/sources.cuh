@@ -13,6 +13,20 @@ RK_DEVICE float max_or_nan(float a, float b) {
     return greatest;
 }
 
+/* The better of each pair of 16-bit floats, as the key order has it. */
+RK_DEVICE rk_u32 better_halves(rk_key_order order, rk_u32 a, rk_u32 b) {
+    constexpr rk_u64 F16_INFINITY = 0x7c00;
+    if (order.infinity == F16_INFINITY && order.flip)
+        asm("min.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else if (order.infinity == F16_INFINITY)
+        asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else if (order.flip)
+        asm("min.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    else
+        asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
 /* Positions count from the vector boundary at or before the row, so that loads are aligned wherever
  * the row lies: the key with index i is at position i + skew. */
 template <class Key>
@@ -90,6 +104,14 @@ struct KeySource {
                 float best = order.flip ? fminf(fminf(a, b), fminf(c, d))
                                         : max_or_nan(max_or_nan(a, b), max_or_nan(c, d));
                 return rank_of(order, __float_as_uint(best));
+            }
+        }
+        if constexpr (sizeof(Key) == 2) {
+            if (order.infinity) {
+                rk_u32 two =
+                    better_halves(order, better_halves(order, vector.words[0], vector.words[1]),
+                                  better_halves(order, vector.words[2], vector.words[3]));
+                return rank_of(order, (Key)better_halves(order, two, two >> 16));
             }
         }
         Key best = 0;

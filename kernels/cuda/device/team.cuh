@@ -10,7 +10,15 @@
 
 namespace rk {
 
-/* These two give their result in every lane. */
+/* These give their result in every lane. */
+RK_DEVICE rk_u32 warp_sum(rk_u32 value) {
+    return __reduce_add_sync(ALL_LANES, value);
+}
+
+RK_DEVICE rk_u32 warp_max(rk_u32 value) {
+    return __reduce_max_sync(ALL_LANES, value);
+}
+
 RK_DEVICE rk_u64 warp_sum(rk_u64 value) {
     rk_u64 sum = 0;
 #pragma unroll
@@ -25,15 +33,43 @@ RK_DEVICE rk_u64 warp_max(rk_u64 value) {
            __reduce_max_sync(ALL_LANES, value >> 32 == high ? (rk_u32)value : 0);
 }
 
-/* The sum over this lane and those before it. */
+/* The sum over this lane and those before it, at a `stride` that is a power of two. */
 template <class T>
-RK_DEVICE T warp_running_sum(T value) {
+RK_DEVICE T warp_running_sum(T value, rk_u32 stride = 1) {
 #pragma unroll
-    for (rk_u32 step = 1; step < RK_WARP; step *= 2) {
+    for (rk_u32 step = stride; step < RK_WARP; step *= 2) {
         T earlier = __shfl_up_sync(ALL_LANES, value, step);
         value += lane() >= step ? earlier : 0;
     }
     return value;
+}
+
+/* The lanes whose `bit` is zero if this lane's is, and otherwise those whose is not. */
+RK_DEVICE rk_u32 lanes_agreeing(rk_u32 bit) {
+    rk_u32 lanes;
+    asm volatile("{ .reg .pred set; setp.ne.u32 set, %1, 0;"
+                 "vote.sync.ballot.b32 %0, set, -1;"
+                 "@!set not.b32 %0, %0; }"
+                 : "=r"(lanes)
+                 : "r"(bit));
+    return lanes;
+}
+
+/* These two are for the whole block, and have a barrier. The last lane brings a warp's total. */
+template <class T, rk_u32 WARPS>
+RK_DEVICE T sum_of_earlier_warps(T (&totals)[WARPS], T total) {
+    if constexpr (WARPS == 1)
+        return 0;
+    if (lane() == RK_WARP - 1)
+        totals[warp()] = total;
+    __syncthreads();
+    return warp_sum(lane() < warp() ? totals[lane()] : 0);
+}
+
+template <class T, rk_u32 WARPS>
+RK_DEVICE T sum_of_earlier_threads(T (&totals)[WARPS], T value) {
+    T running = warp_running_sum(value);
+    return sum_of_earlier_warps(totals, running) + running - value;
 }
 
 struct Nothing {
@@ -77,6 +113,33 @@ class TeamOf {
                              : "memory");
         else
             __syncthreads();
+    }
+
+    /* A barrier in two halves. The second form also publishes this thread's store_in_first(). */
+    static RK_DEVICE void announce() {
+        if constexpr (CLUSTER)
+            asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    }
+
+    static RK_DEVICE void announce_writes() {
+        if constexpr (CLUSTER)
+            asm volatile("barrier.cluster.arrive.release;" ::: "memory");
+    }
+
+    static RK_DEVICE void await_all() {
+        if constexpr (CLUSTER)
+            asm volatile("barrier.cluster.wait;" ::: "memory");
+    }
+
+    /* Writes the first block's copy of a word in shared memory. */
+    static RK_DEVICE void store_in_first(rk_u32 &ours, rk_u32 word) {
+        if constexpr (CLUSTER)
+            asm volatile("{ .reg .u32 at; mapa.shared::cluster.u32 at, %0, 0;"
+                         "st.shared::cluster.u32 [at], %1; }" ::"r"(shared_address(&ours)),
+                         "r"(word)
+                         : "memory");
+        else
+            ours = word;
     }
 
     /* A block's shared memory must outlast the others' reads of it. */

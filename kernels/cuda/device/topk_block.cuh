@@ -39,8 +39,8 @@ struct BlockTopk {
 /* One slice: the block has the row to itself. Two share a multiprocessor, so that one's loads
  * cover the other's ranking. */
 template <class Key>
-__global__ void __launch_bounds__(RK_SELECT_THREADS, 2)
-    topk_stream(rk_topk_job job, rk_selection how) {
+__global__ void __launch_bounds__(RK_SELECT_THREADS, sizeof(Key) > 4 ? 1 : 2)
+    topk_stream(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_selection how) {
     __shared__ Shortlist<EntryOf<Key>> list;
     BlockTopk<Key> block(job, how, list);
     block.template scan_slice<RK_SELECT_VECTORS>();
@@ -72,14 +72,14 @@ RK_DEVICE void select_in_cluster(const rk_topk_job &job, const rk_selection &how
 
 template <class Key, rk_u32 VECTORS>
 __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
-    topk_cluster(rk_topk_job job, rk_selection how) {
+    topk_cluster(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_selection how) {
     select_in_cluster<Key, VECTORS>(job, how, blockIdx.x);
 }
 
 /* The same two, on the rows of several jobs. */
 template <class Key>
-__global__ void __launch_bounds__(RK_SELECT_THREADS, 2)
-    topk_stream_jobs(const __grid_constant__ rk_job_table table, rk_selection how) {
+__global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
+    topk_stream_jobs(const __grid_constant__ rk_job_table table, RK_PARAMETER rk_selection how) {
     __shared__ Shortlist<EntryOf<Key>> list;
     __shared__ rk_topk_job job;
     BlockTopk<Key> block(job, how, list, fetch_job(table, blockIdx.x, job));
@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(RK_SELECT_THREADS, 2)
 
 template <class Key>
 __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
-    topk_cluster_jobs(const __grid_constant__ rk_job_table table, rk_selection how) {
+    topk_cluster_jobs(const __grid_constant__ rk_job_table table, RK_PARAMETER rk_selection how) {
     __shared__ rk_topk_job job;
     select_in_cluster<Key, RK_SELECT_DEEP_VECTORS>(job, how, fetch_job(table, blockIdx.x, job));
 }
@@ -97,8 +97,10 @@ __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
 /* The shortlists go to the scratch, and topk_merge() follows. */
 template <class Key>
 __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
-    topk_split(rk_topk_job job, rk_selection how, EntryOf<Key> *shortlists) {
+    topk_split(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_selection how,
+               EntryOf<Key> *shortlists) {
     __shared__ Shortlist<EntryOf<Key>> list;
+    wait_for_earlier_kernels();
     BlockTopk<Key> block(job, how, list);
     block.template scan_slice<RK_SELECT_DEEP_VECTORS>();
     EntryOf<Key> entry = block.selector.hand_over();
@@ -108,9 +110,11 @@ __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
 
 template <class Key>
 __global__ void __launch_bounds__(RK_SELECT_THREADS, 1)
-    topk_merge(rk_topk_job job, rk_selection how, const EntryOf<Key> *shortlists, rk_u32 slices) {
+    topk_merge(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_selection how,
+               const EntryOf<Key> *shortlists, rk_u32 slices) {
     __shared__ Shortlist<EntryOf<Key>> list;
     BlockTopk<Key> block(job, how, list);
+    wait_for_earlier_kernels();
     rk_u32 count = slices * how.share;
     SummarySource<EntryOf<Key>> source = {shortlists + (rk_u64)blockIdx.x * count};
     block.selector.template scan<RK_SELECT_DEEP_VECTORS>(source, 0, count);

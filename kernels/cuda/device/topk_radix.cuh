@@ -6,8 +6,7 @@
 #ifndef RK_CUDA_TOPK_RADIX_CUH
 #define RK_CUDA_TOPK_RADIX_CUH
 
-#include "kernels/cuda/device/chunks.cuh"
-#include "kernels/cuda/device/topk_row.cuh"
+#include "kernels/cuda/device/topk_sift.cuh"
 
 namespace rk {
 
@@ -18,18 +17,9 @@ enum { ABOVE, TIED }; /* the classes of a tally, against the k-th rank */
 /* Extends the prefix by the digit in which the k-th key lies, and clears the histogram. */
 RK_DEVICE void choose_digit(rk_radix_state &state, rk_u64 k, rk_u32 shift) {
     __shared__ rk_u64 warp_sums[RK_WARPS];
-    rk_u32 digit = RK_DIGITS - 1 - threadIdx.x, warp = threadIdx.x / RK_WARP;
-    rk_u64 count = atomicExch(&state.histogram[digit], 0), through = count, above = state.above;
-    for (rk_u32 step = 1; step < RK_WARP; step *= 2) {
-        rk_u64 earlier = __shfl_up_sync(ALL_LANES, through, step);
-        through += lane() >= step ? earlier : 0;
-    }
-    if (lane() == RK_WARP - 1)
-        warp_sums[warp] = through;
-    __syncthreads(); /* the sums are written, and the state is read before it changes */
-    for (rk_u32 i = 0; i < warp; i++)
-        above += warp_sums[i];
-    above += through - count;
+    rk_u32 digit = RK_DIGITS - 1 - threadIdx.x;
+    rk_u64 count = atomicExch(&state.histogram[digit], 0), above = state.above;
+    above += sum_of_earlier_threads(warp_sums, count); /* and the state is read before it changes */
     if (above < k && k <= above + count) {
         state.prefix |= (rk_u64)digit << shift;
         state.above = above;
@@ -39,16 +29,18 @@ RK_DEVICE void choose_digit(rk_radix_state &state, rk_u64 k, rk_u32 shift) {
 
 /* Counts the digit at `shift` among the keys that share the prefix. */
 template <class Key>
-__global__ void topk_count_digit(rk_topk_job job, rk_radix_state *states, rk_u32 shift) {
+__global__ void topk_count_digit(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_radix_job radix,
+                                 rk_u32 shift) {
     __shared__ rk_u32 histogram[RK_DIGITS];
+    wait_for_earlier_kernels();
     for (rk_u64 r = blockIdx.x; r < job.io.rows.count; r += gridDim.x) {
         TopkRow<Key> row(job, r);
-        rk_radix_state &state = states[r];
+        rk_radix_state &state = radix.states[r];
         Key prefix = (Key)state.prefix;
         histogram[threadIdx.x] = 0;
         __syncthreads(); /* cleared before counting */
-        Chunk(row.span.length).for_each(row.keys(), [&](rk_u64, Key key, bool inside) {
-            Key digit = (Key)(rank_of(job.io.order, key) ^ prefix) >> shift;
+        for_each_candidate(row, radix, [&](rk_u64, Key rank, bool inside) {
+            Key digit = (Key)(rank ^ prefix) >> shift;
             if (inside && digit <= RK_DIGITS - 1)
                 atomicAdd(&histogram[digit], 1);
         });
@@ -67,36 +59,35 @@ __global__ void topk_count_digit(rk_topk_job job, rk_radix_state *states, rk_u32
 }
 
 template <class Key>
-__global__ void topk_tally(rk_topk_job job, const rk_radix_state *states, rk_tally *tallies) {
+__global__ void topk_tally(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_radix_job radix) {
+    wait_for_earlier_kernels();
     for (rk_u64 r = blockIdx.x; r < job.io.rows.count; r += gridDim.x) {
         TopkRow<Key> row(job, r);
-        Key kth = (Key)states[r].prefix;
+        Key kth = (Key)radix.states[r].prefix;
         Chunk chunk(row.span.length);
         rk_tally tally = {};
-        chunk.for_each(row.keys(), [&](rk_u64, Key key, bool inside) {
-            Key rank = rank_of(job.io.order, key);
+        for_each_candidate(row, radix, [&](rk_u64, Key rank, bool inside) {
             tally.of[ABOVE] += inside && rank > kth;
             tally.of[TIED] += inside && rank == kth;
         });
-        tally = warp_total(tally);
+        tally = {warp_sum(tally.of[ABOVE]), warp_sum(tally.of[TIED])};
         if (lane() == 0)
-            tallies[r * chunk.count + chunk.number] = tally;
+            radix.tallies[chunk.number_in(r)] = tally;
     }
 }
 
-/* Writes each winner's rank, and its index plus one, to rows of `job.most` zeroed slots. */
 template <class Key>
-__global__ void topk_collect(rk_topk_job job, const rk_radix_state *states, const rk_tally *tallies,
-                             Key *ranks, rk_u64 *ordinals) {
+__global__ void topk_collect(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_radix_job radix) {
+    __shared__ Block::Words words;
+    Block block(words);
+    wait_for_earlier_kernels();
     for (rk_u64 r = blockIdx.x; r < job.io.rows.count; r += gridDim.x) {
         TopkRow<Key> row(job, r);
-        Key kth = (Key)states[r].prefix;
-        rk_u64 winning_ties = row.k - states[r].above;
-        rk_u64 skipped_ties = job.prefer_larger ? states[r].ties - winning_ties : 0;
-        Chunk chunk(row.span.length);
-        rk_tally seen = sum_tallies(tallies + r * chunk.count, chunk.number);
-        chunk.for_each(row.keys(), [&](rk_u64 index, Key key, bool inside) {
-            Key rank = rank_of(job.io.order, key);
+        Key kth = (Key)radix.states[r].prefix;
+        rk_u64 winning_ties = row.k - radix.states[r].above;
+        rk_u64 skipped_ties = job.prefer_larger ? radix.states[r].ties - winning_ties : 0;
+        rk_tally seen = sum_earlier_tallies(radix.tallies + r * gridDim.y * RK_WARPS, block);
+        for_each_candidate(row, radix, [&](rk_u64 index, Key rank, bool inside) {
             if (!__any_sync(ALL_LANES, inside && rank >= kth))
                 return;
             rk_u64 above = count_before(seen.of[ABOVE], inside && rank > kth);
@@ -104,20 +95,21 @@ __global__ void topk_collect(rk_topk_job job, const rk_radix_state *states, cons
             bool wins = rank > kth || (rank == kth && tied - skipped_ties < winning_ties);
             rk_u64 slot = above + lesser(greater(tied, skipped_ties) - skipped_ties, winning_ties);
             if (inside && wins && slot < row.k) {
-                ranks[r * job.most + slot] = rank;
-                ordinals[r * job.most + slot] = index + 1;
+                ((Key *)radix.ranks)[r * job.most + slot] = rank;
+                radix.ordinals[r * job.most + slot] = index + 1;
             }
         });
     }
 }
 
 template <class Key>
-__global__ void topk_write(rk_topk_job job, const rk_u64 *ordinals) {
+__global__ void topk_write(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_radix_job radix) {
+    wait_for_earlier_kernels();
     for (rk_u64 r = blockIdx.x; r < job.io.rows.count; r += gridDim.x) {
         TopkRow<Key> row(job, r);
         rk_u64 first = blockIdx.y * RK_THREADS + threadIdx.x;
         for (rk_u64 place = first; place < job.width; place += gridDim.y * RK_THREADS) {
-            rk_u64 index = (place < row.k ? ordinals[r * job.most + place] : 0) - 1;
+            rk_u64 index = (place < row.k ? radix.ordinals[r * job.most + place] : 0) - 1;
             row.store(place, index < row.span.length ? result_at<Key>(job.io, row.span.first, index)
                                                      : row.padding());
         }

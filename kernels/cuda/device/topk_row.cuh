@@ -34,8 +34,20 @@ struct TopkRow {
             job.out_counts[row] = (long long)k;
     }
 
-    /* Writes the whole row of each output, as `thread` of `threads`. A winner's position less
-     * `skew` is its index. */
+    /* Writes the whole row of each output, as `thread` of `threads`, from winners whose entries
+     * fall. A winner's position less `skew` is its index. */
+    RK_DEVICE void write(Winners<EntryOf<Key>> winners, rk_u32 skew, rk_u32 thread,
+                         rk_u32 threads) const {
+        write<true>(winners, skew, thread, threads);
+    }
+
+    RK_DEVICE void write_as_they_are(Winners<EntryOf<Key>> winners, rk_u32 thread,
+                                     rk_u32 threads) const {
+        write<false>(winners, 0, thread, threads);
+    }
+
+  private:
+    template <bool BY_ENTRY>
     RK_DEVICE void write(Winners<EntryOf<Key>> winners, rk_u32 skew, rk_u32 thread,
                          rk_u32 threads) const {
         winners.count = lesser(winners.count, (rk_u32)k);
@@ -43,7 +55,8 @@ struct TopkRow {
         for (rk_u64 place = thread; place < job.width; place += threads) {
             Result<Key> result = padding();
             if (place < winners.count) {
-                EntryOf<Key> entry = in_input_order(winners, (rk_u32)place);
+                EntryOf<Key> entry =
+                    BY_ENTRY ? in_input_order(winners, (rk_u32)place) : winners.entries[place];
                 rk_u32 index = ((rk_u32)entry ^ tag_flip(job.prefer_larger)) - skew;
                 if (index < span.length) /* unless the offsets changed under us */
                     result = result_of(job.io, span.first, index, entry_rank<Key>(entry));
@@ -54,7 +67,6 @@ struct TopkRow {
             store_count();
     }
 
-  private:
     /* Preferring larger indices leaves each run of equal keys backwards. */
     RK_DEVICE EntryOf<Key> in_input_order(Winners<EntryOf<Key>> winners, rk_u32 place) const {
         rk_u32 first = place, last = place;

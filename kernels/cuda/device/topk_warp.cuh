@@ -39,32 +39,50 @@ RK_DEVICE Entry keep_greatest(Entry kept, Entry offered, Entry bar) {
     return kept;
 }
 
+/* Each lane offers its best of a batch, and then its next, for as long as any reach the bar. That
+ * raises the bar soonest, and bounds the work on rising keys. */
 template <class Key>
 RK_DEVICE EntryOf<Key> select_in_warp(const TopkRow<Key> &row) {
-    constexpr rk_u32 LOADS = 8;
-    rk_u32 length = row.k ? (rk_u32)row.span.length : 0, flip = tag_flip(row.job.prefer_larger);
-    EntryOf<Key> kept = 0;
-    for (rk_u32 start = 0; start < length; start += LOADS * RK_WARP) {
-        Key keys[LOADS];
-#pragma unroll
-        for (rk_u32 i = 0; i < LOADS; i++) {
-            rk_u32 index = start + i * RK_WARP + lane();
-            keys[i] = index < length ? row.keys()[index] : 0;
-        }
-#pragma unroll
-        for (rk_u32 i = 0; i < LOADS; i++) {
-            if (start + i * RK_WARP >= length)
-                break;
-            rk_u32 index = start + i * RK_WARP + lane();
-            EntryOf<Key> entry = make_entry(rank_of(row.job.io.order, keys[i]), index ^ flip);
-            kept = keep_greatest(kept, index < length ? entry : 0, from_lane(kept, row.k - 1));
+    using Entry = EntryOf<Key>;
+    constexpr rk_u32 LOADS = 8, BATCH = LOADS * RK_WARP;
+    const rk_u32 length = row.k ? (rk_u32)row.span.length : 0,
+                 flip = tag_flip(row.job.prefer_larger);
+    const Key *const mine = row.keys() + lane();
+    Key keys[LOADS] = {};
+    auto exists = [&](rk_u32 start, rk_u32 i) {
+        return (int)(i * RK_WARP) < (int)(length - start - lane());
+    };
+    auto load = [&](rk_u32 start) {
+        each_of<LOADS>(LOADS, [&](rk_u32 i) {
+            if (exists(start, i))
+                keys[i] = mine[start + i * RK_WARP];
+        });
+    };
+    load(0);
+    Entry kept = 0, bar = 0;
+    for (rk_u32 start = 0; start < length; start += BATCH) {
+        Entry entries[LOADS], best = 0;
+        each_of<LOADS>(LOADS, [&](rk_u32 i) {
+            rk_u32 tag = (start + i * RK_WARP + lane()) ^ flip;
+            entries[i] = exists(start, i) ? make_entry(rank_of(row.job.io.order, keys[i]), tag) : 0;
+            best = greater(best, entries[i]);
+        });
+        load(start + BATCH);
+#pragma unroll 1
+        while (__any_sync(ALL_LANES, best > bar)) {
+            kept = keep_greatest(kept, best, bar);
+            bar = from_lane(kept, row.k - 1);
+            const Entry offered = best;
+            best = 0;
+            for (Entry entry : entries)
+                best = entry < offered && entry > best ? entry : best;
         }
     }
     return kept;
 }
 
 template <class Key>
-__global__ void topk_warp(rk_topk_job job) {
+__global__ void topk_warp(RK_PARAMETER rk_topk_job job) {
     __shared__ EntryOf<Key> winners[RK_WARPS][RK_WARP];
     EntryOf<Key> *ours = winners[threadIdx.x / RK_WARP];
     for (rk_u64 r = grid_thread() / RK_WARP; r < job.io.rows.count; r += grid_threads() / RK_WARP) {

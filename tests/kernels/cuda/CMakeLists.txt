@@ -3,6 +3,8 @@ rankd_test(cuda_library SOURCES test_library.c
            LIBRARIES rankd_kernels rk_oracle CUDA::cudart_static)
 rankd_test(cuda_shared SOURCES test_shared.c LIBRARIES rk_cuda_kernels rk_oracle)
 rankd_test(cuda_unchecked SOURCES test_unchecked.c LIBRARIES rk_cuda_kernels rk_oracle)
+rankd_test(cuda_huge SOURCES test_huge.c LIBRARIES rk_cuda_kernels)
+set_tests_properties(cuda_huge PROPERTIES RUN_SERIAL ON)
 
 if(TARGET CUDA::nvrtc AND NOT RANKD_SANITIZE) # it runs none of our host code
   rankd_test(cuda_nvrtc SOURCES test_nvrtc.c LIBRARIES CUDA::nvrtc)

@@ -6,10 +6,11 @@
 
 static const char source[] = "#include \"kernels/cuda/device/sample.cuh\"\n"
                              "#include \"kernels/cuda/device/sort_block.cuh\"\n"
-                             "#include \"kernels/cuda/device/sort_keys.cuh\"\n"
-                             "#include \"kernels/cuda/device/sort_pairs.cuh\"\n"
+                             "#include \"kernels/cuda/device/sort_dense.cuh\"\n"
+                             "#include \"kernels/cuda/device/sort_split.cuh\"\n"
                              "#include \"kernels/cuda/device/topk_block.cuh\"\n"
                              "#include \"kernels/cuda/device/topk_radix.cuh\"\n"
+                             "#include \"kernels/cuda/device/topk_sieve.cuh\"\n"
                              "#include \"kernels/cuda/device/topk_warp.cuh\"\n";
 
 static const char *const architectures[] = {"-arch=sm_80", "-arch=sm_90"};

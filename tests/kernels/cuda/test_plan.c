@@ -56,8 +56,9 @@ static const struct {
     {256, 128256, 50, "stream", "stream"},   {1, 5000, 50, "stream", "stream"},
     {1, 1 << 28, 100, "split", "split"},     {16384, 256, 8, "warp", "warp"},
     {3, 20, 1000, "warp", "warp"},           {1, 1ULL << 33, 0, "warp", "warp"},
-    {1024, 128256, 256, "stream", "stream"}, {1024, 128256, 257, "radix", "radix"},
-    {1, 1ULL << 31, 1, "radix", "radix"},
+    {1024, 128256, 256, "stream", "stream"}, {1024, 128256, 257, "sieve", "sieve"},
+    {1, 1ULL << 31, 1, "radix", "radix"},    {4096, 8192, 2048, "sieve", "sieve"},
+    {1, 1 << 28, 65536, "sift", "sift"},     {4096, 8192, 2049, "radix", "radix"},
 };
 
 START_TEST(each_shape_of_topk_gets_the_route_made_for_it) {
@@ -79,7 +80,7 @@ END_TEST
 START_TEST(every_route_can_be_forced_and_takes_little_scratch_for_a_small_k) {
     for (const char *const *route = rk_cuda_routes(RK_OP_TOPK); *route; route++) {
         rankd_plan plan;
-        ck_assert(!force(&h100, topk(64, 1 << 20, 8), *route, &plan, NULL));
+        ck_assert(!force(&h100, topk(4, 1 << 18, 8), *route, &plan, NULL));
         ck_assert_str_eq(plan.route, *route);
         ck_assert_uint_lt(plan.scratch_bytes, RK_MIB(1));
     }
@@ -107,12 +108,16 @@ START_TEST(a_large_unsorted_k_needs_no_room_for_a_sort) {
 END_TEST
 
 START_TEST(each_shape_of_sort_gets_the_route_made_for_it) {
+    static const int64_t offsets[1];
+    rankd_sort_args ragged = sort(100000, 4096);
+    ragged.shape = (rankd_shape){RANKD_LAYOUT_SEGMENTS, 100000, 1 << 20, 0, offsets, 4096};
+    ck_assert_str_eq(plan_sort(sort(65536, 256)).route, "warp");
     ck_assert_str_eq(plan_sort(sort(1000, 4096)).route, "block");
-    ck_assert_str_eq(plan_sort(sort(1, 1024)).route, "block");
-    ck_assert_str_eq(plan_sort(sort(1, 1025)).route, "radix-keys");
-    ck_assert_str_eq(plan_sort(sort(1, 1ULL << 33)).route, "radix-keys");
-    ck_assert_str_eq(plan_sort(sort(2, 4097)).route, "radix-pairs");
-    ck_assert_str_eq(plan_sort(sort(2, 1ULL << 31)).route, "radix-wide-pairs");
+    ck_assert_str_eq(plan_sort(ragged).route, "mixed");
+    ck_assert_str_eq(plan_sort(sort(1, 1 << 16)).route, "cluster");
+    ck_assert_str_eq(plan_sort(sort(1, 1 << 20)).route, "grid");
+    ck_assert_str_eq(plan_sort(sort(64, 1 << 18)).route, "levels");
+    ck_assert_str_eq(plan_sort(sort(1, 1ULL << 33)).route, "levels");
 }
 END_TEST
 
@@ -124,7 +129,7 @@ START_TEST(scratch_that_cannot_be_counted_is_refused) {
 END_TEST
 
 START_TEST(a_launch_refuses_missing_scratch_and_the_plan_of_another_operation) {
-    static uint32_t keys[5000];
+    static uint32_t keys[50000];
     rankd_sort_args args = sort(1, RK_COUNT(keys));
     args.keys = args.out_keys = keys;
     rankd_error error;

@@ -1,0 +1,147 @@
+/* Finding a bar that only the greatest few of a block's ranks or entries reach, and guessing one
+ * for a row from a sample. */
+#ifndef RK_CUDA_NARROW_CUH
+#define RK_CUDA_NARROW_CUH
+
+#include "kernels/cuda/device/entry.cuh"
+#include "kernels/cuda/device/team.cuh"
+
+namespace rk {
+
+/* A row's keys as entries. */
+template <class Key>
+struct RowEntries {
+    const Key *keys;
+    rk_u32 length, flip;
+    rk_key_order order;
+
+    RK_DEVICE EntryOf<Key> of(Key key, rk_u32 index) const {
+        return make_entry(rank_of(order, key), index ^ flip);
+    }
+};
+
+/* In shared memory. Every thread of a block of RK_SELECT_THREADS makes the same calls. */
+template <class Key>
+class Narrower {
+    using Entry = EntryOf<Key>;
+    using Rank = WideRank<Key>;
+    static constexpr rk_u32 THREADS = RK_SELECT_THREADS, WARPS = THREADS / RK_WARP;
+
+  public:
+    template <class T>
+    struct Bar {
+        T least;
+        rk_u32 surplus;  /* how many more reach it than were wanted */
+        rk_u32 last_bin; /* how many shared a bin with it at the end */
+    };
+
+    /* Finds a bar that `wanted` ranks or entries reach, with a surplus of at most `slack`, or else
+     * of ranks that equal it. each(use) calls use() for each of this thread's. Every round leaves a
+     * 256th of the range, whatever it is shown. */
+    template <class T, class Each>
+    RK_DEVICE Bar<T> bar(rk_u32 wanted, rk_u32 slack, Each each) {
+        T low, span;
+        find_range(each, low, span);
+        for (;;) {
+            const rk_u32 shift = greater<rk_u32>(bit_width(span), RK_DIGIT_BITS) - RK_DIGIT_BITS;
+            each([&](T item) {
+                if (item - low <= span)
+                    atomicAdd(&counts[(rk_u32)((item - low) >> shift)], 1);
+            });
+            __syncthreads();
+            if (warp() == 0)
+                choose(wanted);
+            __syncthreads();
+            const T skipped = lesser((T)chosen.bin << shift, span);
+            low += skipped;
+            if (chosen.through <= wanted + slack || !shift)
+                return {low, chosen.through - wanted, chosen.through - chosen.above};
+            wanted -= chosen.above;
+            span = lesser(span - skipped, ((T)1 << shift) - 1);
+        }
+    }
+
+    /* A bar that k keys of the row all but surely reach, and not many more. The sample is a few
+     * neighbours from anywhere in each of many equal stretches, so that neither a trend nor a
+     * period misleads it. Only the best of each of RK_SAMPLE_GROUPS counts, which can only lower
+     * the bar. `meanwhile()` runs while it loads. */
+    template <class Meanwhile = Nothing>
+    RK_DEVICE Entry guess(const RowEntries<Key> &row, rk_u32 loads, rk_u32 k,
+                          Meanwhile meanwhile = {}) {
+        const rk_u32 samples = loads * THREADS, stretches = samples / RK_SAMPLED_NEIGHBOURS;
+        const rk_u32 wanted = rk_samples_wanted(k, row.length, samples);
+        if (samples > row.length || wanted >= lesser<rk_u32>(samples, RK_SAMPLE_GROUPS))
+            return 0;
+        const rk_u64 step = (rk_u64)row.length << (33 - __ffs(stretches)); /* in 2^-32 keys */
+        auto index_of = [&](rk_u32 load) {
+            rk_u32 stretch = (load * THREADS + threadIdx.x) / RK_SAMPLED_NEIGHBOURS;
+            rk_u32 room = (rk_u32)(step >> 32) - RK_SAMPLED_NEIGHBOURS + 1;
+            return (rk_u32)(stretch * step >> 32) + __umulhi(scramble(stretch), room) +
+                   threadIdx.x % RK_SAMPLED_NEIGHBOURS;
+        };
+        Key keys[RK_MOST_SAMPLE_LOADS];
+        rk_u32 indices[RK_MOST_SAMPLE_LOADS];
+        auto each_load = [&](auto use) { each_of<RK_MOST_SAMPLE_LOADS>(loads, use); };
+        each_load([&](rk_u32 i) { keys[i] = row.keys[indices[i] = index_of(i)]; });
+        meanwhile();
+        constexpr rk_u32 GROUPS = RK_SAMPLE_GROUPS / THREADS;
+        Entry best[GROUPS] = {};
+        each_load([&](rk_u32 i) {
+            best[i % GROUPS] = greater(best[i % GROUPS], row.of(keys[i], indices[i]));
+        });
+        auto each = [&](auto use) { each_of<GROUPS>(loads, [&](rk_u32 i) { use(best[i]); }); };
+        return bar<Entry>(wanted, wanted / 16, each).least;
+    }
+
+  private:
+    alignas(16) rk_u32 counts[RK_DIGITS];
+    Rank least[WARPS], greatest[WARPS];
+    struct {
+        rk_u32 bin, above, through; /* the entries in greater bins, and in this one too */
+    } chosen;
+
+    static RK_DEVICE rk_u32 scramble(rk_u32 number) {
+        number *= 0x9e3779b1;
+        return (number ^ number >> 15) * 0x85ebca77;
+    }
+
+    /* Also empties the bins. */
+    template <class T, class Each>
+    RK_DEVICE void find_range(Each each, T &lowest, T &span) {
+        constexpr rk_u32 TAG_BITS = sizeof(T) > sizeof(Rank) ? 32 : 0;
+        Rank low = ~(Rank)0, high = 0;
+        each([&](T item) {
+            low = lesser(low, (Rank)(item >> TAG_BITS));
+            high = greater(high, (Rank)(item >> TAG_BITS));
+        });
+        low = ~warp_max(~low), high = warp_max(high);
+        if (lane() == 0)
+            least[warp()] = low, greatest[warp()] = high;
+        if (threadIdx.x < RK_DIGITS)
+            counts[threadIdx.x] = 0;
+        __syncthreads();
+        low = ~warp_max(~least[lane() % WARPS]), high = warp_max(greatest[lane() % WARPS]);
+        lowest = (T)low << TAG_BITS, span = (((T)(high - low) + 1) << TAG_BITS) - 1;
+    }
+
+    /* One warp finds the bin with the wanted-th entry, or else the lowest, and empties them all. */
+    RK_DEVICE void choose(rk_u32 wanted) {
+        constexpr rk_u32 BINS = RK_DIGITS / RK_WARP;
+        const rk_u32 lowest = RK_DIGITS - BINS * (lane() + 1);
+        uint4 *mine = (uint4 *)&counts[lowest], low = mine[0], high = mine[1];
+        mine[0] = mine[1] = {};
+        const rk_u32 bins[BINS] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+        rk_u32 sum = 0;
+#pragma unroll
+        for (rk_u32 count : bins)
+            sum += count;
+        rk_u32 above = warp_running_sum(sum) - sum;
+#pragma unroll
+        for (int i = BINS - 1; i >= 0; above += bins[i--])
+            if (above < wanted && (above + bins[i] >= wanted || lowest + i == 0))
+                chosen = {lowest + i, above, above + bins[i]};
+    }
+};
+
+} // namespace rk
+#endif
