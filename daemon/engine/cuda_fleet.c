@@ -54,7 +54,10 @@ static void allow_direct_copies(int from, int to) {
 
 bool rk_fleet_join(rk_fleet *fleet, rk_cuda_engine *engine, int priority, rankd_error *error) {
     rk_depot *depot = &fleet->depots[fleet->depot_count];
-    *depot = (rk_depot){.fleet = fleet, .ordinal = engine->ordinal, .gpu = engine->gpu};
+    *depot = (rk_depot){.fleet = fleet,
+                        .ordinal = engine->ordinal,
+                        .gpu = engine->gpu,
+                        .pcie = PTHREAD_MUTEX_INITIALIZER};
     rk_pool_init(&depot->pool, fleet->config.memory_limit_bytes,
                  fleet->config.client_memory_limit_bytes, device_allocate, device_release);
     for (size_t i = 0; i < RK_SPARE_CHANNELS; i++) {

@@ -18,6 +18,9 @@ struct rk_depot {
     rk_pool pool;
     atomic_uint large_jobs; /* that its own engine is running */
     atomic_bool lent;       /* whether a job has the spares */
+    /* Held to queue a piece's copies over PCIe. Streams that shared it evenly would keep in step,
+     * and then leave it idle while they all sort. */
+    pthread_mutex_t pcie;
     rk_channel spares[RK_SPARE_CHANNELS];
 };
 

@@ -90,6 +90,7 @@ static void make_run(long_row *row, rk_member *member, uint64_t number, uint64_t
     find_columns(plan, member->memory, plan->out_at, out);
 
     run->length = rk_min(length, row->results);
+    pthread_mutex_lock(&member->depot->pcie);
     for (size_t c = 0; c < RK_COLUMNS; c++) {
         uint64_t bytes = plan->bytes[c];
         run->columns[c] = rk_site_at(store, plan->kept_at[c] + slot * bytes);
@@ -99,6 +100,7 @@ static void make_run(long_row *row, rk_member *member, uint64_t number, uint64_t
             rk_channel_fetch(channel, in[c], rk_site_at(row->in[c], first * bytes), length * bytes);
         rk_channel_fill(channel, on_device(out[c]), 0, run->length * bytes);
     }
+    pthread_mutex_unlock(&member->depot->pcie);
     rk_args args = rk_run_args(row->job, length, run->length, in, out);
     launch(row, member, row->job->operation->code, &args);
     if (out[RK_INDICES] && rk_channel_may_go_on(channel))
@@ -187,11 +189,13 @@ static void merge_piece(long_row *row, rk_member *member, rk_range wanted) {
         if (in[c])
             launch(row, member, RK_OP_SORT, &args);
     }
+    pthread_mutex_lock(&member->depot->pcie);
     for (size_t c = 0; c < RK_COLUMNS; c++)
         if (row->out[c].address)
             rk_channel_deliver(channel, rk_site_at(row->out[c], wanted.begin * plan->bytes[c]),
                                out[c] + (wanted.begin - passed) * plan->bytes[c],
                                (wanted.end - wanted.begin) * plan->bytes[c]);
+    pthread_mutex_unlock(&member->depot->pcie);
     rk_channel_wait(channel);
 }
 

@@ -23,7 +23,7 @@ static uint64_t most_candidates(const rankd_topk_args *args, uint64_t most) {
 }
 
 bool rk_cuda_suits_sieve(const rankd_topk_args *args, uint64_t most) {
-    return args->shape.longest <= RK_SIEVE_CANDIDATES ||
+    return args->shape.longest <= RK_SIEVE_WHOLE ||
            most_candidates(args, most) <= RK_SIEVE_CANDIDATES;
 }
 
@@ -42,7 +42,7 @@ void rk_cuda_plan_sieve(const rankd_gpu *gpu, const rankd_topk_args *args, bool 
     for (plan->blocks = 1; 2 * (uint64_t)plan->blocks <= limit;)
         plan->blocks *= 2;
     uint64_t slice = rk_round_up(rk_ceil_div(args->shape.longest, plan->blocks), RK_SIEVE_BATCH);
-    if (args->shape.longest <= RK_SIEVE_CANDIDATES && trusts_guess)
+    if (args->shape.longest <= RK_SIEVE_WHOLE && trusts_guess)
         plan->blocks = 1, slice = 0;
     plan->sieving = (rk_sieving){
         .slice = (uint32_t)slice,

@@ -105,8 +105,7 @@ def build(value: int, architecture: str) -> Path:
     return folder / "bin"
 
 
-def sweep_macro(options: argparse.Namespace) -> int:
-    """The value that the macro should have. The qualifier has to earn its place."""
+def sweep_macro(options: argparse.Namespace) -> str:
     folders = options.builds or [build(value, options.architecture) for value in (0, 1)]
 
     def measure(_: int, is_qualified: bool) -> compare.Times:
@@ -118,7 +117,8 @@ def sweep_macro(options: argparse.Namespace) -> int:
     rounds = compare.log_ratios(measure, 0, BUILD_ROUNDS)
     ratios = {case: math.exp(statistics.median(logs)) for (case,), logs in rounds.items()}
     print(describe(f"{MACRO}=1, against 0", ratios))
-    return int(judge(ratios) == "better")
+    advice = {"better": "as 1", "worse": "as 0"}
+    return advice.get(judge(ratios), "as whichever spills less, which spills.py tells")
 
 
 def main() -> None:
@@ -159,7 +159,7 @@ def main() -> None:
     if changes and not advice:
         print("Leave kernels/cuda/tuning.c as it is.")
     if MACRO in fields:
-        print(f"Define {MACRO} as {sweep_macro(options)}.")
+        print(f"Define {MACRO} {sweep_macro(options)}.")
 
 
 if __name__ == "__main__":

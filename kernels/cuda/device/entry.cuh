@@ -19,6 +19,16 @@ RK_DEVICE Key rank_of(rk_key_order order, Key key) {
         return rk_rank64(order, key);
 }
 
+/* Calls use(order) where the compiler knows whether the keys are floats, which takes a branch out
+ * of every rank_of() there. */
+template <class Use>
+RK_DEVICE void knowing(rk_key_order order, Use use) {
+    if (order.infinity)
+        use(order);
+    else
+        use(rk_key_order{0, order.flip});
+}
+
 template <class Key>
 using WideRank = decltype(Key{} + 0u); /* at least 32 bits */
 

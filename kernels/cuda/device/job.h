@@ -19,7 +19,8 @@ enum {
     RK_SELECT_MAX_K = RK_SELECT_THREADS / 2,
     RK_SHORTLIST_BYTES = 16384,
     RK_SIEVE_MAX_K = 2048,
-    RK_SIEVE_CANDIDATES = 8192,
+    RK_SIEVE_WHOLE = 8192, /* the longest row that is cut with no guess */
+    RK_SIEVE_CANDIDATES = 4608,
     RK_SIEVE_LONGEST = 1 << 18,
     RK_SIEVE_BATCH = 512, /* keys: a slice and the mask are multiples of this */
     RK_SAMPLE_GROUPS = 1024,

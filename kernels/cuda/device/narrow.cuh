@@ -36,17 +36,18 @@ class Narrower {
     };
 
     /* Finds a bar that `wanted` ranks or entries reach, with a surplus of at most `slack`, or else
-     * of ranks that equal it. each(use) calls use() for each of this thread's. Every round leaves a
-     * 256th of the range, whatever it is shown. */
+     * of ranks that equal it. each(use) calls use(item, exists) for each of this thread's. Every
+     * round leaves a 256th of the range, whatever it is shown. */
     template <class T, class Each>
     RK_DEVICE Bar<T> bar(rk_u32 wanted, rk_u32 slack, Each each) {
         T low, span;
         find_range(each, low, span);
+        rk_u32 *const bins = in_register(counts);
         for (;;) {
             const rk_u32 shift = greater<rk_u32>(bit_width(span), RK_DIGIT_BITS) - RK_DIGIT_BITS;
-            each([&](T item) {
-                if (item - low <= span)
-                    atomicAdd(&counts[(rk_u32)((item - low) >> shift)], 1);
+            each([&](T item, bool exists) {
+                const bool inside = exists && item - low <= span;
+                atomicAdd(&bins[inside ? (rk_u32)((item - low) >> shift) : RK_DIGITS], 1);
             });
             __syncthreads();
             if (warp() == 0)
@@ -89,12 +90,14 @@ class Narrower {
         each_load([&](rk_u32 i) {
             best[i % GROUPS] = greater(best[i % GROUPS], row.of(keys[i], indices[i]));
         });
-        auto each = [&](auto use) { each_of<GROUPS>(loads, [&](rk_u32 i) { use(best[i]); }); };
+        auto each = [&](auto use) {
+            each_of<GROUPS>(loads, [&](rk_u32 i) { use(best[i], true); });
+        };
         return bar<Entry>(wanted, wanted / 16, each).least;
     }
 
   private:
-    alignas(16) rk_u32 counts[RK_DIGITS];
+    alignas(16) rk_u32 counts[RK_DIGITS + 1]; /* a bin for the rest is cheaper than a branch */
     Rank least[WARPS], greatest[WARPS];
     struct {
         rk_u32 bin, above, through; /* the entries in greater bins, and in this one too */
@@ -110,9 +113,11 @@ class Narrower {
     RK_DEVICE void find_range(Each each, T &lowest, T &span) {
         constexpr rk_u32 TAG_BITS = sizeof(T) > sizeof(Rank) ? 32 : 0;
         Rank low = ~(Rank)0, high = 0;
-        each([&](T item) {
-            low = lesser(low, (Rank)(item >> TAG_BITS));
-            high = greater(high, (Rank)(item >> TAG_BITS));
+        each([&](T item, bool exists) {
+            if (exists) {
+                low = lesser(low, (Rank)(item >> TAG_BITS));
+                high = greater(high, (Rank)(item >> TAG_BITS));
+            }
         });
         low = ~warp_max(~low), high = warp_max(high);
         if (lane() == 0)

@@ -54,12 +54,13 @@ RK_DEVICE rk_u32 bit_width(unsigned __int128 value) {
     return value >> 64 ? 64 + bit_width((rk_u64)(value >> 64)) : bit_width((rk_u64)value);
 }
 
-/* Calls use(i) for i below `count`, with each i a constant, so that it can index registers. */
-template <rk_u32 MOST, class Use>
+/* Calls use(i) for i below `count`, with each i a constant, so that it can index registers. The
+ * count is rounded up to a STEP, which saves branches. */
+template <rk_u32 MOST, rk_u32 STEP = 1, class Use>
 RK_DEVICE void each_of(rk_u32 count, Use use) {
 #pragma unroll
     for (rk_u32 i = 0; i < MOST; i++) {
-        if (i >= count)
+        if (i % STEP == 0 && i >= count)
             break;
         use(i);
     }

@@ -104,6 +104,10 @@ class TeamOf {
     /* What each block has written to its shared memory, all can now read. */
     RK_DEVICE void exchange() {
         turn ^= 1;
+        meet();
+    }
+
+    static RK_DEVICE void meet() {
         /* A cluster barrier's own fence covers global memory too, and takes half a microsecond. */
         if constexpr (CLUSTER)
             asm volatile("bar.warp.sync -1;"
@@ -115,31 +119,15 @@ class TeamOf {
             __syncthreads();
     }
 
-    /* A barrier in two halves. The second form also publishes this thread's store_in_first(). */
+    /* A barrier in two halves, which publishes nothing. */
     static RK_DEVICE void announce() {
         if constexpr (CLUSTER)
             asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
     }
 
-    static RK_DEVICE void announce_writes() {
-        if constexpr (CLUSTER)
-            asm volatile("barrier.cluster.arrive.release;" ::: "memory");
-    }
-
     static RK_DEVICE void await_all() {
         if constexpr (CLUSTER)
             asm volatile("barrier.cluster.wait;" ::: "memory");
-    }
-
-    /* Writes the first block's copy of a word in shared memory. */
-    static RK_DEVICE void store_in_first(rk_u32 &ours, rk_u32 word) {
-        if constexpr (CLUSTER)
-            asm volatile("{ .reg .u32 at; mapa.shared::cluster.u32 at, %0, 0;"
-                         "st.shared::cluster.u32 [at], %1; }" ::"r"(shared_address(&ours)),
-                         "r"(word)
-                         : "memory");
-        else
-            ours = word;
     }
 
     /* A block's shared memory must outlast the others' reads of it. */

@@ -38,25 +38,12 @@ struct TopkRow {
      * fall. A winner's position less `skew` is its index. */
     RK_DEVICE void write(Winners<EntryOf<Key>> winners, rk_u32 skew, rk_u32 thread,
                          rk_u32 threads) const {
-        write<true>(winners, skew, thread, threads);
-    }
-
-    RK_DEVICE void write_as_they_are(Winners<EntryOf<Key>> winners, rk_u32 thread,
-                                     rk_u32 threads) const {
-        write<false>(winners, 0, thread, threads);
-    }
-
-  private:
-    template <bool BY_ENTRY>
-    RK_DEVICE void write(Winners<EntryOf<Key>> winners, rk_u32 skew, rk_u32 thread,
-                         rk_u32 threads) const {
         winners.count = lesser(winners.count, (rk_u32)k);
 #pragma unroll 1
         for (rk_u64 place = thread; place < job.width; place += threads) {
             Result<Key> result = padding();
             if (place < winners.count) {
-                EntryOf<Key> entry =
-                    BY_ENTRY ? in_input_order(winners, (rk_u32)place) : winners.entries[place];
+                EntryOf<Key> entry = in_input_order(winners, (rk_u32)place);
                 rk_u32 index = ((rk_u32)entry ^ tag_flip(job.prefer_larger)) - skew;
                 if (index < span.length) /* unless the offsets changed under us */
                     result = result_of(job.io, span.first, index, entry_rank<Key>(entry));
@@ -67,6 +54,40 @@ struct TopkRow {
             store_count();
     }
 
+    /* The same for a whole block and thousands of winners, which are in their places and inside the
+     * row. An output at a time leaves few branches in the loops. */
+    RK_DEVICE void write_as_they_are(Winners<EntryOf<Key>> winners) const {
+        const rk_job &io = job.io;
+        const rk_u32 flip = tag_flip(job.prefer_larger);
+        auto write_each = [&](auto *output, auto result) {
+            output += row * job.width;
+#pragma unroll 4
+            for (rk_u32 place = threadIdx.x; place < winners.count; place += RK_SELECT_THREADS) {
+                const EntryOf<Key> entry = winners.entries[place];
+                output[place] = result(entry_rank<Key>(entry), (rk_u32)entry ^ flip);
+            }
+        };
+        if (io.out_keys)
+            write_each((Key *)io.out_keys, [&](Key rank, rk_u32 index) {
+                return is_shared(io.order, rank) ? keys()[index] : key_of(io.order, rank);
+            });
+        if (io.out_indices && io.index_bytes == sizeof(int))
+            write_each((rk_u32 *)io.out_indices, [](Key, rk_u32 index) { return index; });
+        else if (io.out_indices)
+            write_each((rk_u64 *)io.out_indices, [](Key, rk_u32 index) { return index; });
+#pragma unroll 1
+        for (rk_u64 place = (io.out_values ? 0 : winners.count) + threadIdx.x; place < job.width;
+             place += RK_SELECT_THREADS)
+            if (place < winners.count)
+                store_value(io, row * job.width + place,
+                            load_value(io, span.first + ((rk_u32)winners.entries[place] ^ flip)));
+            else
+                store(place, padding());
+        if (threadIdx.x == 0)
+            store_count();
+    }
+
+  private:
     /* Preferring larger indices leaves each run of equal keys backwards. */
     RK_DEVICE EntryOf<Key> in_input_order(Winners<EntryOf<Key>> winners, rk_u32 place) const {
         rk_u32 first = place, last = place;
