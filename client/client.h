@@ -34,7 +34,7 @@ struct rankd_client {
     _Atomic uint64_t max_frame_bytes;
 
     pthread_mutex_t lock; /* guards all that follows, and the client's requests */
-    unsigned references;  /* the caller's, and one for each region */
+    unsigned references;  /* the caller's, and one for each region and chain */
     rankd_error failure;  /* why the connection is lost; RANKD_OK while it is not */
     rankd_error farewell; /* a reply which said that the daemon is restarting or stopping */
     uint32_t last_id;
@@ -45,6 +45,8 @@ struct rankd_client {
     rk_link collected; /* those that only await rankd_wait() */
     rk_link regions;   /* the latest used first */
     bool uses_gpu;     /* so the driver is loaded, and can tell GPU memory from the host's */
+
+    bool chain_is_taken[RK_MAX_CHAINS];
 
     pid_t guarded_process; /* that started the guard of fences, or 0 */
     pthread_t guard;
@@ -64,6 +66,12 @@ struct rankd_client {
     rk_channel channel;
 };
 
+struct rankd_chain {
+    rankd_client *client;
+    uint32_t number, latest_id;
+    rankd_status failure; /* of a submit, which the daemon never saw */
+};
+
 typedef enum rk_request_kind {
     RK_REQUEST_BLOCKING,  /* its submitter waits for it */
     RK_REQUEST_SUBMITTED, /* rankd_poll() announces it */
@@ -75,6 +83,7 @@ typedef struct rk_inline_output {
     void *array;
     uint64_t bytes;
     rk_runs runs;
+    bool may_be_shorter;
 } rk_inline_output;
 
 struct rankd_request {
@@ -90,6 +99,7 @@ struct rankd_request {
     rk_inline_output outputs[RK_MAX_ARRAYS];
     rankd_fence fence;          /* zeroed if it has none */
     rankd_region *fence_region; /* held, so that the words stay mapped */
+    rankd_chain *chain;         /* until it is sent */
     uint64_t give_up_us;
     rk_packet packet;
 };
@@ -99,6 +109,7 @@ typedef enum rk_region_kind {
     RK_REGION_SHARED_ALLOCATION, /* from rankd_cuda_share(); the client owns the region */
     RK_REGION_OWN_GPU_MEMORY,
     RK_REGION_LENT_GPU_MEMORY, /* which the caller keeps mapped */
+    RK_REGION_RESIDENT,        /* whose `data` is address space alone */
 } rk_region_kind;
 
 struct rankd_region {
@@ -106,7 +117,8 @@ struct rankd_region {
     rankd_client *client;
     rk_region_kind kind;
     unsigned references; /* its owner's, and one for each request whose fence it holds */
-    uint64_t id;
+    uint64_t id;         /* 0 once a resident buffer is lost */
+    rankd_engine engine; /* that was asked for a resident buffer */
     char *data;
     size_t size_bytes;
     int fd;
@@ -168,7 +180,7 @@ bool rk_gpu_owns(const void *pointer);
 /* Signals the fence of a request that has failed, in case the daemon has not. */
 void rk_fence_settle(const rankd_request *request);
 
-/* connect.c, dial.c, region.c, gpu.c, fences.c and info.c. The caller does not hold the lock. */
+/* The other files. The caller does not hold the lock. */
 
 /* Connects and is greeted. The options' defaults are filled in already. */
 rankd_status rk_client_open(const char *address, const rankd_connect_options *options,
@@ -198,10 +210,14 @@ rankd_status rk_fence_locate(rankd_client *client, const rankd_fence *fence, rk_
                              rankd_region **region, rankd_error *error);
 void rk_fence_attach(rankd_request *request, const rankd_options *options, rankd_region *region);
 void rk_fences_stop(rankd_client *client);
-/* Says where the daemon finds an array: in a region, or else inline. */
+/* Says where the daemon finds an array: in a region, or else inline. It is far if the caller cannot
+ * read it. */
 rankd_status rk_region_locate(rankd_client *client, const char *name, const void *array,
-                              uint64_t bytes, rk_pb_Array *location, bool *on_gpu,
+                              uint64_t bytes, rk_pb_Array *location, bool *is_far,
                               rankd_error *error);
+/* Makes a request the chain's next step. */
+rankd_status rk_chain_follow(const rankd_chain *chain, const rankd_client *client,
+                             rk_pb_Options *options, rankd_error *error);
 /* Fetches the greeting and keeps the limits that the client checks itself. */
 rankd_status rk_info_greet(rankd_client *client, uint64_t timeout_ms, rankd_error *error);
 

@@ -111,6 +111,8 @@ rankd_status rk_request_send(rankd_request *request, rk_request_kind kind, rankd
         client->last_id = client->last_id % UINT32_MAX + 1;
         request->packet.header.id = client->last_id;
         request->kind = kind;
+        if (request->chain)
+            request->chain->latest_id = client->last_id;
         rk_list_append(&client->pending, &request->link);
         rk_list_append(&client->outbox, &request->packet.link);
         rk_transport_send(client);

@@ -8,7 +8,7 @@ static rankd_status load_options(const rankd_options *given, rankd_options *opti
     *options = (rankd_options){0};
     if (!given)
         return RANKD_OK;
-    return rk_struct_load(options, sizeof *options, RK_SIZE_THROUGH(rankd_options, fence), given,
+    return rk_struct_load(options, sizeof *options, RK_SIZE_THROUGH(rankd_options, chain), given,
                           "options", error);
 }
 
@@ -22,6 +22,9 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
     /* An output is copied from the reply only within the segments, so the offsets, which are every
      * operation's first array, must be readable now. */
     const char *offsets_are = NULL;
+    bool reads_length = false;
+    for (size_t i = 0; i < operation->array_count; i++)
+        reads_length |= operation->arrays[i].gives && rk_args_get(operation, args, i);
     for (size_t i = 0; i < operation->array_count; i++) {
         void *array = rk_args_get(operation, args, i);
         uint64_t bytes = extents[i].bytes;
@@ -29,21 +32,24 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
             continue;
         rk_pb_Array location;
         const char *name = operation->arrays[i].name;
-        bool on_gpu;
+        bool is_far;
         rankd_status status =
-            rk_region_locate(client, name, array, bytes, &location, &on_gpu, error);
+            rk_region_locate(client, name, array, bytes, &location, &is_far, error);
         if (status)
             return status;
         if (array == args->any.shape.offsets && location.region)
-            offsets_are = on_gpu                           ? "in GPU memory"
+            offsets_are = is_far                           ? "in GPU memory or a resident buffer"
                           : message->any.options.has_fence ? "behind a fence"
-                                                           : NULL;
+                          : message->any.options.after
+                              ? "in a region that an earlier step may write"
+                              : NULL;
         if (!location.region && offsets_are && extents[i].like_keys &&
             operation->arrays[i].role == RK_OUTPUT)
             return rk_invalid(error, "the offsets are %s, so %s needs a region", offsets_are, name);
         if (!location.region && operation->arrays[i].role == RK_OUTPUT)
             outputs[i] =
-                (rk_inline_output){array, bytes, rk_shape_runs(&args->any.shape, extents[i])};
+                (rk_inline_output){array, bytes, rk_shape_runs(&args->any.shape, extents[i]),
+                                   reads_length || operation->arrays[i].counted_by};
         else if (!location.region)
             location.data = (rk_bytes){array, bytes};
         rk_codec_set_array(codec, message, i, location);
@@ -60,16 +66,12 @@ static rankd_status check_reply_size(const rankd_client *client, const rk_inline
     return rk_frame_check_size(client, "reply", bytes, error);
 }
 
-static rankd_status submit(rankd_client *client, rk_opcode code, const void *given_args,
-                           const rankd_options *given_options, rk_request_kind kind,
-                           rankd_request **request, rankd_error *error) {
-    *request = NULL;
-    const rk_codec *codec = &rk_codecs[code];
-    rankd_options options;
+static rankd_status encode_and_send(rankd_client *client, const rk_codec *codec,
+                                    const void *given_args, const rankd_options *options,
+                                    rk_request_kind kind, rankd_request **request,
+                                    rankd_error *error) {
     rk_args args;
-    rankd_status status = load_options(given_options, &options, error);
-    if (!status)
-        status = rk_args_load(codec->operation, given_args, &args, error);
+    rankd_status status = rk_args_load(codec->operation, given_args, &args, error);
     if (!status)
         status = rk_args_check_memory(codec->operation, &args, NULL, error);
     if (status)
@@ -78,20 +80,23 @@ static rankd_status submit(rankd_client *client, rk_opcode code, const void *giv
     rk_request_message message;
     memset(&message, 0, sizeof message);
     codec->to_message(&args, &message);
-    bool fenced = options.fence.ready || options.fence.done || options.fence.status;
-    message.any.has_options = options.engine || options.timeout_us || fenced;
+    bool fenced = options->fence.ready || options->fence.done || options->fence.status;
+    message.any.has_options = options->engine || options->timeout_us || fenced || options->chain;
     message.any.options.has_fence = fenced;
-    message.any.options.engine = (rk_pb_Engine)options.engine;
-    message.any.options.timeout_us = options.timeout_us;
+    message.any.options.engine = (rk_pb_Engine)options->engine;
+    message.any.options.timeout_us = options->timeout_us;
     rk_inline_output outputs[RK_MAX_ARRAYS] = {0};
     rankd_request *made = NULL;
     rankd_region *fence_region = NULL;
     uint64_t epoch = client->epoch;
-    status = place_arrays(client, codec, &args, &message, outputs, error);
+    if (options->chain)
+        status = rk_chain_follow(options->chain, client, &message.any.options, error);
+    if (!status)
+        status = place_arrays(client, codec, &args, &message, outputs, error);
     if (!status && client->is_remote)
         status = check_reply_size(client, outputs, error);
     if (!status && fenced)
-        status = rk_fence_locate(client, &options.fence, &message.any.options.fence, &fence_region,
+        status = rk_fence_locate(client, &options->fence, &message.any.options.fence, &fence_region,
                                  error);
     if (!status)
         status = rk_request_create(client, codec->method, codec->request_type, &message, -1, &made,
@@ -102,14 +107,28 @@ static rankd_status submit(rankd_client *client, rk_opcode code, const void *giv
     }
 
     if (fenced)
-        rk_fence_attach(made, &options, fence_region);
+        rk_fence_attach(made, options, fence_region);
     made->epoch = epoch;
     made->codec = codec;
-    made->context = options.context;
+    made->chain = options->chain;
+    made->context = options->context;
     memcpy(made->outputs, outputs, sizeof outputs);
     status = rk_request_send(made, kind, error);
     if (!status)
         *request = made;
+    return status;
+}
+
+static rankd_status submit(rankd_client *client, rk_opcode code, const void *args,
+                           const rankd_options *given, rk_request_kind kind,
+                           rankd_request **request, rankd_error *error) {
+    *request = NULL;
+    rankd_options options;
+    rankd_status status = load_options(given, &options, error);
+    if (!status)
+        status = encode_and_send(client, &rk_codecs[code], args, &options, kind, request, error);
+    if (options.chain && !options.chain->failure)
+        options.chain->failure = status;
     return status;
 }
 
@@ -142,7 +161,9 @@ static rankd_status read_reply(const rankd_request *request, rankd_report *repor
         if (!output->bytes)
             continue;
         rk_bytes result = *rk_codec_result(codec, &message, i);
-        if (result.size != output->bytes || !rk_bytes_within(result, request->reply))
+        bool fits =
+            output->may_be_shorter ? result.size <= output->bytes : result.size == output->bytes;
+        if (!fits || !rk_bytes_within(result, request->reply))
             return rk_fail(error, RANKD_MALFORMED, "the reply's %s has the wrong size",
                            operation->arrays[i].name);
         rk_runs_copy(output->runs, output->array, result.data, 0, result.size);
@@ -166,35 +187,17 @@ static rankd_status run(rankd_client *client, rk_opcode code, const void *args,
     return status ? status : rankd_wait(request, report, error);
 }
 
-rankd_status rankd_sort(rankd_client *client, const rankd_sort_args *args,
-                        const rankd_options *options, rankd_report *report, rankd_error *error) {
-    return run(client, RK_OP_SORT, args, options, report, error);
-}
-
-rankd_status rankd_sort_submit(rankd_client *client, const rankd_sort_args *args,
-                               const rankd_options *options, rankd_request **request,
-                               rankd_error *error) {
-    return submit(client, RK_OP_SORT, args, options, RK_REQUEST_SUBMITTED, request, error);
-}
-
-rankd_status rankd_topk(rankd_client *client, const rankd_topk_args *args,
-                        const rankd_options *options, rankd_report *report, rankd_error *error) {
-    return run(client, RK_OP_TOPK, args, options, report, error);
-}
-
-rankd_status rankd_topk_submit(rankd_client *client, const rankd_topk_args *args,
-                               const rankd_options *options, rankd_request **request,
-                               rankd_error *error) {
-    return submit(client, RK_OP_TOPK, args, options, RK_REQUEST_SUBMITTED, request, error);
-}
-
-rankd_status rankd_sample(rankd_client *client, const rankd_sample_args *args,
-                          const rankd_options *options, rankd_report *report, rankd_error *error) {
-    return run(client, RK_OP_SAMPLE, args, options, report, error);
-}
-
-rankd_status rankd_sample_submit(rankd_client *client, const rankd_sample_args *args,
-                                 const rankd_options *options, rankd_request **request,
-                                 rankd_error *error) {
-    return submit(client, RK_OP_SAMPLE, args, options, RK_REQUEST_SUBMITTED, request, error);
-}
+/* rankd_sort(), rankd_sort_submit() and their like. */
+#define X(CODE, name)                                                                             \
+    rankd_status rankd_##name(rankd_client *client, const rankd_##name##_args *args,              \
+                              const rankd_options *options, rankd_report *report,                 \
+                              rankd_error *error) {                                               \
+        return run(client, RK_OP_##CODE, args, options, report, error);                           \
+    }                                                                                             \
+    rankd_status rankd_##name##_submit(rankd_client *client, const rankd_##name##_args *args,     \
+                                       const rankd_options *options, rankd_request **request,     \
+                                       rankd_error *error) {                                      \
+        return submit(client, RK_OP_##CODE, args, options, RK_REQUEST_SUBMITTED, request, error); \
+    }
+RK_OPERATION_TABLE(X)
+#undef X

@@ -39,9 +39,9 @@ static rankd_status register_again(rankd_client *fresh, rankd_region *region, ra
     rankd_client *client = region->client;
     rk_pb_RegisterResponse response = {0};
     rankd_error cause = {0};
-    rankd_status status = rk_gpu_is_freed(region)
-                              ? RANKD_NOT_FOUND
-                              : rk_region_offer(fresh, region, &response, &cause);
+    rankd_status status = rk_gpu_is_freed(region) ? RANKD_NOT_FOUND : RANKD_OK;
+    if (!status && region->kind != RK_REGION_RESIDENT) /* whose bytes are gone */
+        status = rk_region_offer(fresh, region, &response, &cause);
     if (!status) {
         pthread_mutex_lock(&client->lock);
         region->id = response.region;

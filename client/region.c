@@ -15,7 +15,10 @@ static void unregister(const rankd_region *region) {
     static const rk_exchange exchange = {rk_pb_Method_METHOD_UNREGISTER, "unregister",
                                          rk_pb_UnregisterRequest_fields, rk_pb_Empty_fields};
     rk_pb_UnregisterRequest request = {region->id};
-    if (region->kind == RK_REGION_SHARED_ALLOCATION) /* its owner is about to free it */
+    if (!region->id)
+        return;
+    /* Its owner is about to free it, or may need its quota. */
+    if (region->kind == RK_REGION_SHARED_ALLOCATION || region->kind == RK_REGION_RESIDENT)
         rk_call(region->client, &exchange, &request, -1, RK_FOREVER, &(rk_pb_Empty){0}, NULL);
     else
         rk_notify(region->client, exchange.method, exchange.request_type, &request);
@@ -32,7 +35,10 @@ rankd_status rk_region_offer(rankd_client *client, const rankd_region *region,
         request.kind = rk_pb_RegionKind_REGION_KIND_CUDA_IPC;
         request.ipc_handle = (rk_bytes){region->ipc_handle.bytes, sizeof region->ipc_handle};
     } else if (region->kind != RK_REGION_HOST) {
-        request.kind = rk_pb_RegionKind_REGION_KIND_CUDA_VIRTUAL;
+        request.kind = region->kind == RK_REGION_RESIDENT
+                           ? rk_pb_RegionKind_REGION_KIND_RESIDENT
+                           : rk_pb_RegionKind_REGION_KIND_CUDA_VIRTUAL;
+        request.engine = (rk_pb_Engine)region->engine;
         request.size_bytes = region->size_bytes;
     }
     return rk_call(client, &exchange, &request, region->fd, RK_FOREVER, response, error);
@@ -53,6 +59,8 @@ static rankd_status add(rankd_client *client, rankd_region like, rankd_region **
     if (made && like.kind == RK_REGION_HOST) {
         like.size_bytes = response.size_bytes;
         like.data = mmap(NULL, like.size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, like.fd, 0);
+    } else if (made && like.kind == RK_REGION_RESIDENT) {
+        like.data = mmap(NULL, like.size_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     }
     if (!made || like.data == MAP_FAILED) {
         status = rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot map a region of %" PRIu64 " bytes: %s",
@@ -65,7 +73,7 @@ static rankd_status add(rankd_client *client, rankd_region like, rankd_region **
     pthread_mutex_lock(&client->lock);
     rk_list_append(&client->regions, &made->link);
     client->references++;
-    client->uses_gpu |= like.kind != RK_REGION_HOST;
+    client->uses_gpu |= like.kind != RK_REGION_HOST && like.kind != RK_REGION_RESIDENT;
     pthread_mutex_unlock(&client->lock);
     *region = made;
     return RANKD_OK;
@@ -145,7 +153,7 @@ void rk_region_release(rankd_region *region) {
     if (!last)
         return;
     rk_gpu_unpin(region);
-    if (region->kind == RK_REGION_HOST)
+    if (region->kind == RK_REGION_HOST || region->kind == RK_REGION_RESIDENT)
         munmap(region->data, region->size_bytes);
     if (region->kind == RK_REGION_OWN_GPU_MEMORY)
         rk_driver_unmap(region->data, region->size_bytes);
@@ -193,7 +201,7 @@ typedef struct extent {
 } extent;
 
 rankd_status rk_region_locate(rankd_client *client, const char *name, const void *array,
-                              uint64_t bytes, rk_pb_Array *location, bool *on_gpu,
+                              uint64_t bytes, rk_pb_Array *location, bool *is_far,
                               rankd_error *error) {
     pthread_mutex_lock(&client->lock);
     const rankd_region *found = rk_region_holding(client, array);
@@ -204,7 +212,10 @@ rankd_status rk_region_locate(rankd_client *client, const char *name, const void
     pthread_mutex_unlock(&client->lock);
 
     *location = (rk_pb_Array){0};
-    *on_gpu = region.kind != RK_REGION_HOST;
+    *is_far = region.kind != RK_REGION_HOST;
+    if (!region.id && region.kind == RK_REGION_RESIDENT)
+        return rk_fail(error, RANKD_NOT_FOUND,
+                       "%s is in a resident buffer that was lost with its connection", name);
     if (!region.id && uses_gpu && bytes && rk_gpu_owns(array))
         return rk_invalid(
             error, "%s is in GPU memory that is not shared; call rankd_cuda_share() on it", name);

@@ -42,6 +42,7 @@ static void unpack(stats_block *block) {
                                  .regions = message->regions,
                                  .host_bytes = message->host_bytes,
                                  .pinned_bytes = message->pinned_bytes,
+                                 .resident_bytes = message->resident_bytes,
                                  .requests = block->request_list,
                                  .request_count = message->requests_count,
                                  .refusals = block->refusal_list,

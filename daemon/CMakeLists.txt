@@ -1,6 +1,7 @@
-add_library(rk_core STATIC core/admit.c core/calls.c core/core.c core/cost.c core/fences.c
-                           core/health.c core/metrics.c core/prometheus.c core/regions.c
-                           core/request.c core/schedule.c core/session.c)
+add_library(rk_core STATIC core/admit.c core/calls.c core/chains.c core/core.c core/cost.c
+                           core/fences.c core/health.c core/metrics.c core/prometheus.c
+                           core/regions.c core/request.c core/resident.c core/schedule.c
+                           core/session.c)
 target_link_libraries(rk_core PUBLIC rk_wire)
 
 add_library(rk_engine STATIC engine/cpu.c engine/workers.c engine/job.c engine/pool.c log.c)
@@ -10,7 +11,7 @@ if(RANKD_HAVE_CUDA)
     engine/cuda.c engine/cuda_bulk.c engine/cuda_channel.c engine/cuda_express.c engine/cuda_fleet.c
     engine/cuda_lane.c engine/cuda_long_row.c engine/cuda_long_row_plan.c engine/cuda_memory.c
     engine/cuda_party.c engine/cuda_pieces.c engine/cut.c)
-  target_link_libraries(rk_engine PRIVATE rk_cuda_kernels rk_driver)
+  target_link_libraries(rk_engine PRIVATE rk_cuda_companions rk_driver)
 else()
   target_sources(rk_engine PRIVATE engine/cuda_absent.c)
 endif()

@@ -11,7 +11,7 @@
 /* What kind of memory an array lies in. */
 typedef enum rk_place {
     RK_PLACE_INLINE, /* the daemon's own; an input there may be misaligned */
-    RK_PLACE_SHARED, /* a region, which its client can write at any moment */
+    RK_PLACE_SHARED, /* a region that is not pinned, which may change at any moment */
     RK_PLACE_PINNED, /* a region that GPUs can address too */
     RK_PLACE_DEVICE, /* a region in the memory of the job's GPU */
     RK_PLACE_COUNT
@@ -49,6 +49,7 @@ typedef struct rk_cost_model {
     double fixed_ns;
     double byte_ns[RK_PLACE_COUNT]; /* for each byte of input or output */
     double result_ns;               /* for each element of the longest output */
+    double step_ns;                 /* in place of that, for each step of a companion */
     double large_speedup;           /* of a large job, which may use more threads */
 } rk_cost_model;
 
@@ -58,6 +59,7 @@ typedef struct rk_engine_profile {
     char uuid[RK_UUID_TEXT_BYTES];
     bool mps;
     unsigned slots[RK_CLASS_COUNT]; /* the jobs that it takes at once */
+    uint64_t resident_bytes;        /* the default of the resident-memory limit */
     rk_cost_model cost;
 } rk_engine_profile;
 

@@ -1,6 +1,7 @@
 # What an operation is and what makes it valid. Needs nothing but libc.
-add_library(rk_contract STATIC error.c keys.c names.c operation.c quantity.c sample.c shape.c
-                               sort.c topk.c)
+add_library(rk_contract STATIC
+  companion.c copy.c error.c gather.c group.c histogram.c keys.c merge.c names.c operation.c
+  quantity.c records.c reduce.c sample.c scan.c search.c select.c shape.c sort.c topk.c)
 target_include_directories(rk_contract PUBLIC include)
 
 add_library(rk_driver STATIC driver.c)
@@ -18,6 +19,6 @@ add_custom_command(
   DEPENDS rankd.proto rankd.options
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 
-add_library(rk_wire STATIC address.c codec.c frame.c packet.c ${generated}/rankd.pb.c)
+add_library(rk_wire STATIC address.c codec.c codecs.c frame.c packet.c ${generated}/rankd.pb.c)
 target_include_directories(rk_wire SYSTEM PUBLIC ${generated})
 target_link_libraries(rk_wire PUBLIC rk_contract nanopb::protobuf-nanopb-static)

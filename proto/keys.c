@@ -19,13 +19,17 @@ rankd_status rk_index_type_normalise(rankd_dtype *index_type, rankd_error *error
     return RANKD_OK;
 }
 
+rankd_status rk_dtype_check(rankd_dtype dtype, const char *name, rankd_error *error) {
+    if (!dtype)
+        return rk_invalid(error, "%s is missing; the key types are%s", name, dtype_names);
+    if (!rankd_dtype_bytes(dtype))
+        return rk_invalid(error, "%s is %d, which is none of%s", name, (int)dtype, dtype_names);
+    return RANKD_OK;
+}
+
 rankd_status rk_keys_normalise(rankd_shape *shape, rankd_dtype dtype, const void *keys,
                                rankd_dtype *index_type, rankd_error *error) {
-    if (!dtype)
-        return rk_invalid(error, "dtype is missing; the key types are%s", dtype_names);
-    if (!rankd_dtype_bytes(dtype))
-        return rk_invalid(error, "dtype is %d, which is none of%s", (int)dtype, dtype_names);
-    if (rk_index_type_normalise(index_type, error))
+    if (rk_dtype_check(dtype, "dtype", error) || rk_index_type_normalise(index_type, error))
         return RANKD_INVALID_ARGUMENT;
     rankd_status status = rk_shape_normalise(shape, error);
     if (!status && !keys && rk_shape_span(shape))

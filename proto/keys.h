@@ -4,6 +4,8 @@
 
 #include <rankd_types.h>
 
+rankd_status rk_dtype_check(rankd_dtype dtype, const char *name, rankd_error *error);
+
 rankd_status rk_index_type_normalise(rankd_dtype *index_type, rankd_error *error);
 
 /* Checks the shape, the key type and that there are keys, and fills in the default index type. */

@@ -40,6 +40,16 @@ rankd_status rk_struct_load(void *ours, size_t our_bytes, size_t first_bytes, co
     return RANKD_OK;
 }
 
+static rankd_status check_bounds(const rk_operation *operation, const rk_args *args, bool readable,
+                                 rankd_error *error) {
+    return operation->check_bounds ? operation->check_bounds(args, readable, error) : RANKD_OK;
+}
+
+static const int64_t *length_source(const rk_operation *operation, const rk_args *args,
+                                    size_t index) {
+    return operation->arrays[index].gives ? rk_args_get(operation, args, index) : NULL;
+}
+
 rankd_status rk_args_load(const rk_operation *operation, const void *given, rk_args *args,
                           rankd_error *error) {
     if (!given)
@@ -53,24 +63,52 @@ rankd_status rk_args_load(const rk_operation *operation, const void *given, rk_a
 
     rk_extent extents[RK_MAX_ARRAYS];
     operation->measure(args, extents);
-    for (size_t i = 0; i < operation->array_count; i++)
+    for (size_t i = 0; i < operation->array_count; i++) {
+        if (length_source(operation, args, i) &&
+            rk_shape_normalise_array(&args->any.shape, "length_from", error))
+            return RANKD_INVALID_ARGUMENT;
         if (rk_args_get(operation, args, i) && extents[i].bytes > MAX_ARRAY_BYTES)
             return rk_fail(error, RANKD_TOO_LARGE, "%s would take more than 2^56 bytes",
                            operation->arrays[i].name);
+    }
     /* Rows need no offsets to be bounded, so they can be refused early. */
-    return args->any.shape.offsets ? RANKD_OK : operation->check_bounds(args, false, error);
+    return args->any.shape.offsets ? RANKD_OK : check_bounds(operation, args, false, error);
+}
+
+static rankd_status read_lengths(const rk_operation *operation, rk_args *args, rankd_error *error) {
+    for (size_t i = 0; i < operation->array_count; i++) {
+        const int64_t *source = length_source(operation, args, i);
+        if (!source)
+            continue;
+        uint64_t *length = (uint64_t *)((char *)args + operation->arrays[i].gives);
+        if ((uint64_t)*source > *length)
+            return rk_invalid(
+                error, "%s holds %" PRId64 "; it must be from 0 to the given length of %" PRIu64,
+                operation->arrays[i].name, *source, *length);
+        *length = (uint64_t)*source;
+        args->any.shape.stride = args->any.shape.longest = args->any.shape.length;
+        rk_args_set(operation, args, i, NULL);
+    }
+    return RANKD_OK;
 }
 
 rankd_status rk_args_inspect(const rk_operation *operation, rk_args *args, rankd_error *error) {
-    rankd_status status = rk_shape_inspect(&args->any.shape, error);
-    return status ? status : operation->check_bounds(args, true, error);
+    bool steers = operation->arrays[0].role == RK_CONTROL; /* offsets are always the first array */
+    if (read_lengths(operation, args, error) ||
+        (steers && rk_shape_inspect(&args->any.shape, error)))
+        return RANKD_INVALID_ARGUMENT;
+    return check_bounds(operation, args, true, error);
 }
 
 rankd_status rk_args_trust(const rk_operation *operation, rk_args *args, rankd_error *error) {
     rankd_shape *shape = &args->any.shape;
+    for (size_t i = 0; i < operation->array_count; i++)
+        if (length_source(operation, args, i))
+            return rk_fail(error, RANKD_UNSUPPORTED,
+                           "only the daemon reads length_from; give the length");
     if (!shape->longest || shape->longest > shape->length)
         shape->longest = shape->length;
-    return operation->check_bounds(args, false, error);
+    return check_bounds(operation, args, false, error);
 }
 
 static bool may_coincide(const rk_array *output, const rk_array *other) {
@@ -89,7 +127,7 @@ rankd_status rk_args_check_memory(const rk_operation *operation, const rk_args *
         at[i] = locations ? locations[i] : (rk_location){0, (uintptr_t)pointer};
         if (!pointer)
             extents[i].bytes = 0;
-        uint64_t alignment = rk_min(extents[i].item_bytes, 8);
+        uint64_t alignment = rk_extent_alignment(extents[i]);
         if (extents[i].bytes && at[i].address % alignment)
             return rk_invalid(
                 error, "%s is misaligned: it starts %" PRIu64 " bytes past a multiple of %" PRIu64,

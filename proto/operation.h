@@ -3,28 +3,62 @@
 #ifndef RK_OPERATION_H
 #define RK_OPERATION_H
 
-#include <rankd_types.h>
+#include <rankd_companions.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-typedef enum rk_opcode { RK_OP_SORT, RK_OP_TOPK, RK_OP_SAMPLE, RK_OP_COUNT } rk_opcode;
+/* X(CODE, name) */
+#define RK_RANKING_TABLE(X) \
+    X(SORT, sort)           \
+    X(TOPK, topk)           \
+    X(SAMPLE, sample)
+#define RK_COMPANION_TABLE(X)     \
+    X(COPY, copy)                 \
+    X(MERGE, merge)               \
+    X(SEARCH, search)             \
+    X(GROUP, group)               \
+    X(SELECT, select)             \
+    X(REDUCE, reduce)             \
+    X(SCAN, scan)                 \
+    X(HISTOGRAM, histogram)       \
+    X(GATHER, gather)             \
+    X(SORT_RECORDS, sort_records) \
+    X(TOPK_RECORDS, topk_records)
+#define RK_OPERATION_TABLE(X) RK_RANKING_TABLE(X) RK_COMPANION_TABLE(X)
+
+typedef enum rk_opcode {
+#define RK_X(CODE, name) RK_OP_##CODE,
+    RK_OPERATION_TABLE(RK_X)
+#undef RK_X
+} rk_opcode;
+
+#define RK_RANKING_COUNT RK_OP_COPY
+#define RK_OP_COUNT (RK_OP_TOPK_RECORDS + 1)
+
+/* The others rank each row by itself, so an engine may cut their jobs up or launch them together.
+ */
+static inline bool rk_is_companion(rk_opcode code) {
+    return code >= RK_OP_COPY;
+}
 
 /* The arguments of any operation.
  *
  * Once loaded they are in normal form: every default is filled in, an array is one row, `stride`
  * is 0 for segments, `offsets` is NULL for rows, and `values` is given exactly if `out_values` is.
- * Once bounded, `shape.longest` is also set, whatever the layout. Kernels take bounded arguments.
+ * A sample's `top_n` is at most the vocabulary, and 0 unless it has an output.
+ * Once bounded, no length is still to be read, and `shape.longest` is also set, whatever the
+ * layout. Kernels take bounded arguments.
  */
 typedef union rk_args {
     struct {
         size_t size;
         rankd_shape shape;
     } any;
-    rankd_sort_args sort;
-    rankd_topk_args topk;
-    rankd_sample_args sample; /* `top_n` is at most the vocabulary, and 0 unless it has an output */
+#define RK_X(CODE, name) rankd_##name##_args name;
+    RK_OPERATION_TABLE(RK_X)
+#undef RK_X
 } rk_args;
 
 enum { RK_MAX_ARRAYS = 26 };
@@ -41,7 +75,11 @@ typedef struct rk_array {
     size_t field; /* its offset in rk_args */
     rk_role role;
     const char *in_place_of; /* the input that this output may coincide with, or NULL */
+    size_t gives;            /* the offset of the length that is read from it, or 0 */
+    unsigned counted_by; /* if not 0, this output ends at the outcome's counts[counted_by - 1] */
 } rk_array;
+
+#define RK_GIVES(type, length) .role = RK_CONTROL, .gives = offsetof(type, length)
 
 /* The memory that an array occupies. */
 typedef struct rk_extent {
@@ -49,7 +87,34 @@ typedef struct rk_extent {
     uint64_t row_bytes;  /* from one row's part to the next's; 0 if rows have no fixed parts */
     uint32_t item_bytes; /* of one element */
     bool like_keys;      /* laid out by the shape, so it may have gaps outside the rows */
+    bool unaligned;      /* it may start at any byte */
 } rk_extent;
+
+#define RK_COUNT_EXTENT ((rk_extent){.bytes = sizeof(int64_t), .item_bytes = sizeof(int64_t)})
+
+static inline uint64_t rk_extent_alignment(rk_extent extent) {
+    return extent.unaligned ? 1 : extent.item_bytes < 8 ? extent.item_bytes : 8;
+}
+
+enum { RK_PARTS = 3 };
+
+/* What only a companion's kernel can know. It leaves this at the start of its scratch. */
+typedef struct rk_outcome {
+    uint64_t fault; /* 0, or the complement of the first position at which an input is wrong */
+    uint64_t counts[RK_PARTS];
+} rk_outcome;
+
+static inline bool rk_is_of_records(rk_opcode code) {
+    return code == RK_OP_SORT_RECORDS || code == RK_OP_TOPK_RECORDS;
+}
+
+static inline bool rk_test_is_given(const rankd_test *test) {
+    return test->flags || test->comparison || test->bound;
+}
+
+static inline bool rk_part_is_wanted(const rankd_part *part) {
+    return part->out_keys || part->out_indices || part->out_values || part->out_count;
+}
 
 typedef struct rk_operation {
     rk_opcode code;
@@ -60,13 +125,25 @@ typedef struct rk_operation {
     size_t array_count;
     /* Checks what needs no array's contents, and fills in defaults. Idempotent. */
     rankd_status (*normalise)(rk_args *args, rankd_error *error);
-    /* Checks what depends on `shape.longest` and, if `readable`, on the control arrays. */
+    /* Checks what depends on `shape.longest` and, if `readable`, on the control arrays. May be
+     * NULL. */
     rankd_status (*check_bounds)(const rk_args *args, bool readable, rankd_error *error);
     /* Writes the extent that each array has if it is given. */
     void (*measure)(const rk_args *args, rk_extent *extents);
+    /* Words an outcome's fault. NULL if there can be none. */
+    rankd_status (*explain)(const rk_args *args, uint64_t position, rankd_error *error);
+    unsigned steps; /* for a companion: roughly its work on each element, where adding is 1 */
 } rk_operation;
 
-extern const rk_operation rk_sort_operation, rk_topk_operation, rk_sample_operation;
+#define RK_X(CODE, name) extern const rk_operation rk_##name##_operation;
+RK_OPERATION_TABLE(RK_X)
+#undef RK_X
+
+/* Whether the kernel checks an input. Reduce and scan have only offsets to check. */
+static inline bool rk_can_fault(rk_opcode code, const rk_args *args) {
+    return code == RK_OP_MERGE || code == RK_OP_GATHER ||
+           ((code == RK_OP_REDUCE || code == RK_OP_SCAN) && args->any.shape.offsets);
+}
 
 /* The field that an operation takes its randomness from, or NULL. Row r uses its value plus r. */
 static inline uint64_t *rk_args_entropy(const rk_operation *operation, rk_args *args) {

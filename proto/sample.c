@@ -13,9 +13,9 @@
 _Static_assert((int)RK_SAMPLE_ARRAY_COUNT <= (int)RK_MAX_ARRAYS, "a job has room for the arrays");
 
 #define INPUT(name, member) \
-    { name, offsetof(rankd_sample_args, member), RK_INPUT, NULL }
+    { name, offsetof(rankd_sample_args, member), .role = RK_INPUT }
 #define OUTPUT(member) \
-    { #member, offsetof(rankd_sample_args, member), RK_OUTPUT, NULL }
+    { #member, offsetof(rankd_sample_args, member), .role = RK_OUTPUT }
 static const rk_array arrays[RK_SAMPLE_ARRAY_COUNT] = {
     [RK_SAMPLE_SEGMENTS] = INPUT("offsets", shape.offsets),
     [RK_SAMPLE_LOGITS] = INPUT("logits", logits),
@@ -116,7 +116,9 @@ static rankd_status check_bounds(const rk_args *args, bool readable, rankd_error
 /* `width` elements for each row, `stride` apart. */
 static rk_extent strided(uint64_t rows, uint64_t width, uint64_t stride, uint32_t item_bytes) {
     uint64_t span = rows ? rk_add(rk_mul(rows - 1, stride), width) : 0;
-    return (rk_extent){rk_mul(span, item_bytes), rk_mul(stride, item_bytes), item_bytes, false};
+    return (rk_extent){.bytes = rk_mul(span, item_bytes),
+                       .row_bytes = rk_mul(stride, item_bytes),
+                       .item_bytes = item_bytes};
 }
 
 static void measure_list(uint64_t rows, uint64_t length, rk_extent *extents) {

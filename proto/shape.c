@@ -43,6 +43,13 @@ rankd_status rk_shape_normalise(rankd_shape *shape, rankd_error *error) {
                       (int)shape->layout);
 }
 
+rankd_status rk_shape_normalise_array(rankd_shape *shape, const char *taker, rankd_error *error) {
+    if (shape->layout == RANKD_LAYOUT_SEGMENTS ||
+        (shape->layout == RANKD_LAYOUT_ROWS && shape->rows != 1))
+        return rk_invalid(error, "%s takes one array, and not rows or segments", taker);
+    return rk_shape_normalise(shape, error);
+}
+
 rankd_status rk_shape_inspect(rankd_shape *shape, rankd_error *error) {
     const int64_t *offsets = shape->offsets;
     if (!offsets)
@@ -76,16 +83,18 @@ uint64_t rk_shape_span(const rankd_shape *shape) {
 
 rk_extent rk_shape_extent(const rankd_shape *shape, size_t item_bytes) {
     return (rk_extent){rk_mul(rk_shape_span(shape), item_bytes), rk_mul(shape->stride, item_bytes),
-                       (uint32_t)item_bytes, true};
+                       (uint32_t)item_bytes, .like_keys = true};
 }
 
 rk_extent rk_shape_offsets_extent(const rankd_shape *shape) {
-    return (rk_extent){rk_mul(rk_add(shape->rows, 1), sizeof(int64_t)), 0, sizeof(int64_t), false};
+    return (rk_extent){rk_mul(rk_add(shape->rows, 1), sizeof(int64_t)),
+                       .item_bytes = sizeof(int64_t)};
 }
 
 rk_extent rk_shape_packed_extent(const rankd_shape *shape, uint64_t width, size_t item_bytes) {
     uint64_t row_bytes = rk_mul(width, item_bytes);
-    return (rk_extent){rk_mul(shape->rows, row_bytes), row_bytes, (uint32_t)item_bytes, false};
+    return (rk_extent){rk_mul(shape->rows, row_bytes), row_bytes,
+                       .item_bytes = (uint32_t)item_bytes};
 }
 
 rk_runs rk_shape_runs(const rankd_shape *shape, rk_extent extent) {

@@ -11,6 +11,9 @@ extern "C" {
 /* Brings a shape into the normal form that operation.h describes. */
 rankd_status rk_shape_normalise(rankd_shape *shape, rankd_error *error);
 
+/* The same, where `taker` takes one array alone. */
+rankd_status rk_shape_normalise_array(rankd_shape *shape, const char *taker, rankd_error *error);
+
 /* Reads the offsets, if there are any: refuses bad ones, and sets `longest`. */
 rankd_status rk_shape_inspect(rankd_shape *shape, rankd_error *error);
 

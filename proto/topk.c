@@ -6,18 +6,30 @@
 
 #include <inttypes.h>
 
-enum { OFFSETS, ROW_K, KEYS, VALUES, OUT_KEYS, OUT_INDICES, OUT_VALUES, OUT_COUNTS, ARRAY_COUNT };
+enum {
+    OFFSETS,
+    ROW_K,
+    KEYS,
+    VALUES,
+    OUT_KEYS,
+    OUT_INDICES,
+    OUT_VALUES,
+    OUT_COUNTS,
+    LENGTH_FROM,
+    ARRAY_COUNT
+};
 
 #define FIELD(member) offsetof(rankd_topk_args, member)
 static const rk_array arrays[ARRAY_COUNT] = {
-    [OFFSETS] = {"offsets", FIELD(shape.offsets), RK_CONTROL, NULL},
-    [ROW_K] = {"row_k", FIELD(row_k), RK_CONTROL, NULL},
-    [KEYS] = {"keys", FIELD(keys), RK_INPUT, NULL},
-    [VALUES] = {"values", FIELD(values), RK_INPUT, NULL},
-    [OUT_KEYS] = {"out_keys", FIELD(out_keys), RK_OUTPUT, NULL},
-    [OUT_INDICES] = {"out_indices", FIELD(out_indices), RK_OUTPUT, NULL},
-    [OUT_VALUES] = {"out_values", FIELD(out_values), RK_OUTPUT, NULL},
-    [OUT_COUNTS] = {"out_counts", FIELD(out_counts), RK_OUTPUT, NULL},
+    [OFFSETS] = {"offsets", FIELD(shape.offsets), .role = RK_CONTROL},
+    [ROW_K] = {"row_k", FIELD(row_k), .role = RK_CONTROL},
+    [KEYS] = {"keys", FIELD(keys), .role = RK_INPUT},
+    [VALUES] = {"values", FIELD(values), .role = RK_INPUT},
+    [OUT_KEYS] = {"out_keys", FIELD(out_keys), .role = RK_OUTPUT},
+    [OUT_INDICES] = {"out_indices", FIELD(out_indices), .role = RK_OUTPUT},
+    [OUT_VALUES] = {"out_values", FIELD(out_values), .role = RK_OUTPUT},
+    [OUT_COUNTS] = {"out_counts", FIELD(out_counts), .role = RK_OUTPUT},
+    [LENGTH_FROM] = {"length_from", FIELD(length_from), RK_GIVES(rankd_topk_args, shape.length)},
 };
 
 typedef struct requirement {
@@ -111,6 +123,7 @@ static rankd_status check_bounds(const rk_args *args, bool readable, rankd_error
 static void measure(const rk_args *args, rk_extent *extents) {
     const rankd_topk_args *topk = &args->topk;
     const rankd_shape *shape = &topk->shape;
+    extents[LENGTH_FROM] = RK_COUNT_EXTENT;
     extents[OFFSETS] = rk_shape_offsets_extent(shape);
     extents[ROW_K] = extents[OUT_COUNTS] = rk_shape_packed_extent(shape, 1, sizeof(int64_t));
     extents[KEYS] = rk_shape_extent(shape, rankd_dtype_bytes(topk->dtype));
@@ -125,7 +138,7 @@ const rk_operation rk_topk_operation = {
     .code = RK_OP_TOPK,
     .name = "topk",
     .args_bytes = sizeof(rankd_topk_args),
-    .first_args_bytes = RK_SIZE_THROUGH(rankd_topk_args, out_counts),
+    .first_args_bytes = RK_SIZE_THROUGH(rankd_topk_args, length_from),
     .arrays = arrays,
     .array_count = ARRAY_COUNT,
     .normalise = normalise,

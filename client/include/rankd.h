@@ -1,4 +1,4 @@
-/* librankd: sort, top-k and token sampling, served by the rankd daemon.
+/* librankd: sort, top-k, their companions and token sampling, served by the rankd daemon.
  *
  *     rankd_connect(NULL, NULL, &client, &error);
  *     rankd_topk(client, &args, NULL, NULL, &error);
@@ -10,7 +10,7 @@
 #ifndef RANKD_H
 #define RANKD_H
 
-#include <rankd_types.h>
+#include <rankd_companions.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -21,6 +21,7 @@ struct CUstream_st; /* what cudaStream_t and CUstream point to */
 typedef struct rankd_client rankd_client;
 typedef struct rankd_region rankd_region;
 typedef struct rankd_request rankd_request;
+typedef struct rankd_chain rankd_chain;
 
 /* The library's version, such as "0.1.0". */
 const char *rankd_version(void);
@@ -42,15 +43,16 @@ typedef struct rankd_connect_options {
 
 /* `address` is "unix:PATH" or "tls://HOST:PORT". NULL means $RANKD_ADDRESS, then
  * RANKD_DEFAULT_ADDRESS. A certificate that either side rejects gives RANKD_PERMISSION_DENIED.
- * Over TLS all arrays are host memory: regions, GPU memory and fences are RANKD_UNSUPPORTED. */
+ * Over TLS, shared memory, GPU memory and fences are RANKD_UNSUPPORTED; resident buffers work. */
 rankd_status rankd_connect(const char *address, const rankd_connect_options *options,
                            rankd_client **client, rankd_error *error);
 
 /* Does nothing unless the connection is lost, or the daemon has answered RANKD_DEVICE_FAULT or
  * RANKD_UNAVAILABLE on it. Otherwise fails the pending requests, waits up to `timeout_ms` for a
  * daemon at the same address, and registers every region and shared allocation with it. Pointers,
- * pins, fences and rankd_fd() stay valid. Meanwhile other threads' requests fail, and their calls
- * to this or that make or destroy a region wait. After a failure it may be called again. */
+ * pins, fences and rankd_fd() stay valid, but resident buffers are lost. Meanwhile other threads'
+ * requests fail, and their calls to this or that make or destroy a region wait. After a failure it
+ * may be called again. */
 rankd_status rankd_reconnect(rankd_client *client, rankd_error *error);
 
 /* Disconnects, which cancels and frees the requests not yet waited for. No other thread may be
@@ -110,6 +112,7 @@ typedef struct rankd_stats {
     size_t request_count;
     const rankd_limit_info *const *refusals; /* each `value` is how often that limit was met */
     size_t refusal_count;
+    uint64_t resident_bytes;
 } rankd_stats;
 
 rankd_status rankd_stats_fetch(rankd_client *client, rankd_stats **stats, rankd_error *error);
@@ -132,6 +135,32 @@ int rankd_region_fd(const rankd_region *region);
 
 /* Unregisters and unmaps. Requests in flight on the region still finish. Accepts NULL. */
 void rankd_region_destroy(rankd_region *region);
+
+/* Resident buffers: regions that lie in the daemon, so that a job's steps need not cross PCIe
+ *
+ * rankd_region_data() gives an address for use in arguments, which cannot be read or written here.
+ * rankd_region_destroy() frees the buffer, and so does the end of the connection. */
+
+typedef struct rankd_resident_options {
+    size_t size;
+    rankd_engine engine;  /* by default a GPU, if the daemon has one */
+    const char *gpu_uuid; /* by default the GPU that has the client's other buffers */
+} rankd_resident_options;
+
+/* Allocates zeroed memory. */
+rankd_status rankd_resident_create(rankd_client *client, size_t size_bytes,
+                                   const rankd_resident_options *options, rankd_region **region,
+                                   rankd_error *error);
+
+/* Chains: requests that run in the order of their submits, with no waiting in between
+ *
+ * Give each step the chain in its options. Once a step has failed, at its submit or later, all that
+ * follow fail with RANKD_ABORTED. One thread at a time may use a chain, and a client has up to 256.
+ */
+
+rankd_status rankd_chain_create(rankd_client *client, rankd_chain **chain, rankd_error *error);
+/* Steps in flight still run. Accepts NULL. */
+void rankd_chain_destroy(rankd_chain *chain);
 
 /* GPU memory
  *
@@ -187,6 +216,7 @@ typedef struct rankd_options {
         timeout_us; /* from when the daemon has the request; by default none, or 10 s if fenced */
     void *context;  /* yours: rankd_request_context() returns it */
     rankd_fence fence;
+    rankd_chain *chain;
 } rankd_options;
 
 /* How a request was served. Set `size` before the call; the rest is written on success. */
@@ -206,12 +236,42 @@ rankd_status rankd_topk(rankd_client *client, const rankd_topk_args *args,
                         const rankd_options *options, rankd_report *report, rankd_error *error);
 rankd_status rankd_sample(rankd_client *client, const rankd_sample_args *args,
                           const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_copy(rankd_client *client, const rankd_copy_args *args,
+                        const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_merge(rankd_client *client, const rankd_merge_args *args,
+                         const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_search(rankd_client *client, const rankd_search_args *args,
+                          const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_group(rankd_client *client, const rankd_group_args *args,
+                         const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_select(rankd_client *client, const rankd_select_args *args,
+                          const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_reduce(rankd_client *client, const rankd_reduce_args *args,
+                          const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_scan(rankd_client *client, const rankd_scan_args *args,
+                        const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_histogram(rankd_client *client, const rankd_histogram_args *args,
+                             const rankd_options *options, rankd_report *report,
+                             rankd_error *error);
+rankd_status rankd_gather(rankd_client *client, const rankd_gather_args *args,
+                          const rankd_options *options, rankd_report *report, rankd_error *error);
+rankd_status rankd_sort_records(rankd_client *client, const rankd_sort_records_args *args,
+                                const rankd_options *options, rankd_report *report,
+                                rankd_error *error);
+rankd_status rankd_topk_records(rankd_client *client, const rankd_topk_records_args *args,
+                                const rankd_options *options, rankd_report *report,
+                                rankd_error *error);
+
+/* Writes or reads a resident buffer, as memcpy() would: by one copy between regions, or else by as
+ * many as the frame limit calls for. */
+rankd_status rankd_transfer(rankd_client *client, void *to, const void *from, size_t size_bytes,
+                            const rankd_options *options, rankd_error *error);
 
 /* Asynchronous calls
  *
  * A submit never blocks. It fails at once, or yields a request that must be given to rankd_wait()
  * exactly once. The arrays must stay valid until then; the structs need not. Requests in flight
- * together run in any order. */
+ * together run in any order, unless they are in a chain. */
 
 rankd_status rankd_sort_submit(rankd_client *client, const rankd_sort_args *args,
                                const rankd_options *options, rankd_request **request,
@@ -222,6 +282,39 @@ rankd_status rankd_topk_submit(rankd_client *client, const rankd_topk_args *args
 rankd_status rankd_sample_submit(rankd_client *client, const rankd_sample_args *args,
                                  const rankd_options *options, rankd_request **request,
                                  rankd_error *error);
+rankd_status rankd_copy_submit(rankd_client *client, const rankd_copy_args *args,
+                               const rankd_options *options, rankd_request **request,
+                               rankd_error *error);
+rankd_status rankd_merge_submit(rankd_client *client, const rankd_merge_args *args,
+                                const rankd_options *options, rankd_request **request,
+                                rankd_error *error);
+rankd_status rankd_search_submit(rankd_client *client, const rankd_search_args *args,
+                                 const rankd_options *options, rankd_request **request,
+                                 rankd_error *error);
+rankd_status rankd_group_submit(rankd_client *client, const rankd_group_args *args,
+                                const rankd_options *options, rankd_request **request,
+                                rankd_error *error);
+rankd_status rankd_select_submit(rankd_client *client, const rankd_select_args *args,
+                                 const rankd_options *options, rankd_request **request,
+                                 rankd_error *error);
+rankd_status rankd_reduce_submit(rankd_client *client, const rankd_reduce_args *args,
+                                 const rankd_options *options, rankd_request **request,
+                                 rankd_error *error);
+rankd_status rankd_scan_submit(rankd_client *client, const rankd_scan_args *args,
+                               const rankd_options *options, rankd_request **request,
+                               rankd_error *error);
+rankd_status rankd_histogram_submit(rankd_client *client, const rankd_histogram_args *args,
+                                    const rankd_options *options, rankd_request **request,
+                                    rankd_error *error);
+rankd_status rankd_gather_submit(rankd_client *client, const rankd_gather_args *args,
+                                 const rankd_options *options, rankd_request **request,
+                                 rankd_error *error);
+rankd_status rankd_sort_records_submit(rankd_client *client, const rankd_sort_records_args *args,
+                                       const rankd_options *options, rankd_request **request,
+                                       rankd_error *error);
+rankd_status rankd_topk_records_submit(rankd_client *client, const rankd_topk_records_args *args,
+                                       const rankd_options *options, rankd_request **request,
+                                       rankd_error *error);
 
 /* Blocks until the request has finished, frees it and returns its status. */
 rankd_status rankd_wait(rankd_request *request, rankd_report *report, rankd_error *error);

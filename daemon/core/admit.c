@@ -44,6 +44,9 @@ static rankd_status bind_region(rk_request *request, size_t index, const rk_pb_A
     if (mapping->kind == rk_pb_RegionKind_REGION_KIND_MEMFD) {
         job->places[index] = mapping->pinned ? RK_PLACE_PINNED : RK_PLACE_SHARED;
         *location = (rk_location){mapping->identity, array->offset};
+    } else if (mapping->on_host) {
+        job->places[index] = RK_PLACE_SHARED;
+        *location = (rk_location){0, (uintptr_t)address};
     } else {
         if (request->gpu_memory && request->gpu_memory->engine != mapping->engine)
             return rk_invalid(error, "%s is on device %u, but another array is on device %u", name,
@@ -156,8 +159,11 @@ rankd_status rk_operation_handle(rk_request *request, rankd_error *error) {
     rankd_status status = rk_message_decode(rk_request_body(request), codec->request_type, &message,
                                             codec->operation->name, error);
     const rk_pb_Options *options = &message.any.options;
-    if (!status && options->has_fence) /* first, so that it learns of any other fault */
+    /* These two come first, so that they learn of any other fault. */
+    if (!status && options->has_fence)
         status = rk_fence_bind(request, &options->fence, error);
+    if (!status && (options->chain || options->after))
+        status = rk_chain_join(request, options, error);
     if (!status)
         status = bind(request, &message, error);
     if (!status)

@@ -16,6 +16,7 @@ rk_core *rk_core_create(const rk_core_config *config) {
     rk_list_init(&core->changed);
     rk_list_init(&core->deadlines);
     rk_list_init(&core->fenced);
+    rk_list_init(&core->due_steps);
     rk_list_init(&core->running);
     for (unsigned engine = 0; engine < config->engine_count; engine++)
         for (unsigned size = 0; size < RK_CLASS_COUNT; size++)
@@ -64,8 +65,13 @@ static void describe(const rk_session *session, rk_pb_InfoResponse *info) {
     SET_TEXT(info->version, RK_VERSION);
     SET_TEXT(info->note, config->no_gpu_reason ? config->no_gpu_reason : "");
     for (size_t i = 0; i < RK_OP_COUNT; i++)
-        add_feature(info, rk_codecs[i].operation->name);
+        if (i != RK_OP_COPY || !session->takes_calls)
+            add_feature(info, rk_codecs[i].operation->name);
     add_feature(info, "stats");
+    if (!session->takes_calls) {
+        add_feature(info, "resident");
+        add_feature(info, "chains");
+    }
     if (!session->remote) {
         add_feature(info, "memfd");
         add_feature(info, "fences");

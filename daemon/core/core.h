@@ -22,7 +22,8 @@ typedef struct rk_mapping {
     rk_pb_RegionKind kind;
     int descriptor;
     rk_cu_ipc_handle ipc_handle;
-    unsigned engine;   /* for GPU memory: of its GPU */
+    unsigned engine; /* for GPU memory or a resident buffer: of its device */
+    bool on_host;
     uint64_t identity; /* for a memfd: equal for two mappings of the same memory, and never 0 */
     uint64_t size_bytes;
     char *address;
@@ -37,7 +38,8 @@ typedef struct rk_host {
     void (*start_job)(void *context, unsigned engine, rk_job *job);
     /* Sets a memfd's size and identity, or else the error. */
     void (*measure)(void *context, rk_mapping *mapping);
-    /* Sets the address, and the size of GPU memory, or the error. Answered by rk_core_mapped(). */
+    /* Sets the address, and the size of a client's GPU memory, or the error. It allocates and
+     * zeroes a resident buffer. Answered by rk_core_mapped(). */
     void (*map)(void *context, rk_mapping *mapping);
     /* Answered by rk_core_unmapped(). */
     void (*unmap)(void *context, rk_mapping *mapping);

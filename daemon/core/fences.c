@@ -19,7 +19,10 @@ static rankd_status bind_word(rk_request *request, size_t index, const char *nam
     if (status)
         return status;
     if (region->mapping.kind != rk_pb_RegionKind_REGION_KIND_MEMFD)
-        return rk_invalid(error, "%s is in GPU memory; it must be in a memfd region", name);
+        return rk_invalid(error, "%s is in %s; it must be in a memfd region", name,
+                          region->mapping.kind == rk_pb_RegionKind_REGION_KIND_RESIDENT
+                              ? "a resident buffer"
+                              : "GPU memory");
     if (word.offset % sizeof **pointer)
         return rk_invalid(error, "%s is misaligned: its offset is %" PRIu64, name, word.offset);
     *pointer = (uint32_t *)(region->mapping.address + word.offset);
@@ -47,11 +50,11 @@ static void poll_for_a_while(rk_core *core, uint64_t now_ns) {
     core->fence_poll_until_ns = now_ns + core->config.fence_poll_ns;
 }
 
-void rk_fence_await(rk_request *request) {
+void rk_fence_await(rk_request *request, uint64_t now_ns) {
     rk_session *session = request->session;
     request->state = RK_REQUEST_FENCED;
     rk_flow_join(&session->fenced, &session->core->fenced, request);
-    poll_for_a_while(session->core, request->received_ns);
+    poll_for_a_while(session->core, now_ns);
 }
 
 static void look_at(rk_core *core, rk_flow *flow, uint64_t now_ns) {

@@ -32,6 +32,10 @@
       "one client's share of each device's working memory (default all of it)")                 \
     X(spill_memory, "spill-memory", SIZE, 0, RK_MIB(1), UINT64_MAX,                             \
       "host memory for the rows that are too long for a GPU's (default half of RAM)")           \
+    X(resident_memory, "resident-memory", SIZE, 0, 1, UINT64_MAX,                               \
+      "each device's resident buffers (default half of a GPU's memory, or a quarter of RAM)")   \
+    X(client_resident_memory, "client-resident-memory", SIZE, 0, 1, UINT64_MAX,                 \
+      "one client's share of each device's resident buffers (default all of it)")               \
     X(handshake_timeout_s, "handshake-timeout", SECONDS, 10, 1, 86400, "a TLS handshake")       \
     X(stall_timeout_s, "stall-timeout", SECONDS, 600, 1, 30 * 86400,                            \
       "how long a client may leave a frame unfinished or a reply unread")

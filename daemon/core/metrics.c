@@ -52,7 +52,8 @@ rankd_status rk_stats_handle(rk_request *request, rankd_error *error) {
                                  .requests_in_flight = core->requests - 1,
                                  .regions = core->held.regions,
                                  .host_bytes = core->held.host_bytes,
-                                 .pinned_bytes = core->held.pinned_bytes};
+                                 .pinned_bytes = core->held.pinned_bytes,
+                                 .resident_bytes = rk_resident_bytes(core)};
     _Static_assert(RK_COUNT(stats.requests) == RK_MAX_SERIES, "every series fits");
     for (size_t i = 0; i < core->metrics.series_count; i++) {
         const rk_series *from = &core->metrics.series[i];

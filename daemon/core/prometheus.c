@@ -87,6 +87,7 @@ void rk_core_write_metrics(const rk_core *core, uint64_t now_ns, FILE *out) {
     write_gauge(out, "regions", core->held.regions, "Regions mapped.");
     write_gauge(out, "host_memory_bytes", core->held.host_bytes, "Frames and inline results held.");
     write_gauge(out, "pinned_memory_bytes", core->held.pinned_bytes, "Regions pinned for GPUs.");
+    write_gauge(out, "resident_memory_bytes", rk_resident_bytes(core), "Resident buffers.");
     write_devices(out, config, offsetof(rk_pb_Device, memory_held_bytes), "working_memory_bytes",
                   "gauge", "Working memory in a device's pool.");
     write_devices(out, config, offsetof(rk_pb_Device, memory_limit_bytes),

@@ -20,7 +20,8 @@ rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, 
                             rankd_error *error) {
     if (request->session->takes_calls)
         return rk_fail(error, RANKD_UNSUPPORTED,
-                       "%s is in a region, but regions and fences belong to a connection, which "
+                       "%s is in a region, but regions, resident buffers and fences belong to a "
+                       "connection, which "
                        "gRPC may share among clients; send the arrays inline, with no fence",
                        name);
     *region = find(request->session, id);
@@ -39,8 +40,14 @@ rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, 
     return RANKD_OK;
 }
 
+static bool is_resident(const rk_mapping *mapping) {
+    return mapping->kind == rk_pb_RegionKind_REGION_KIND_RESIDENT;
+}
+
 static void count(rk_holdings *held, const rk_region *region, int64_t sign) {
     held->regions += (uint64_t)sign;
+    if (is_resident(&region->mapping))
+        held->resident_bytes[region->mapping.engine] += (uint64_t)sign * region->mapping.size_bytes;
     held->region_bytes += (uint64_t)sign * region->counted_bytes;
     held->pinned_bytes += (uint64_t)sign * region->pinned_bytes;
 }
@@ -97,9 +104,6 @@ static rankd_status find_gpu(const rk_core_config *config, const char *uuid, uns
 
 static rankd_status read_registration(const rk_request *request, rk_mapping *mapping,
                                       rankd_error *error) {
-    if (request->session->remote)
-        return rk_fail(error, RANKD_UNSUPPORTED,
-                       "regions exist on the unix socket only; send the arrays inline");
     rk_pb_RegisterRequest message = {0};
     rankd_status status = rk_message_decode(rk_request_body(request), rk_pb_RegisterRequest_fields,
                                             &message, "register", error);
@@ -107,10 +111,16 @@ static rankd_status read_registration(const rk_request *request, rk_mapping *map
         return status;
     *mapping = (rk_mapping){
         .kind = message.kind, .descriptor = request->descriptor, .size_bytes = message.size_bytes};
+    if (is_resident(mapping))
+        return rk_resident_place(request->session, &message, mapping, error);
+    if (request->session->remote)
+        return rk_fail(error, RANKD_UNSUPPORTED,
+                       "regions exist on the unix socket only; send the arrays inline, or to a "
+                       "resident buffer");
     if (!message.kind || (unsigned)message.kind > _rk_pb_RegionKind_MAX)
         return rk_invalid(error,
-                          "the region's kind is %d, which is not memfd (1), CUDA IPC (2) or CUDA "
-                          "virtual memory (3)",
+                          "the region's kind is %d, which is not memfd (1), CUDA IPC (2), CUDA "
+                          "virtual memory (3) or resident (4)",
                           (int)message.kind);
     if (message.kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC) {
         rk_bytes handle = message.ipc_handle;
@@ -175,6 +185,8 @@ rankd_status rk_register_handle(rk_request *request, rankd_error *error) {
     rankd_status status = read_registration(request, &mapping, error);
     if (!status)
         status = check_room(session, error);
+    if (!status && is_resident(&mapping))
+        status = rk_resident_check_room(session, &mapping, error);
     if (status)
         return status;
     bool is_memfd = mapping.kind == rk_pb_RegionKind_REGION_KIND_MEMFD;
@@ -226,7 +238,8 @@ void rk_core_mapped(rk_core *core, rk_mapping *mapping) {
     }
     rk_list_append(&session->regions, &region->link);
     rk_request_answer(request, rk_pb_RegisterResponse_fields,
-                      &(rk_pb_RegisterResponse){region->id, mapping->size_bytes, mapping->pinned});
+                      &(rk_pb_RegisterResponse){region->id, mapping->size_bytes, mapping->pinned,
+                                                is_resident(mapping) ? mapping->engine : 0});
     if (!session->owner)
         unregister(region);
 }
@@ -241,8 +254,9 @@ rankd_status rk_unregister_handle(rk_request *request, rankd_error *error) {
     if (!region)
         return rk_fail(error, RANKD_NOT_FOUND,
                        "region %" PRIu64 " is not registered on this connection", message.region);
-    /* Its owner may free such memory only once it is closed here, so the reply tells when. */
-    if (region->mapping.kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC && region->references == 1) {
+    /* The reply tells when its owner may free such memory, or can count on its quota again. */
+    bool is_ipc = region->mapping.kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC;
+    if ((is_ipc || is_resident(&region->mapping)) && region->references == 1) {
         region->waiter = request;
         request->state = RK_REQUEST_RUNNING;
     } else {

@@ -132,6 +132,8 @@ static void post(rk_request *request) {
     rankd_status status = (rankd_status)request->reply.header.status;
     if (request->fence.done)
         rk_fence_signal(&request->fence, status);
+    if (request->chain)
+        rk_chain_leave(request, status);
     rk_metrics_count(request, status);
     retire(request);
     if (request->session->owner && !request->abandoned)

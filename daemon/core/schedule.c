@@ -30,12 +30,7 @@ void rk_flow_leave(rk_flow *flow, rk_request *request) {
         rk_list_remove(&flow->turn);
 }
 
-static rankd_status explain_no_engine(const rk_request *request, rankd_engine wanted,
-                                      rankd_error *error) {
-    const rk_core *core = request->session->core;
-    if (wanted == RANKD_ENGINE_CPU && request->gpu_memory)
-        return rk_invalid(error, "the request asks for the cpu engine, but has an array in GPU "
-                                 "memory; copy that to the host, or let the GPU serve it");
+rankd_status rk_explain_no_engine(const rk_core *core, rankd_engine wanted, rankd_error *error) {
     if (wanted == RANKD_ENGINE_CUDA)
         return rk_fail(error, RANKD_UNSUPPORTED, "the request asks for the cuda engine, but %s",
                        core->config.no_gpu_reason);
@@ -67,8 +62,11 @@ static rankd_status choose_engine(rk_request *request, rankd_engine wanted, rank
             job->estimate_ns = estimate_ns;
         }
     }
+    if (wanted == RANKD_ENGINE_CPU && request->gpu_memory)
+        return rk_invalid(error, "the request asks for the cpu engine, but has an array in GPU "
+                                 "memory; copy that to the host, or let the GPU serve it");
     if (soonest_ns == RK_NEVER)
-        return explain_no_engine(request, wanted, error);
+        return rk_explain_no_engine(core, wanted, error);
     for (unsigned i = 0; i < core->config.engine_count && !wanted && !request->gpu_memory; i++)
         if (i != request->job.engine)
             rk_cost_forgive(&core->history[i], job);
@@ -77,6 +75,8 @@ static rankd_status choose_engine(rk_request *request, rankd_engine wanted, rank
 
 /* With nothing to write and nothing to check, a job needs no engine. */
 static bool is_empty(const rk_job *job) {
+    if (rk_can_fault(job->operation->code, &job->args))
+        return false;
     for (size_t i = 0; i < job->operation->array_count; i++)
         if (job->extents[i].bytes && job->operation->arrays[i].role != RK_INPUT)
             return false;
@@ -109,21 +109,29 @@ void rk_schedule_enqueue(rk_request *request, uint64_t now_ns) {
     rk_flow_join(flow_of(request), &queue->flows, request);
 }
 
+void rk_schedule_release(rk_request *request, uint64_t now_ns) {
+    if (request->fence.ready)
+        rk_fence_await(request, now_ns);
+    else
+        rk_schedule_enqueue(request, now_ns);
+}
+
 rankd_status rk_schedule(rk_request *request, rankd_engine wanted, rankd_error *error) {
     rankd_status status = choose_engine(request, wanted, error);
     if (status)
         return status;
     if (request->deadline_ns != RK_NEVER)
         watch_deadline(request->session->core, request);
-    if (request->fence.ready)
-        rk_fence_await(request);
+    if (request->earlier_step)
+        request->state = RK_REQUEST_CHAINED;
     else
-        rk_schedule_enqueue(request, request->received_ns);
+        rk_schedule_release(request, request->received_ns);
     return RANKD_OK;
 }
 
 static void answer_stopped(rk_request *request) {
-    static const char *const doing[] = {[RK_REQUEST_FENCED] = "waited for its fence's ready word",
+    static const char *const doing[] = {[RK_REQUEST_CHAINED] = "waited for an earlier step",
+                                        [RK_REQUEST_FENCED] = "waited for its fence's ready word",
                                         [RK_REQUEST_QUEUED] = "waited for an engine",
                                         [RK_REQUEST_RUNNING] = "ran"};
     rankd_error error = {RANKD_CANCELLED, "the request was cancelled"};
@@ -138,7 +146,9 @@ static void answer_stopped(rk_request *request) {
 
 void rk_schedule_cancel(rk_request *request) {
     rk_list_remove(&request->deadline_link);
-    if (request->state == RK_REQUEST_FENCED) {
+    if (request->state == RK_REQUEST_CHAINED) {
+        rk_list_remove(&request->flow_link);
+    } else if (request->state == RK_REQUEST_FENCED) {
         rk_flow_leave(&request->session->fenced, request);
     } else if (request->state == RK_REQUEST_QUEUED) {
         queue_of(request)->backlog_ns -= request->job.estimate_ns;
@@ -188,6 +198,10 @@ uint64_t rk_core_advance(rk_core *core, uint64_t now_ns) {
             break;
         by_deadline(at)->expired = true;
         rk_schedule_cancel(by_deadline(at));
+    }
+    if (!rk_list_empty(&core->due_steps)) {
+        rk_chains_advance(core, now_ns);
+        next_ns = rk_list_empty(&core->fenced) ? next_ns : now_ns; /* a step may have a fence */
     }
     for (unsigned engine = 0; engine < core->config.engine_count; engine++)
         for (rk_class size = RK_SMALL; size < RK_CLASS_COUNT; size++)

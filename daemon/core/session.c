@@ -73,6 +73,7 @@ void rk_session_release(rk_session *session) {
     if (--session->references)
         return;
     rk_list_remove(&session->link);
+    free(session->chains);
     free(session);
 }
 

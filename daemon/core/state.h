@@ -24,6 +24,7 @@ typedef struct rk_flow {
 /* What one session holds, or all of them. */
 typedef struct rk_holdings {
     uint64_t host_bytes, pinned_bytes, region_bytes, regions;
+    uint64_t resident_bytes[RK_MAX_ENGINES];
 } rk_holdings;
 
 struct rk_core {
@@ -32,6 +33,7 @@ struct rk_core {
     rk_link changed;
     rk_link deadlines; /* requests, the soonest first */
     rk_link fenced;    /* flows */
+    rk_link due_steps; /* requests whose earlier step has just ended */
     uint64_t fence_poll_until_ns;
     rk_queue queues[RK_MAX_ENGINES][RK_CLASS_COUNT];
     rk_cost_history history[RK_MAX_ENGINES];
@@ -59,11 +61,18 @@ typedef struct rk_region {
 
 typedef enum rk_request_state {
     RK_REQUEST_READING,  /* its body is arriving, or it is being examined */
+    RK_REQUEST_CHAINED,  /* the step before it has yet to end */
     RK_REQUEST_FENCED,   /* its ready word has yet to rise */
     RK_REQUEST_QUEUED,   /* for an engine */
     RK_REQUEST_RUNNING,  /* an engine or the host has it, and will give it back */
     RK_REQUEST_ANSWERED, /* its reply is in the outbox */
 } rk_request_state;
+
+typedef struct rk_chain {
+    struct rk_request *latest; /* until it has ended */
+    uint32_t latest_id;
+    rankd_status failure; /* of the first step that failed, once the latest has ended */
+} rk_chain;
 
 /* Heap memory that counts against the host-memory limit. */
 typedef struct rk_block {
@@ -88,6 +97,9 @@ typedef struct rk_request {
     rk_region *regions[RK_MAX_ARRAYS + 3]; /* of its arrays, then of its fence's words */
     const rk_mapping *gpu_memory;          /* one of those, which ties it to a GPU; or NULL */
     rankd_fence fence;                     /* zeroed if it has none */
+    rk_chain *chain;                       /* or NULL */
+    struct rk_request *earlier_step, *later_step; /* that have not ended */
+    rankd_status chain_failure;
     rk_link flow_link, deadline_link;
     uint64_t received_ns, queued_ns, started_ns, deadline_ns, overdue_ns;
     bool expired;
@@ -121,6 +133,7 @@ struct rk_session {
     rk_holdings held;
     rk_flow flows[RK_MAX_ENGINES][RK_CLASS_COUNT];
     rk_flow fenced;
+    rk_chain *chains; /* RK_MAX_CHAINS of them, once one is used */
     uint64_t entropy; /* for its next row without a seed */
     rk_reader reader;
 };
@@ -170,6 +183,19 @@ rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, 
 void rk_region_release(rk_region *region);
 void rk_regions_unregister_all(rk_session *session);
 
+/* resident.c. The first sets the mapping's device. */
+rankd_status rk_resident_place(const rk_session *session, const rk_pb_RegisterRequest *asked,
+                               rk_mapping *mapping, rankd_error *error);
+rankd_status rk_resident_check_room(const rk_session *session, const rk_mapping *mapping,
+                                    rankd_error *error);
+uint64_t rk_resident_bytes(const rk_core *core);
+
+/* chains.c. A request that has a `chain` after joining must leave it, even if that failed. */
+rankd_status rk_chain_join(rk_request *request, const rk_pb_Options *options, rankd_error *error);
+void rk_chain_leave(rk_request *request, rankd_status status);
+/* Releases or fails the steps that are due. */
+void rk_chains_advance(rk_core *core, uint64_t now_ns);
+
 /* admit.c */
 void rk_operation_answer(rk_request *request, uint64_t now_ns);
 
@@ -182,7 +208,7 @@ void rk_health_unwatch(rk_request *request);
 
 /* fences.c */
 rankd_status rk_fence_bind(rk_request *request, const rk_pb_Fence *given, rankd_error *error);
-void rk_fence_await(rk_request *request);
+void rk_fence_await(rk_request *request, uint64_t now_ns);
 /* Queues the requests that are ready. Returns when to look again, as rk_core_advance() does. */
 uint64_t rk_fences_poll(rk_core *core, uint64_t now_ns);
 
@@ -191,8 +217,11 @@ void rk_flow_init(rk_flow *flow);
 /* A flow is in `flows` for as long as it has requests. */
 void rk_flow_join(rk_flow *flow, rk_link *flows, rk_request *request);
 void rk_flow_leave(rk_flow *flow, rk_request *request);
-/* Chooses the engine, and queues the request at once or when its fence is ready. */
+rankd_status rk_explain_no_engine(const rk_core *core, rankd_engine wanted, rankd_error *error);
+/* Chooses the engine. The request then waits for its earlier step, until it is released; for its
+ * fence, until it is enqueued; and for its turn. */
 rankd_status rk_schedule(rk_request *request, rankd_engine wanted, rankd_error *error);
+void rk_schedule_release(rk_request *request, uint64_t now_ns);
 void rk_schedule_enqueue(rk_request *request, uint64_t now_ns);
 /* Answers a waiting request at once, and asks a running one to stop. */
 void rk_schedule_cancel(rk_request *request);

@@ -6,6 +6,7 @@
 #include "proto/error.h"
 #include "proto/size.h"
 
+#include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ typedef struct cpu_engine {
 static uint64_t realignment_bytes(const rk_job *job, size_t index) {
     rk_extent extent = job->extents[index];
     uintptr_t address = (uintptr_t)rk_args_get(job->operation, &job->args, index);
-    bool aligned = !extent.bytes || address % rk_min(extent.item_bytes, 8) == 0;
+    bool aligned = !extent.bytes || address % rk_extent_alignment(extent) == 0;
     return aligned ? 0 : rk_round_up(extent.bytes, SCRATCH_ALIGNMENT);
 }
 
@@ -63,6 +64,8 @@ static void execute(const cpu_engine *engine, rk_job *job, const rk_cpu_plan *pl
     job->copy_ns = rk_now_ns() - start_ns;
     if (!rk_cpu_run(plan, operation->code, &args, memory, engine->team, &job->stop))
         rk_job_stopped(job);
+    else if (rk_job_has_outcome(job))
+        rk_job_conclude(job, (const rk_outcome *)memory);
     job->kernel_ns = rk_now_ns() - start_ns - job->copy_ns;
 }
 
@@ -149,6 +152,19 @@ static void destroy(rk_engine *base) {
     free(engine);
 }
 
+static char *allocate(rk_engine *base, uint64_t bytes, rankd_error *error) {
+    (void)base;
+    char *memory = rk_host_allocate(bytes);
+    if (!memory)
+        rk_error_set(error, RANKD_OUT_OF_MEMORY, "cannot allocate %" PRIu64 " bytes", bytes);
+    return memory;
+}
+
+static void release(rk_engine *base, char *memory, uint64_t bytes) {
+    (void)base;
+    munmap(memory, bytes);
+}
+
 static unsigned usable_cpus(void) {
     cpu_set_t cpus;
     return sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : (unsigned)CPU_COUNT(&cpus);
@@ -160,11 +176,13 @@ static void describe(cpu_engine *engine) {
     *profile = (rk_engine_profile){
         .kind = RANKD_ENGINE_CPU,
         .slots = {[RK_SMALL] = 2 * engine->small_threads, [RK_LARGE] = LARGE_SLOTS},
+        .resident_bytes = rk_host_bytes() / 4,
         /* From top-k of one row of 128,256 and a sort of 2^24 keys. Memory feeds about 8 threads.
          */
         .cost = {.fixed_ns = 1000,
                  .byte_ns = {0.05, 0.03, 0.03},
                  .result_ns = 10,
+                 .step_ns = 3,
                  .large_speedup = (double)rk_min(threads, 8)}};
     snprintf(profile->name, sizeof profile->name, "%u %s, %s", threads,
              threads == 1 ? "thread" : "threads", rk_isa_name(engine->cpu.isa));
@@ -172,7 +190,8 @@ static void describe(cpu_engine *engine) {
 
 rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **made_engine,
                                   rankd_error *error) {
-    static const rk_engine_calls calls = {submit, assist, memory, is_broken, destroy};
+    static const rk_engine_calls calls = {submit,  assist,   memory, is_broken,
+                                          destroy, allocate, release};
     cpu_engine *engine = calloc(1, sizeof *engine);
     if (!engine)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the cpu engine");

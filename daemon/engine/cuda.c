@@ -30,12 +30,25 @@ uint64_t rk_cuda_lay_out_arrays(const rk_job *job, uint64_t *array_at) {
 }
 
 bool rk_cuda_lay_out(const rankd_gpu *gpu, rk_job *job, rk_cuda_layout *layout) {
+    rk_opcode code = job->operation->code;
     if (!rk_job_prepare(job) ||
-        rk_cuda_plan(gpu, job->operation->code, &job->args, NULL, &layout->plan, &job->error))
+        (rk_is_companion(code)
+             ? rk_cuda_companion_plan(gpu, code, &job->args, &layout->plan, &job->error)
+             : rk_cuda_plan(gpu, code, &job->args, NULL, &layout->plan, &job->error)))
         return false;
     job->route = layout->plan.route;
     layout->arrays_bytes = rk_cuda_lay_out_arrays(job, layout->array_at);
     return true;
+}
+
+void rk_cuda_start(const rankd_plan *plan, rk_opcode code, const rk_args *args, char *scratch,
+                   cudaStream_t stream, rankd_error *error) {
+    if (rk_is_of_records(code)) /* which may load a kernel */
+        rk_cuda_slow_begin();
+    (rk_is_companion(code) ? rk_cuda_companion_launch : rk_cuda_launch)(plan, code, args, scratch,
+                                                                        stream, error);
+    if (rk_is_of_records(code))
+        rk_cuda_slow_end();
 }
 
 static void submit(rk_engine *base, rk_job *job) {
@@ -78,14 +91,16 @@ static void describe(const struct cudaDeviceProp *properties, rk_engine_profile 
         (rk_engine_profile){.kind = RANKD_ENGINE_CUDA,
                             .mps = properties->mpsEnabled,
                             .slots = {[RK_SMALL] = RK_EXPRESS_SLOTS, [RK_LARGE] = RK_BULK_STREAMS},
+                            .resident_bytes = properties->totalGlobalMem / 2,
                             /* A launch and its poll; one thread's memcpy and then PCIe 5; PCIe
-                               alone; HBM3; a radix sort. */
+                               alone; HBM3; a radix sort; a scan. */
                             .cost = {.fixed_ns = 14000,
                                      .byte_ns = {[RK_PLACE_INLINE] = 0.1,
                                                  [RK_PLACE_SHARED] = 0.1,
                                                  [RK_PLACE_PINNED] = 0.02,
                                                  [RK_PLACE_DEVICE] = 0.0004},
                                      .result_ns = 0.03,
+                                     .step_ns = 0.001,
                                      .large_speedup = 1}};
     snprintf(profile->name, sizeof profile->name, "%.95s", properties->name);
 }
@@ -109,7 +124,8 @@ static bool open_device(rk_cuda_engine *engine, rk_fleet *fleet, rankd_error *er
 
 rankd_status rk_cuda_engines_create(const rk_engine_config *config, const rk_gpu_list *gpus,
                                     rk_engine **engines, unsigned *count, rankd_error *error) {
-    static const rk_engine_calls calls = {submit, assist, memory, is_broken, destroy};
+    static const rk_engine_calls calls = {submit,  assist,           memory,         is_broken,
+                                          destroy, rk_cuda_allocate, rk_cuda_release};
     /* By default a kernel is loaded by its first launch, which would stall that request. */
     setenv("CUDA_MODULE_LOADING", "EAGER", true);
     int driver = 0, devices = 0;

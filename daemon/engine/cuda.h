@@ -4,7 +4,7 @@
 #define RK_CUDA_ENGINE_H
 
 #include "daemon/engine/engine.h"
-#include "kernels/cuda/cuda_kernels.h"
+#include "kernels/cuda/companions/companions.h"
 #include "proto/size.h"
 
 #include <cuda_runtime_api.h>
@@ -44,12 +44,18 @@ bool rk_cuda_lay_out(const rankd_gpu *gpu, rk_job *job, rk_cuda_layout *layout);
 /* The part of that which is the same on every GPU. Returns the arrays' bytes. */
 uint64_t rk_cuda_lay_out_arrays(const rk_job *job, uint64_t *array_at);
 
+/* Queues the kernels of a plan from there. */
+void rk_cuda_start(const rankd_plan *plan, rk_opcode code, const rk_args *args, char *scratch,
+                   cudaStream_t stream, rankd_error *error);
+
 /* Whether `result` is success. If not, it becomes the error unless there is one already. */
 bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error);
 
 /* cuda_memory.c */
 
 void rk_cuda_pin_through(int ordinal);
+char *rk_cuda_allocate(rk_engine *engine, uint64_t bytes, rankd_error *error);
+void rk_cuda_release(rk_engine *engine, char *memory, uint64_t bytes);
 
 /* Pinning, allocating and freeing hold a lock in the driver for milliseconds, and other CUDA calls
  * then wait. So they go between slow_begin and slow_end, and the loop's thread calls CUDA only if

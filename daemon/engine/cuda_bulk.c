@@ -39,6 +39,23 @@ static void run_whole(rk_depot *depot, rk_channel *channel, rk_job *job,
     rk_pool_return(&depot->pool, block);
 }
 
+/* A copy to or from the GPU needs no working memory. False for any other job. */
+static bool run_as_copy(const rk_depot *depot, rk_channel *channel, rk_job *job) {
+    if (job->operation->code != RK_OP_COPY)
+        return false;
+    rk_site from = rk_job_site(job, 0), to = rk_job_site(job, 1);
+    if (from.place != RK_PLACE_DEVICE && to.place != RK_PLACE_DEVICE)
+        return false;
+    rk_channel_begin(channel, depot->ordinal, job);
+    if (to.place == RK_PLACE_DEVICE)
+        rk_channel_fetch(channel, to.address, from, job->extents[0].bytes);
+    else
+        rk_channel_deliver(channel, to, from.address, job->extents[0].bytes);
+    rk_channel_wait(channel);
+    rk_channel_end(channel, job);
+    return true;
+}
+
 static void run(void *context, unsigned worker, rk_job *job) {
     rk_bulk *bulk = context;
     rk_depot *depot = bulk->engine->depot;
@@ -48,7 +65,7 @@ static void run(void *context, unsigned worker, rk_job *job) {
     depot->large_jobs++;
     if (rk_cuda_check(cudaSetDevice(depot->ordinal), "choosing the GPU", &job->error) &&
         fetch_controls(channel, job) && rk_cuda_lay_out(depot->gpu, job, &layout) &&
-        !rk_run_in_pieces(depot, channel, job, &layout))
+        !run_as_copy(depot, channel, job) && !rk_run_in_pieces(depot, channel, job, &layout))
         run_whole(depot, channel, job, &layout);
     depot->large_jobs--;
     nvtxRangePop();

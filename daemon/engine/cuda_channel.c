@@ -8,6 +8,9 @@
 
 #define STAGED_SLICE_BYTES RK_MIB(2)
 #define DIRECT_SLICE_BYTES RK_MIB(16)
+/* Waking from a blocking wait takes tens of microseconds, which shows in a job shorter than this.
+ */
+#define SPUN_JOB_NS 3000000
 
 cudaError_t rk_channel_init(rk_channel *channel, int priority) {
     cudaError_t result =
@@ -41,6 +44,7 @@ void rk_channel_fini(rk_channel *channel) {
 
 void rk_channel_begin(rk_channel *channel, int ordinal, const rk_job *job) {
     channel->stop = &job->stop;
+    channel->spins = job->estimate_ns < SPUN_JOB_NS;
     channel->began_ns = rk_now_ns();
     channel->kernel_ns = 0;
     channel->error.status = RANKD_OK;
@@ -74,6 +78,8 @@ static rk_slice *recycle_slice(rk_channel *channel) {
 
 void rk_channel_wait(rk_channel *channel) {
     rankd_error *error = &channel->error;
+    if (channel->spins)
+        rk_cuda_check(cudaStreamSynchronize(channel->stream), "running the job", error);
     for (size_t i = 0; i < RK_CHANNEL_SLICES; i++)
         recycle_slice(channel);
     float kernel_ms = 0;
@@ -146,15 +152,25 @@ void rk_channel_launch(rk_channel *channel, const rankd_plan *plan, rk_opcode co
     nvtxRangePushA(plan->route);
     if (channel->timing ||
         rk_cuda_check(cudaEventRecord(channel->kernel_began, channel->stream), "timing", error))
-        rk_cuda_launch(plan, code, args, scratch, channel->stream, error);
+        rk_cuda_start(plan, code, args, scratch, channel->stream, error);
     channel->timing =
         rk_cuda_check(cudaEventRecord(channel->kernel_ended, channel->stream), "timing", error);
     nvtxRangePop();
 }
 
+/* Says whether the outputs are worth delivering. */
+static bool conclude(rk_channel *channel, rk_job *job, const char *scratch) {
+    rk_outcome outcome;
+    rk_channel_deliver(channel, (rk_site){(char *)&outcome, RK_PLACE_INLINE}, scratch,
+                       sizeof outcome);
+    rk_channel_wait(channel);
+    if (!channel->error.status)
+        rk_job_conclude(job, &outcome);
+    return !job->error.status;
+}
+
 /* An output is zeroed, so that what a kernel leaves unwritten shows nobody else's bytes. */
-void rk_channel_run(rk_channel *channel, const rk_job *job, const rk_cuda_layout *layout,
-                    char *memory) {
+void rk_channel_run(rk_channel *channel, rk_job *job, const rk_cuda_layout *layout, char *memory) {
     const rk_operation *operation = job->operation;
     rk_args args = job->args;
     nvtxRangePushA("upload");
@@ -169,8 +185,10 @@ void rk_channel_run(rk_channel *channel, const rk_job *job, const rk_cuda_layout
             rk_channel_fetch(channel, device, rk_job_site(job, i), job->extents[i].bytes);
     }
     nvtxRangePop();
-    rk_channel_launch(channel, &layout->plan, operation->code, &args,
-                      memory + layout->arrays_bytes);
+    char *scratch = memory + layout->arrays_bytes;
+    rk_channel_launch(channel, &layout->plan, operation->code, &args, scratch);
+    if (rk_job_has_outcome(job) && !conclude(channel, job, scratch))
+        return;
     nvtxRangePushA("download");
     for (size_t i = 0; i < operation->array_count; i++)
         if (operation->arrays[i].role == RK_OUTPUT && job->extents[i].bytes &&

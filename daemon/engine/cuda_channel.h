@@ -42,6 +42,7 @@ typedef struct rk_channel {
     bool timing; /* whether a kernel was launched since the last wait */
 
     const atomic_bool *stop;
+    bool spins; /* since the job is too short to be worth a sleep */
     uint64_t began_ns, kernel_ns;
     rankd_error error;
 } rk_channel;
@@ -69,7 +70,6 @@ void rk_channel_launch(rk_channel *channel, const rankd_plan *plan, rk_opcode co
                        const rk_args *args, char *scratch);
 
 /* A job from its uploads to the wait, in `memory` of rk_cuda_layout_bytes(). */
-void rk_channel_run(rk_channel *channel, const rk_job *job, const rk_cuda_layout *layout,
-                    char *memory);
+void rk_channel_run(rk_channel *channel, rk_job *job, const rk_cuda_layout *layout, char *memory);
 
 #endif

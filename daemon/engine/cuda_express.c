@@ -46,7 +46,7 @@ static bool has_control_on_gpu(const rk_job *job) {
 /* False if the job has to wait for a lane. A lane that is filling comes before any empty one. */
 static bool dispatch(rk_express *express, rk_job *job) {
     rk_rider rider = {.job = job};
-    bool would_wait = has_control_on_gpu(job);
+    bool would_wait = has_control_on_gpu(job) || rk_is_of_records(job->operation->code);
     if (!would_wait && !rk_cuda_lay_out(express->engine->gpu, job, &rider.layout)) {
         finish(express, job);
         return true;
@@ -56,7 +56,9 @@ static bool dispatch(rk_express *express, rk_job *job) {
         rk_bulk_submit(express->engine->bulk, job);
         return true;
     }
-    uint64_t key = rk_cuda_share_key(&rider.layout.plan, job->operation->code, &job->args);
+    rk_opcode code = job->operation->code;
+    uint64_t key =
+        rk_is_companion(code) ? 0 : rk_cuda_share_key(&rider.layout.plan, code, &job->args);
     for (rk_lane *lane = express->lanes; lane < express->lanes + LANES; lane++)
         if (rk_lane_board(lane, &rider, key))
             return true;

@@ -56,7 +56,8 @@ static void place_array(rk_lane *lane, rk_rider *rider, size_t index) {
     rk_extent extent = job->extents[index];
     bool is_output = job->operation->arrays[index].role == RK_OUTPUT;
     bool has_gaps = is_output && rk_shape_runs(&job->args.any.shape, extent).length < extent.bytes;
-    if (job->places[index] != RK_PLACE_PINNED || has_gaps) {
+    if (job->places[index] != RK_PLACE_PINNED || has_gaps ||
+        job->operation->arrays[index].counted_by) {
         rider->staged |= 1U << index;
         if (is_output)
             memset(pinned_side(lane, rider, index), 0, extent.bytes);
@@ -107,8 +108,12 @@ static void launch_kernel(rk_lane *lane, const rankd_gpu *gpu) {
     const rk_rider *first = lane->riders;
     rk_opcode code = first->job->operation->code;
     if (!lane->key) {
-        rk_cuda_launch(&first->layout.plan, code, &first->args, lane->device + lane->used_bytes,
-                       lane->stream, &lane->error);
+        char *scratch = lane->device + lane->used_bytes;
+        rk_cuda_start(&first->layout.plan, code, &first->args, scratch, lane->stream, &lane->error);
+        if (rk_job_has_outcome(first->job))
+            rk_cuda_check(cudaMemcpyAsync(lane->table, scratch, sizeof(rk_outcome),
+                                          cudaMemcpyDeviceToHost, lane->stream),
+                          "copying from the GPU", &lane->error);
         return;
     }
     rk_cuda_sharer sharers[RK_CUDA_MOST_SHARERS];
@@ -162,7 +167,9 @@ size_t rk_lane_poll(rk_lane *lane) {
         rider->job->shared_with = (unsigned)count - 1;
         if (lane->error.status)
             rider->job->error = lane->error;
-        else
+        else if (rk_job_has_outcome(rider->job))
+            rk_job_conclude(rider->job, (const rk_outcome *)lane->table);
+        if (!rider->job->error.status)
             unstage_outputs(lane, rider);
     }
     lane->launched = false;

@@ -19,7 +19,7 @@ typedef struct rk_rider {
 
 typedef struct rk_lane {
     cudaStream_t stream;
-    char *staging, *table; /* pinned */
+    char *staging, *table; /* pinned; the table lists the sharers, or receives an outcome */
     char *device;
     bool launched;
     uint64_t launched_ns;

@@ -1,4 +1,5 @@
-/* Clients' memory, made addressable by the GPUs: pinning it, or opening it where it lies. */
+/* Clients' memory, made addressable by the GPUs: pinning it, opening it where it lies, or
+ * allocating it. */
 #include "daemon/engine/cuda.h"
 
 #include "proto/error.h"
@@ -100,5 +101,36 @@ void rk_cuda_close(rk_gpu_memory memory) {
         rk_cuda_check(cudaIpcCloseMemHandle(memory.address), "closing", &(rankd_error){0});
     else
         rk_driver_unmap(memory.address, memory.size_bytes);
+    rk_cuda_slow_end();
+}
+
+static cudaError_t zero(char *memory, uint64_t bytes) {
+    cudaStream_t stream;
+    cudaError_t result = cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, 0);
+    if (result)
+        return result;
+    result = cudaMemsetAsync(memory, 0, bytes, stream);
+    result = result ? result : cudaStreamSynchronize(stream);
+    cudaStreamDestroy(stream);
+    return result;
+}
+
+char *rk_cuda_allocate(rk_engine *base, uint64_t bytes, rankd_error *error) {
+    rk_cuda_engine *engine = (rk_cuda_engine *)base;
+    char *memory = NULL;
+    rk_cuda_slow_begin();
+    cudaError_t result = cudaSetDevice(engine->ordinal);
+    result = result ? result : cudaMalloc((void **)&memory, bytes);
+    if (!result && (result = zero(memory, bytes)))
+        cudaFree(memory);
+    rk_cuda_slow_end();
+    return rk_cuda_check(result, "allocating a resident buffer", error) ? memory : NULL;
+}
+
+void rk_cuda_release(rk_engine *base, char *memory, uint64_t bytes) {
+    (void)bytes;
+    rk_cuda_slow_begin();
+    cudaSetDevice(((rk_cuda_engine *)base)->ordinal);
+    rk_cuda_check(cudaFree(memory), "freeing", &(rankd_error){0});
     rk_cuda_slow_end();
 }

@@ -20,7 +20,7 @@ typedef struct rk_memory_figures {
 
 typedef struct rk_engine rk_engine;
 
-/* The loop's thread calls these. Only `destroy` blocks. */
+/* The loop's thread calls these up to `destroy`, and only that blocks. */
 typedef struct rk_engine_calls {
     /* A small job then waits for `assist`. */
     void (*submit)(rk_engine *engine, rk_job *job);
@@ -34,6 +34,9 @@ typedef struct rk_engine_calls {
     bool (*is_broken)(rk_engine *engine, rankd_error *cause);
     /* Once every job is done. */
     void (*destroy)(rk_engine *engine);
+    /* Zeroed memory for a resident buffer, or NULL with the error set. Slow; any thread. */
+    char *(*allocate)(rk_engine *engine, uint64_t bytes, rankd_error *error);
+    void (*release)(rk_engine *engine, char *memory, uint64_t bytes);
 } rk_engine_calls;
 
 struct rk_engine {
@@ -76,6 +79,12 @@ enum { RK_ASSISTED_JOB_NS = 200000 };
 /* Copies the control arrays to private memory, checks them there and bounds the arguments. False,
  * with the job's error set, if that fails or the job was told to stop. */
 bool rk_job_prepare(rk_job *job);
+
+/* Whether the job's outcome matters: it may have a fault, or a count that ends an output which is
+ * not in GPU memory. */
+bool rk_job_has_outcome(const rk_job *job);
+/* Sets the job's error, or cuts its extents to their counts. */
+void rk_job_conclude(rk_job *job, const rk_outcome *outcome);
 
 /* Some rows of a prepared job, as a job of its own, whose `stop` is never set. Several segments
  * keep the job's offsets, which the caller must shift to begin at 0. */

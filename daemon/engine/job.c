@@ -36,8 +36,34 @@ bool rk_job_prepare(rk_job *job) {
     }
     if (rk_args_inspect(operation, &job->args, &job->error))
         return false;
+    rk_extent extents[RK_MAX_ARRAYS]; /* a length that was read may have shortened them */
+    operation->measure(&job->args, extents);
+    for (size_t i = 0; i < operation->array_count; i++)
+        job->extents[i].bytes =
+            operation->arrays[i].gives ? 0 : rk_min(job->extents[i].bytes, extents[i].bytes);
     job->prepared = true;
     return true;
+}
+
+bool rk_job_has_outcome(const rk_job *job) {
+    for (size_t i = 0; i < job->operation->array_count; i++)
+        if (job->operation->arrays[i].counted_by && job->extents[i].bytes &&
+            job->places[i] != RK_PLACE_DEVICE)
+            return true;
+    return rk_can_fault(job->operation->code, &job->args);
+}
+
+void rk_job_conclude(rk_job *job, const rk_outcome *outcome) {
+    const rk_operation *operation = job->operation;
+    if (rk_can_fault(operation->code, &job->args) && outcome->fault)
+        operation->explain(&job->args, ~outcome->fault, &job->error);
+    for (size_t i = 0; i < operation->array_count; i++) {
+        rk_extent *extent = &job->extents[i];
+        unsigned count = operation->arrays[i].counted_by;
+        if (count)
+            extent->bytes =
+                rk_min(extent->bytes, rk_mul(outcome->counts[count - 1], extent->item_bytes));
+    }
 }
 
 /* Returns where the first of those rows begins. A single segment becomes a plain row. */

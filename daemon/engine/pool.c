@@ -19,7 +19,11 @@ void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_byt
     pthread_cond_init(&pool->returned, NULL);
 }
 
-static void *map_huge_pages(uint64_t bytes) {
+uint64_t rk_host_bytes(void) {
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+}
+
+void *rk_host_allocate(uint64_t bytes) {
     void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (data == MAP_FAILED)
         return NULL;
@@ -33,8 +37,8 @@ static void unmap(void *data, uint64_t bytes) {
 
 void rk_pool_init_host(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes) {
     if (!limit_bytes)
-        limit_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize() / 2;
-    rk_pool_init(pool, limit_bytes, client_limit_bytes, map_huge_pages, unmap);
+        limit_bytes = rk_host_bytes() / 2;
+    rk_pool_init(pool, limit_bytes, client_limit_bytes, rk_host_allocate, unmap);
 }
 
 void rk_pool_fini(rk_pool *pool) {

@@ -25,6 +25,10 @@ typedef struct rk_pool {
     _Atomic uint64_t limit_bytes, held_bytes, allocations;
 } rk_pool;
 
+/* All of RAM; and zeroed pages of it, to give to munmap(), or NULL. */
+uint64_t rk_host_bytes(void);
+void *rk_host_allocate(uint64_t bytes);
+
 /* A `client_limit_bytes` of 0 is none. */
 void rk_pool_init(rk_pool *pool, uint64_t limit_bytes, uint64_t client_limit_bytes,
                   void *(*allocate)(uint64_t), void (*release)(void *, uint64_t));

@@ -22,6 +22,7 @@ typedef struct rk_cpu_plan {
     uint64_t scratch_bytes; /* aligned to 64 bytes, with any contents */
     const char *route;      /* a static string */
     rk_cpu cpu;             /* what the job will use; with one thread it needs no team */
+    rk_opcode code;
     unsigned route_index;
     uint64_t long_row; /* the team shares each row of at least this many keys */
 } rk_cpu_plan;
@@ -44,7 +45,8 @@ rankd_status rk_cpu_plan_make(rk_cpu cpu, rk_opcode code, const rk_args *args, c
 /* Runs inspected arguments, allocating nothing. Returns false, with the outputs unspecified, if it
  * stopped early because `*stop` was set; `stop` may be NULL. Inputs that change meanwhile may spoil
  * the answer, but no access leaves the arrays, and nothing that was in the scratch beforehand
- * reaches an output. Needs up to 1 MiB of stack. */
+ * reaches an output. A companion leaves an rk_outcome in the scratch. Needs up to 1 MiB of stack.
+ */
 bool rk_cpu_run(const rk_cpu_plan *plan, rk_opcode code, const rk_args *args, void *scratch,
                 rk_team *team, const atomic_bool *stop);
 

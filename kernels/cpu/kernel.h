@@ -17,7 +17,8 @@ typedef struct rk_cpu_kernel {
     bool (*run)(const rk_cpu_plan *plan, const rk_args *args, void *scratch, const rk_crew *crew);
 } rk_cpu_kernel;
 
-extern const rk_cpu_kernel rk_cpu_sort_kernel, rk_cpu_topk_kernel, rk_cpu_sample_kernel;
+extern const rk_cpu_kernel rk_cpu_sort_kernel, rk_cpu_topk_kernel, rk_cpu_sample_kernel,
+    rk_cpu_companion_kernel, rk_cpu_records_kernel;
 
 /* How many of `available` threads to wake for `work`, if each must get at least `work_each`. */
 static inline unsigned rk_threads_for(uint64_t work, uint64_t work_each, unsigned available) {

@@ -21,3 +21,5 @@ target_link_options(rankd_kernels PRIVATE -static-libstdc++ -static-libgcc LINKE
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/proto/exports.map)
 set_target_properties(rankd_kernels PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                                                LINKER_LANGUAGE CUDA)
+
+add_subdirectory(companions)

@@ -124,7 +124,7 @@ static const struct {
     uint64_t (*share_key)(const details *planned, const rk_args *args);
     cudaError_t (*share)(const rankd_gpu *gpu, const rk_cuda_sharer *sharers, size_t count,
                          void *memory, cudaStream_t stream);
-} operations[RK_OP_COUNT] = {
+} operations[RK_RANKING_COUNT] = {
     [RK_OP_SORT] = {rk_cuda_sort_routes, plan_sort, launch_sort, NULL, NULL},
     [RK_OP_TOPK] = {rk_cuda_topk_routes, plan_topk, launch_topk, topk_key, share_topk},
     [RK_OP_SAMPLE] = {rk_cuda_sample_routes, plan_sample, launch_sample, sample_key, share_sample},

@@ -1,4 +1,4 @@
-/* The GPU kernels as the daemon and the tests call them: any operation, by any route. */
+/* The GPU kernels as the daemon and the tests call them: sort, top-k and sampling, by any route. */
 #ifndef RK_CUDA_KERNELS_H
 #define RK_CUDA_KERNELS_H
 

@@ -33,7 +33,8 @@ extern "C" {
     X(UNAVAILABLE, 10, true, "daemon unavailable")       \
     X(DEVICE_FAULT, 11, true, "device fault")            \
     X(PERMISSION_DENIED, 12, false, "permission denied") \
-    X(INTERNAL, 13, false, "internal error")
+    X(INTERNAL, 13, false, "internal error")             \
+    X(ABORTED, 14, false, "an earlier step failed")
 
 typedef enum rankd_status {
 #define RANKD_X(name, code, retryable, text) RANKD_##name = (code),
@@ -124,6 +125,9 @@ typedef struct rankd_sort_args {
     void *out_keys;
     void *out_indices; /* where in its row each sorted key came from */
     void *out_values;
+    /* For one array in the daemon: its length is read here when the request's turn comes, so that
+     * it can be an earlier step's count. The shape then gives the most that it may be. */
+    const int64_t *length_from;
 } rankd_sort_args;
 
 /* Whether the same keys always give the same set of winners. Given with a tie-break, or not at all.
@@ -171,7 +175,8 @@ typedef struct rankd_topk_args {
     void *out_keys;
     void *out_indices; /* relative to the row */
     void *out_values;
-    int64_t *out_counts; /* one a row: the smaller of its k and its length */
+    int64_t *out_counts;        /* one a row: the smaller of its k and its length */
+    const int64_t *length_from; /* as in rankd_sort_args */
 } rankd_topk_args;
 
 /* A sampling parameter: row r has `values[r * stride]`. So stride 0 gives every row the same value,

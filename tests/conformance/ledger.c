@@ -136,7 +136,7 @@ void ledger_restart_without(const rk_operation *operation, const char *route) {
 
 void ledger_audit(const rk_operation *only) {
     unsigned idle = 0;
-    for (rk_opcode code = 0; tested->routes && code < RK_OP_COUNT; code++)
+    for (rk_opcode code = 0; tested->routes && !rk_is_companion(code); code++)
         for (const char *const *route = tested->routes(code); *route; route++)
             idle += (!only || code == only->code) &&
                     !tally_of(operation_rules[code].operation, *route)->runs &&

@@ -23,7 +23,7 @@ static cudaStream_t stream;
 static sem_t finished;
 
 static const char *const routes[] = {"pieces", "runs", "spilled-runs"};
-static unsigned taken[RK_OP_COUNT][RK_COUNT(routes)];
+static unsigned taken[RK_RANKING_COUNT][RK_COUNT(routes)];
 
 static rk_depot *depot_of(size_t engine) {
     return ((rk_cuda_engine *)engines[engine])->depot;
@@ -181,7 +181,7 @@ START_TEST(sampling_is_right) {
 END_TEST
 
 START_TEST(every_way_of_cutting_a_job_was_taken) {
-    for (rk_opcode code = 0; code < RK_OP_COUNT; code++)
+    for (rk_opcode code = 0; !rk_is_companion(code); code++)
         printf("operation %d: %u in pieces, %u in runs, %u in spilled runs\n", (int)code,
                taken[code][0], taken[code][1], taken[code][2]);
     ck_assert(taken[RK_OP_SORT][0] && taken[RK_OP_SORT][1] && taken[RK_OP_SORT][2]);

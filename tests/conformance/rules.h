@@ -18,6 +18,6 @@ typedef struct rules {
     uint64_t (*fingerprint)(const rk_args *answer);
 } rules;
 
-extern const rules operation_rules[RK_OP_COUNT];
+extern const rules operation_rules[RK_RANKING_COUNT];
 
 #endif

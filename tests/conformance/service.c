@@ -67,10 +67,9 @@ static rankd_status call(rankd_client *client, rk_opcode code, const rk_args *ar
         return rankd_topk(client, &args->topk, NULL, report, error);
     case RK_OP_SAMPLE:
         return rankd_sample(client, &args->sample, NULL, report, error);
-    case RK_OP_COUNT:
-        break;
+    default:
+        abort();
     }
-    abort();
 }
 
 static bool goes_in_region(variant way, const job *work, size_t index) {

@@ -165,7 +165,7 @@ void add_allocation_tests(Suite *suite) {
     tcase_add_checked_fixture(tests, NULL, rig_stop);
     tcase_add_test(tests, a_large_sort_survives_each_failed_allocation);
     tcase_add_loop_test(tests, every_operation_survives_each_failed_allocation, 0,
-                        RK_OP_COUNT * WAY_COUNT);
+                        RK_RANKING_COUNT * WAY_COUNT);
     tcase_add_test(tests, every_other_method_survives_each_failed_allocation);
     tcase_add_test(tests, starting_survives_each_failed_allocation);
 }

@@ -47,7 +47,7 @@ static void send_frame(uint8_t id, rk_pb_Method method, const pb_msgdesc_t *type
 
 static void register_region(rk_pb_RegionKind kind) {
     static const char handle[64];
-    rk_pb_RegisterRequest message = {kind, "GPU-0", {handle, sizeof handle}, REGION_BYTES};
+    rk_pb_RegisterRequest message = {kind, "GPU-0", {handle, sizeof handle}, REGION_BYTES, 0};
     send_frame(1, rk_pb_Method_METHOD_REGISTER, rk_pb_RegisterRequest_fields, &message);
     STEP(DO_CHORE);
 }
@@ -91,7 +91,7 @@ static void write_session(rk_opcode code, unsigned seed) {
 }
 
 static void write_sessions(void) {
-    for (rk_opcode code = 0; code < RK_OP_COUNT; code++)
+    for (rk_opcode code = 0; code < RK_RANKING_COUNT; code++)
         for (unsigned seed = 0; seed < 48; seed++)
             write_session(code, seed);
     for (int settings = 0; settings < 8; settings++) {
@@ -158,7 +158,7 @@ static void write_grpc_session(rk_opcode code, action what) {
 }
 
 static void write_grpc_sessions(void) {
-    for (rk_opcode code = 0; code < RK_OP_COUNT; code++)
+    for (rk_opcode code = 0; code < RK_RANKING_COUNT; code++)
         for (action what = READ_REPLIES; what < ACTION_COUNT; what++)
             write_grpc_session(code, what);
 }

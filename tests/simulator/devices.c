@@ -40,7 +40,8 @@ SIMULATED(cudaError_t, cudaGetLastError)(void) {
 
 SIMULATED(cudaError_t, cudaGetDeviceProperties)(struct cudaDeviceProp *properties, int ordinal) {
     (void)ordinal;
-    *properties = (struct cudaDeviceProp){.name = "a simulated GPU"};
+    *properties = (struct cudaDeviceProp){.name = "a simulated GPU",
+                                          .totalGlobalMem = SIMULATED_MEMORY_BYTES};
     return cudaSuccess;
 }
 

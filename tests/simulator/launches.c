@@ -1,7 +1,8 @@
 /* Simulated launches: the GPU's plan decides the memory, and the CPU's kernels do the work. */
 #include "kernels/cpu/cpu_kernels.h"
-#include "kernels/cuda/cuda_kernels.h"
+#include "kernels/cuda/companions/companions.h"
 #include "proto/error.h"
+#include "proto/size.h"
 #include "tests/simulator/failure.h"
 #include "tests/simulator/simulator.h"
 
@@ -38,14 +39,17 @@ static void run_launch(void *step) {
     void *scratch = aligned_alloc(64, (plan.scratch_bytes / 64 + 1) * 64);
     simulator_require(scratch, "no memory");
     rk_cpu_run(&plan, code, &asked->args, scratch, NULL, NULL);
+    if (rk_is_companion(code))
+        memcpy(asked->scratch, scratch, sizeof(rk_outcome));
     free(scratch);
 }
 
 SIMULATED(rankd_status, rk_cuda_launch)
 (const rankd_plan *plan, rk_opcode code, const rk_args *args, void *scratch, cudaStream_t stream,
  rankd_error *error) {
-    static const rk_operation *const operations[] = {&rk_sort_operation, &rk_topk_operation,
-                                                     &rk_sample_operation};
+#define X(CODE, name) &rk_##name##_operation,
+    static const rk_operation *const operations[] = { RK_OPERATION_TABLE(X) };
+#undef X
     if (code == RK_OP_SORT && args->sort.shape.length == SIMULATED_FAILING_KEYS)
         return rk_fail(error, RANKD_DEVICE_FAULT, "a simulated launch failed");
     launch asked = {operations[code], *args, NULL, plan->scratch_bytes};
@@ -65,6 +69,20 @@ SIMULATED(rankd_status, rk_cuda_launch)
                       error->message);
     *(launch *)simulator_queue(stream, run_launch, sizeof asked) = asked;
     return RANKD_OK;
+}
+
+/* CUB cannot size its scratch without a GPU. */
+SIMULATED(rankd_status, rk_cuda_companion_plan)
+(const rankd_gpu *gpu, rk_opcode code, const rk_args *args, rankd_plan *plan, rankd_error *error) {
+    (void)gpu, (void)code, (void)args, (void)error;
+    *plan = (rankd_plan){.scratch_bytes = RK_KIB(4), .route = "simulated"};
+    return RANKD_OK;
+}
+
+SIMULATED(rankd_status, rk_cuda_companion_launch)
+(const rankd_plan *plan, rk_opcode code, const rk_args *args, void *scratch, cudaStream_t stream,
+ rankd_error *error) {
+    return rk_cuda_launch(plan, code, args, scratch, stream, error);
 }
 
 /* A shared launch finds its jobs through a table that only the GPU's kernels can read. */

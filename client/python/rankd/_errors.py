@@ -22,6 +22,7 @@ class Status(IntEnum):
     DEVICE_FAULT = 11
     PERMISSION_DENIED = 12
     INTERNAL = 13
+    ABORTED = 14
 
     @classmethod
     def _missing_(cls, value: object) -> Status:

@@ -63,7 +63,7 @@ class SortArgs(Structure):
         *_EVERY_OPERATION,
         ("value_bytes", c_uint32),
         ("descending", c_bool),
-        *_fields(c_void_p, "keys values out_keys out_indices out_values"),
+        *_fields(c_void_p, "keys values out_keys out_indices out_values length_from"),
     )
 
 
@@ -75,6 +75,7 @@ class TopkArgs(Structure):
         *_fields(c_int, "determinism tie_break ordering"),
         *_fields(c_uint64, "k width"),
         *_fields(c_void_p, "row_k keys values out_keys out_indices out_values out_counts"),
+        ("length_from", c_void_p),
     )
 
 
@@ -119,6 +120,7 @@ class Options(Structure):
         ("timeout_us", c_uint64),
         ("context", c_void_p),
         ("fence", Fence),
+        ("chain", c_void_p),
     )
 
 

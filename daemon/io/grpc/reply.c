@@ -47,6 +47,7 @@ int rk_grpc_code(rankd_status status) {
     case RANKD_UNAVAILABLE:
     case RANKD_DEVICE_FAULT:
         return GRPC_UNAVAILABLE;
+    case RANKD_ABORTED: /* there are no chains here */
     case RANKD_MALFORMED:
     case RANKD_INTERNAL:
         break;

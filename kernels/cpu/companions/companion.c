@@ -1,0 +1,79 @@
+/* Planning and running a companion on the CPU, other than those of records. */
+#include "kernels/cpu/companions/companion.h"
+
+#include <math.h>
+
+enum { STRETCH = 1 << 15 };
+
+typedef struct stretches {
+    uint64_t length;
+    rk_stretch_task *task;
+    void *context;
+} stretches;
+
+static void run_stretch(void *context, size_t index, unsigned seat) {
+    (void)seat;
+    const stretches *all = context;
+    all->task(all->context, index * STRETCH, rk_min((index + 1) * STRETCH, all->length));
+}
+
+bool rk_crew_stretches(const rk_crew *crew, uint64_t length, rk_stretch_task *task, void *context) {
+    return rk_crew_run(crew, rk_ceil_div(length, STRETCH), run_stretch,
+                       &(stretches){length, task, context});
+}
+
+static double value_of_f16(uint64_t bits) {
+    int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
+    double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
+                       : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                                      : ldexp(fraction, -24);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+double rk_key_value(const void *keys, rankd_dtype dtype, uint64_t at) {
+    switch (dtype) {
+    case RANKD_I8:
+        return ((const int8_t *)keys)[at];
+    case RANKD_I16:
+        return ((const int16_t *)keys)[at];
+    case RANKD_I32:
+        return ((const int32_t *)keys)[at];
+    case RANKD_I64:
+        return (double)((const int64_t *)keys)[at];
+    case RANKD_F16:
+        return value_of_f16(rk_load(keys, 2, at));
+    case RANKD_BF16:
+        return (union {
+                   rk_u32 bits;
+                   float value;
+               }){(rk_u32)rk_load(keys, 2, at) << 16}
+            .value;
+    case RANKD_F32:
+        return ((const float *)keys)[at];
+    case RANKD_F64:
+        return ((const double *)keys)[at];
+    default:
+        return (double)rk_load(keys, rankd_dtype_bytes(dtype), at);
+    }
+}
+
+static rankd_status plan(const rk_args *args, rk_cpu_plan *planned, rankd_error *error) {
+    (void)args, (void)error;
+    planned->route_index = 0;
+    planned->scratch_bytes = rk_round_up(sizeof(rk_outcome), 64);
+    return RANKD_OK;
+}
+
+static bool run(const rk_cpu_plan *planned, const rk_args *args, void *scratch,
+                const rk_crew *crew) {
+    static rk_companion *const companions[RK_OP_COUNT] = {
+        [RK_OP_COPY] = rk_cpu_copy,     [RK_OP_MERGE] = rk_cpu_merge,
+        [RK_OP_SEARCH] = rk_cpu_search, [RK_OP_GROUP] = rk_cpu_group,
+        [RK_OP_SELECT] = rk_cpu_select, [RK_OP_REDUCE] = rk_cpu_reduce,
+        [RK_OP_SCAN] = rk_cpu_scan,     [RK_OP_HISTOGRAM] = rk_cpu_histogram,
+        [RK_OP_GATHER] = rk_cpu_gather,
+    };
+    return companions[planned->code](args, memset(scratch, 0, sizeof(rk_outcome)), crew);
+}
+
+const rk_cpu_kernel rk_cpu_companion_kernel = {(const char *const[]){"plain", NULL}, plan, run};

@@ -1,0 +1,86 @@
+/* What the companions' CPU kernels share: keys of any width as 64-bit words, and the outcome.
+ *
+ * Each reads an input that steers it once, since a client may be rewriting it. */
+#ifndef RK_CPU_COMPANION_H
+#define RK_CPU_COMPANION_H
+
+#include "kernels/cpu/kernel.h"
+#include "kernels/folding.h"
+#include "kernels/key_type.h"
+#include "proto/size.h"
+
+#include <string.h>
+
+/* Each has a zeroed outcome to fill in, and returns false if the crew was stopped. */
+typedef bool rk_companion(const rk_args *args, rk_outcome *outcome, const rk_crew *crew);
+rk_companion rk_cpu_copy, rk_cpu_gather, rk_cpu_merge, rk_cpu_search, rk_cpu_select, rk_cpu_group,
+    rk_cpu_reduce, rk_cpu_scan, rk_cpu_histogram;
+
+/* For a loop on one thread, at its step `at`. */
+static inline bool rk_gives_up(const rk_crew *crew, uint64_t at) {
+    return at % 65536 == 0 && rk_crew_stopped(crew);
+}
+
+/* Shares [0, length) among the crew. */
+typedef void rk_stretch_task(void *context, uint64_t begin, uint64_t end);
+bool rk_crew_stretches(const rk_crew *crew, uint64_t length, rk_stretch_task *task, void *context);
+
+static inline uint64_t rk_load(const void *array, size_t bytes, uint64_t at) {
+    return rk_rank_at((rk_key_order){0}, bytes, array, at);
+}
+
+/* Does nothing if the array is NULL. */
+static inline void rk_store(void *array, size_t bytes, uint64_t at, uint64_t bits) {
+    if (!array)
+        return;
+    if (bytes == 1)
+        ((rk_u8 *)array)[at] = (rk_u8)bits;
+    else if (bytes == 2)
+        ((rk_u16 *)array)[at] = (rk_u16)bits;
+    else if (bytes == 4)
+        ((rk_u32 *)array)[at] = (rk_u32)bits;
+    else
+        ((rk_u64 *)array)[at] = bits;
+}
+
+/* Of an item of any size and alignment. Does nothing if `to` is NULL. */
+static inline void rk_move(void *to, uint64_t to_at, const void *from, uint64_t from_at,
+                           size_t bytes) {
+    if (!to)
+        return;
+    char *target = (char *)to + to_at * bytes;
+    const char *source = (const char *)from + from_at * bytes;
+    if (bytes == 4) /* a known size is one instruction */
+        memcpy(target, source, 4);
+    else if (bytes == 8)
+        memcpy(target, source, 8);
+    else
+        memcpy(target, source, bytes);
+}
+
+/* An array of keys, read into the top of 64 bits. */
+typedef struct rk_keys {
+    const void *data;
+    size_t bytes;
+    rk_u32 shift;
+    rk_key_order order;
+} rk_keys;
+
+static inline rk_keys rk_keys_of(const void *data, rankd_dtype dtype, bool reversed) {
+    size_t bytes = rankd_dtype_bytes(dtype);
+    rk_u32 shift = 64 - 8 * (rk_u32)bytes;
+    return (rk_keys){data, bytes, shift, rk_shifted_order(rk_key_order_of(dtype, reversed), shift)};
+}
+
+static inline uint64_t rk_key_rank(const rk_keys *keys, uint64_t at) {
+    return rk_rank64(keys->order, rk_load(keys->data, keys->bytes, at) << keys->shift);
+}
+
+static inline uint64_t rk_key_plain(const rk_keys *keys, uint64_t rank) {
+    return rk_plain_key64(keys->order, rank) >> keys->shift;
+}
+
+/* Exact, but for integers past 2^53. */
+double rk_key_value(const void *keys, rankd_dtype dtype, uint64_t at);
+
+#endif

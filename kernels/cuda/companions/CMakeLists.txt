@@ -1,0 +1,2 @@
+add_library(rk_cuda_companions STATIC companions.cu)
+target_link_libraries(rk_cuda_companions PUBLIC rk_cuda_kernels)

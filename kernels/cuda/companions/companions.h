@@ -1,0 +1,22 @@
+/* The companions' GPU kernels, as the daemon calls them. */
+#ifndef RK_CUDA_COMPANIONS_H
+#define RK_CUDA_COMPANIONS_H
+
+#include "kernels/cuda/cuda_kernels.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* As rk_cuda_plan() and rk_cuda_launch(), both while the GPU is current. The scratch begins with
+ * the rk_outcome. A launch for records may compile a kernel, and waits for the stream. */
+rankd_status rk_cuda_companion_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *args,
+                                    rankd_plan *plan, rankd_error *error);
+rankd_status rk_cuda_companion_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
+                                      void *scratch, struct CUstream_st *stream,
+                                      rankd_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
