@@ -1,6 +1,7 @@
 /* Chains: each has one of the connection's numbers, and remembers its latest step. */
 #include "client/client.h"
 #include "proto/error.h"
+#include "proto/size.h"
 
 #include <stdlib.h>
 
@@ -45,4 +46,35 @@ rankd_status rk_chain_follow(const rankd_chain *chain, const rankd_client *clien
     options->chain = chain->number;
     options->after = chain->latest_id;
     return RANKD_OK;
+}
+
+void rk_chain_note(rankd_chain *chain, rankd_status status) {
+    if (chain && !chain->failure)
+        chain->failure = status;
+}
+
+static bool writes(const rankd_request *request, rk_bytes array) {
+    for (size_t i = 0; i < request->codec->operation->array_count; i++) {
+        rk_inline_output output = request->outputs[i];
+        uintptr_t start = (uintptr_t)output.array;
+        if (output.bytes && (uintptr_t)array.data < start + output.bytes &&
+            start < (uintptr_t)array.data + array.size)
+            return true;
+    }
+    return false;
+}
+
+bool rk_chain_will_write(const rankd_chain *chain, rk_bytes array) {
+    rankd_client *client = chain->client;
+    const rk_link *const unwaited[] = {&client->pending, &client->finished, &client->collected};
+    bool found = false;
+    pthread_mutex_lock(&client->lock);
+    for (size_t i = 0; array.size && i < RK_COUNT(unwaited); i++) {
+        RK_LIST_FOR_EACH (at, unwaited[i]) {
+            const rankd_request *request = RK_CONTAINER(at, rankd_request, link);
+            found |= request->chain == chain && writes(request, array);
+        }
+    }
+    pthread_mutex_unlock(&client->lock);
+    return found;
 }

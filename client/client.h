@@ -99,7 +99,7 @@ struct rankd_request {
     rk_inline_output outputs[RK_MAX_ARRAYS];
     rankd_fence fence;          /* zeroed if it has none */
     rankd_region *fence_region; /* held, so that the words stay mapped */
-    rankd_chain *chain;         /* until it is sent */
+    rankd_chain *chain;         /* may be gone once it is sent */
     uint64_t give_up_us;
     rk_packet packet;
 };
@@ -113,7 +113,7 @@ typedef enum rk_region_kind {
 } rk_region_kind;
 
 struct rankd_region {
-    rk_link link;
+    rk_link link, resident_link;
     rankd_client *client;
     rk_region_kind kind;
     unsigned references; /* its owner's, and one for each request whose fence it holds */
@@ -215,9 +215,20 @@ void rk_fences_stop(rankd_client *client);
 rankd_status rk_region_locate(rankd_client *client, const char *name, const void *array,
                               uint64_t bytes, rk_pb_Array *location, bool *is_far,
                               rankd_error *error);
+/* Whether the address is in a resident buffer of any client. */
+bool rk_resident_holds(const void *pointer);
+void rk_resident_forget(rankd_region *region);
 /* Makes a request the chain's next step. */
 rankd_status rk_chain_follow(const rankd_chain *chain, const rankd_client *client,
                              rk_pb_Options *options, rankd_error *error);
+/* Records how a step's submit went. Accepts NULL. */
+void rk_chain_note(rankd_chain *chain, rankd_status status);
+/* Whether a step that has not been waited for has an inline output in those bytes. */
+bool rk_chain_will_write(const rankd_chain *chain, rk_bytes array);
+/* `given` may be NULL. After a failure the options are the defaults. */
+rankd_status rk_options_load(const rankd_options *given, rankd_options *options,
+                             rankd_error *error);
+bool rk_options_have_fence(const rankd_options *options);
 /* Fetches the greeting and keeps the limits that the client checks itself. */
 rankd_status rk_info_greet(rankd_client *client, uint64_t timeout_ms, rankd_error *error);
 

@@ -3,8 +3,8 @@
 #include "proto/error.h"
 #include "proto/size.h"
 
-static rankd_status load_options(const rankd_options *given, rankd_options *options,
-                                 rankd_error *error) {
+rankd_status rk_options_load(const rankd_options *given, rankd_options *options,
+                             rankd_error *error) {
     *options = (rankd_options){0};
     if (!given)
         return RANKD_OK;
@@ -12,10 +12,14 @@ static rankd_status load_options(const rankd_options *given, rankd_options *opti
                           "options", error);
 }
 
+bool rk_options_have_fence(const rankd_options *options) {
+    return options->fence.ready || options->fence.done || options->fence.status;
+}
+
 /* Puts each array into the message, and notes the outputs that the reply will carry. */
 static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, const rk_args *args,
-                                 rk_request_message *message, rk_inline_output *outputs,
-                                 rankd_error *error) {
+                                 const rankd_chain *chain, rk_request_message *message,
+                                 rk_inline_output *outputs, rankd_error *error) {
     const rk_operation *operation = codec->operation;
     rk_extent extents[RK_MAX_ARRAYS];
     operation->measure(args, extents);
@@ -52,6 +56,11 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
                                    reads_length || operation->arrays[i].counted_by};
         else if (!location.region)
             location.data = (rk_bytes){array, bytes};
+        if (message->any.options.after && rk_chain_will_write(chain, location.data))
+            return rk_invalid(error,
+                              "%s is sent now, but an earlier step has yet to write it; put it in "
+                              "a region or a resident buffer, or wait for that step",
+                              name);
         rk_codec_set_array(codec, message, i, location);
     }
     return RANKD_OK;
@@ -80,7 +89,7 @@ static rankd_status encode_and_send(rankd_client *client, const rk_codec *codec,
     rk_request_message message;
     memset(&message, 0, sizeof message);
     codec->to_message(&args, &message);
-    bool fenced = options->fence.ready || options->fence.done || options->fence.status;
+    bool fenced = rk_options_have_fence(options);
     message.any.has_options = options->engine || options->timeout_us || fenced || options->chain;
     message.any.options.has_fence = fenced;
     message.any.options.engine = (rk_pb_Engine)options->engine;
@@ -92,7 +101,7 @@ static rankd_status encode_and_send(rankd_client *client, const rk_codec *codec,
     if (options->chain)
         status = rk_chain_follow(options->chain, client, &message.any.options, error);
     if (!status)
-        status = place_arrays(client, codec, &args, &message, outputs, error);
+        status = place_arrays(client, codec, &args, options->chain, &message, outputs, error);
     if (!status && client->is_remote)
         status = check_reply_size(client, outputs, error);
     if (!status && fenced)
@@ -124,11 +133,10 @@ static rankd_status submit(rankd_client *client, rk_opcode code, const void *arg
                            rankd_request **request, rankd_error *error) {
     *request = NULL;
     rankd_options options;
-    rankd_status status = load_options(given, &options, error);
+    rankd_status status = rk_options_load(given, &options, error);
     if (!status)
         status = encode_and_send(client, &rk_codecs[code], args, &options, kind, request, error);
-    if (options.chain && !options.chain->failure)
-        options.chain->failure = status;
+    rk_chain_note(options.chain, status);
     return status;
 }
 

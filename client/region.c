@@ -153,6 +153,8 @@ void rk_region_release(rankd_region *region) {
     if (!last)
         return;
     rk_gpu_unpin(region);
+    if (region->kind == RK_REGION_RESIDENT)
+        rk_resident_forget(region);
     if (region->kind == RK_REGION_HOST || region->kind == RK_REGION_RESIDENT)
         munmap(region->data, region->size_bytes);
     if (region->kind == RK_REGION_OWN_GPU_MEMORY)
@@ -216,6 +218,9 @@ rankd_status rk_region_locate(rankd_client *client, const char *name, const void
     if (!region.id && region.kind == RK_REGION_RESIDENT)
         return rk_fail(error, RANKD_NOT_FOUND,
                        "%s is in a resident buffer that was lost with its connection", name);
+    if (!region.id && bytes && rk_resident_holds(array))
+        return rk_fail(error, RANKD_NOT_FOUND,
+                       "%s is in a resident buffer of another client; use that client", name);
     if (!region.id && uses_gpu && bytes && rk_gpu_owns(array))
         return rk_invalid(
             error, "%s is in GPU memory that is not shared; call rankd_cuda_share() on it", name);

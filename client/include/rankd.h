@@ -155,8 +155,8 @@ rankd_status rankd_resident_create(rankd_client *client, size_t size_bytes,
 /* Chains: requests that run in the order of their submits, with no waiting in between
  *
  * Give each step the chain in its options. Once a step has failed, at its submit or later, all that
- * follow fail with RANKD_ABORTED. One thread at a time may use a chain, and a client has up to 256.
- */
+ * follow fail with RANKD_ABORTED. What one step writes for another must lie in a region, unless you
+ * wait in between. One thread at a time may use a chain, and a client has up to 256. */
 
 rankd_status rankd_chain_create(rankd_client *client, rankd_chain **chain, rankd_error *error);
 /* Steps in flight still run. Accepts NULL. */
@@ -263,7 +263,7 @@ rankd_status rankd_topk_records(rankd_client *client, const rankd_topk_records_a
                                 rankd_error *error);
 
 /* Writes or reads a resident buffer, as memcpy() would: by one copy between regions, or else by as
- * many as the frame limit calls for. */
+ * many as the frame limit calls for. A timeout is for each of those, and a fence is refused. */
 rankd_status rankd_transfer(rankd_client *client, void *to, const void *from, size_t size_bytes,
                             const rankd_options *options, rankd_error *error);
 

@@ -16,10 +16,9 @@ static rankd_status abort_step(rankd_status cause, rankd_error *error) {
 rankd_status rk_chain_join(rk_request *request, const rk_pb_Options *options, rankd_error *error) {
     rk_session *session = request->session;
     if (session->takes_calls)
-        return rk_fail(
-            error, RANKD_UNSUPPORTED,
-            "chains belong to a connection, which gRPC may share among clients; wait for "
-            "each reply");
+        return rk_fail(error, RANKD_UNSUPPORTED,
+                       "chains belong to a connection, which gRPC may share among clients; wait "
+                       "for each reply");
     if (!options->chain || options->chain > RK_MAX_CHAINS)
         return rk_invalid(error, "chain is %" PRIu32 "; it must be from 1 to %d", options->chain,
                           RK_MAX_CHAINS);

@@ -21,8 +21,8 @@ rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, 
     if (request->session->takes_calls)
         return rk_fail(error, RANKD_UNSUPPORTED,
                        "%s is in a region, but regions, resident buffers and fences belong to a "
-                       "connection, which "
-                       "gRPC may share among clients; send the arrays inline, with no fence",
+                       "connection, which gRPC may share among clients; send the arrays inline, "
+                       "with no fence",
                        name);
     *region = find(request->session, id);
     if (!*region)

@@ -1,5 +1,4 @@
-/* Resident buffers: which device gets one, and whether there is room. They are regions otherwise.
- */
+/* Resident buffers: which device gets one, and whether it fits. They are regions otherwise. */
 #include "daemon/core/state.h"
 
 #include "proto/error.h"

@@ -74,7 +74,7 @@ static void copy_inline_outputs(const specimen *made, rk_bytes body, char *outpu
         if (!made->sizes[i] || !specimen_is_output(made, i))
             continue;
         rk_bytes result = *rk_codec_result(codec, &response, i);
-        ck_assert_uint_eq(result.size, made->sizes[i]);
+        ck_assert_uint_eq(result.size, made->filled[i]);
         memcpy(outputs + made->starts[i], result.data, result.size);
     }
 }
@@ -85,7 +85,7 @@ START_TEST(every_operation_survives_each_failed_allocation) {
     const rk_codec *codec = &rk_codecs[_i / WAY_COUNT];
     rig_configure();
     if (_i & ON_THREADS)
-        rig.config.engines[0].cost.result_ns = 1e9;
+        rig.config.engines[0].cost.fixed_ns = 1e9;
     rig_start();
     uint64_t region = register_region(session, 0), word_region = register_region(session, 1);
     specimen made = specimen_create(codec->operation->code, 40, test_seed() + (unsigned)_i);
@@ -116,25 +116,53 @@ START_TEST(every_operation_survives_each_failed_allocation) {
 }
 END_TEST
 
-#define FRAME_OF(method, type, ...) \
-    frame_of(1, rk_pb_Method_METHOD_##method, type##_fields, &(type){__VA_ARGS__})
-
 START_TEST(every_other_method_survives_each_failed_allocation) {
     rig_set_up();
     reply got;
-    ck_assert_int_eq(fail_each_allocation(FRAME_OF(INFO, rk_pb_InfoRequest, 0), -1, &got), 3);
-    ck_assert_int_eq(fail_each_allocation(FRAME_OF(STATS, rk_pb_StatsRequest, 0), -1, &got), 3);
-    ck_assert_int_eq(fail_each_allocation(FRAME_OF(CANCEL, rk_pb_CancelRequest, 9), -1, &got), 2);
+    ck_assert_int_eq(fail_each_allocation(FRAME_OF(1, INFO, rk_pb_InfoRequest, 0), -1, &got), 3);
+    ck_assert_int_eq(fail_each_allocation(FRAME_OF(1, STATS, rk_pb_StatsRequest, 0), -1, &got), 3);
+    ck_assert_int_eq(fail_each_allocation(FRAME_OF(1, CANCEL, rk_pb_CancelRequest, 9), -1, &got),
+                     2);
 
     wire frame =
-        FRAME_OF(REGISTER, rk_pb_RegisterRequest, .kind = rk_pb_RegionKind_REGION_KIND_MEMFD);
+        FRAME_OF(1, REGISTER, rk_pb_RegisterRequest, .kind = rk_pb_RegionKind_REGION_KIND_MEMFD);
     ck_assert_int_eq(fail_each_allocation(frame, 0, &got), 3);
     ck_assert_int_eq(rig.descriptors_closed, 4);
     rk_pb_RegisterResponse response = {0};
     ck_assert(!rk_message_decode(got.body, rk_pb_RegisterResponse_fields, &response, "", NULL));
-    frame = FRAME_OF(UNREGISTER, rk_pb_UnregisterRequest, response.region);
+    frame = FRAME_OF(1, UNREGISTER, rk_pb_UnregisterRequest, response.region);
     ck_assert_int_eq(fail_each_allocation(frame, -1, &got), 2);
     assert_session_works(session);
+}
+END_TEST
+
+START_TEST(a_resident_buffer_survives_each_failed_allocation) {
+    rig_configure();
+    rig.config.limits.resident_memory = 100; /* so an attempt that kept its quota fails the next */
+    rig_start();
+    reply got;
+    wire frame = FRAME_OF(1, REGISTER, rk_pb_RegisterRequest,
+                          .kind = rk_pb_RegionKind_REGION_KIND_RESIDENT, .size_bytes = 100);
+    /* The request, its frame, the region and the buffer. */
+    ck_assert_int_eq(fail_each_allocation(frame, -1, &got), 4);
+}
+END_TEST
+
+START_TEST(a_step_that_gets_no_memory_aborts_the_next) {
+    rig_set_up();
+    rk_pb_TopKRequest step = small_topk();
+    step.has_options = true;
+    step.options.chain = 1;
+    wire frame = frame_of(1, rk_pb_Method_METHOD_TOPK, rk_pb_TopKRequest_fields, &step);
+    reply got;
+    /* The request, its frame, the chains and its results. */
+    ck_assert(send_with_fault(_i, frame, -1, &got));
+    ck_assert_int_eq(got.header.status, RANKD_OUT_OF_MEMORY);
+    step.options.after = 1;
+    send_topk(session, 2, &step);
+    expect_error(session, 2, RANKD_ABORTED, "chain");
+    fail_each_allocation(frame, -1, &got);
+    expect_small_topk(got, 1);
 }
 END_TEST
 
@@ -165,7 +193,9 @@ void add_allocation_tests(Suite *suite) {
     tcase_add_checked_fixture(tests, NULL, rig_stop);
     tcase_add_test(tests, a_large_sort_survives_each_failed_allocation);
     tcase_add_loop_test(tests, every_operation_survives_each_failed_allocation, 0,
-                        RK_RANKING_COUNT * WAY_COUNT);
+                        RK_OP_COUNT * WAY_COUNT);
     tcase_add_test(tests, every_other_method_survives_each_failed_allocation);
+    tcase_add_test(tests, a_resident_buffer_survives_each_failed_allocation);
+    tcase_add_loop_test(tests, a_step_that_gets_no_memory_aborts_the_next, 0, 4);
     tcase_add_test(tests, starting_survives_each_failed_allocation);
 }

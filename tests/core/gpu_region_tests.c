@@ -1,16 +1,9 @@
 /* Regions of GPU memory, as the core sees them. */
 #include "tests/core/rig.h"
 
-/* Engine 0 is the CPU, and two GPUs follow. */
 static void set_up_gpus(void) {
     rig_configure();
-    for (unsigned i = 1; i <= 2; i++) {
-        rig.config.engines[i] = rig.config.engines[0];
-        rig.config.engines[i].kind = RANKD_ENGINE_CUDA;
-        memcpy(rig.config.engines[i].uuid, i == 1 ? "GPU-a" : "GPU-b", sizeof "GPU-a");
-    }
-    rig.config.engine_count = 3;
-    rig.config.no_gpu_reason = NULL;
+    rig_add_gpus();
     rig_start();
 }
 

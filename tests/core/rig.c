@@ -14,6 +14,10 @@ static rk_engine *engine;
 static sem_t job_finished;
 static _Alignas(64) char region_memory[4][RIG_REGION_BYTES];
 
+static bool is_resident(rk_pb_RegionKind kind) {
+    return kind == rk_pb_RegionKind_REGION_KIND_RESIDENT;
+}
+
 static void start_job(void *context, unsigned index, rk_job *job) {
     (void)context;
     rig.job_engines[rig.job_count] = index;
@@ -74,6 +78,16 @@ void rig_configure(void) {
     rig.config.engines[0].slots[RK_SMALL] = rig.config.engines[0].slots[RK_LARGE] = 1;
 }
 
+void rig_add_gpus(void) {
+    for (unsigned i = 1; i <= 2; i++) {
+        rig.config.engines[i] = rig.config.engines[0];
+        rig.config.engines[i].kind = RANKD_ENGINE_CUDA;
+        memcpy(rig.config.engines[i].uuid, i == 1 ? "GPU-a" : "GPU-b", sizeof "GPU-a");
+    }
+    rig.config.engine_count = 3;
+    rig.config.no_gpu_reason = NULL;
+}
+
 void rig_start(void) {
     rig.core = rk_core_create(&rig.config);
     session = rk_session_create(rig.core, &rig);
@@ -106,9 +120,9 @@ static wire flatten(const rk_packet *packet) {
 
 wire frame_of(uint32_t id, rk_pb_Method method, const pb_msgdesc_t *type, const void *message) {
     rk_packet packet;
-    rk_header header = {.id = id,
-                        .method = (uint16_t)method,
-                        .descriptors = method == rk_pb_Method_METHOD_REGISTER};
+    rk_header header = {.id = id, .method = (uint16_t)method};
+    if (method == rk_pb_Method_METHOD_REGISTER)
+        header.descriptors = !is_resident(((const rk_pb_RegisterRequest *)message)->kind);
     rk_packet_encode(&packet, header, type, message);
     return flatten(&packet);
 }
@@ -176,12 +190,21 @@ void *rig_region_data(int descriptor) {
 void run_chores(void) {
     while (rig.map_count) {
         rk_mapping *mapping = rig.to_map[--rig.map_count];
-        mapping->size_bytes = RIG_REGION_BYTES;
-        mapping->address = region_memory[mapping->descriptor % RK_COUNT(region_memory)];
+        if (is_resident(mapping->kind)) {
+            mapping->address =
+                engine->calls->allocate(engine, mapping->size_bytes, &mapping->error);
+        } else {
+            mapping->size_bytes = RIG_REGION_BYTES;
+            mapping->address = region_memory[mapping->descriptor % RK_COUNT(region_memory)];
+        }
         rk_core_mapped(rig.core, mapping);
     }
-    while (rig.unmap_count)
-        rk_core_unmapped(rig.core, rig.to_unmap[--rig.unmap_count]);
+    while (rig.unmap_count) {
+        rk_mapping *mapping = rig.to_unmap[--rig.unmap_count];
+        if (is_resident(mapping->kind))
+            engine->calls->release(engine, mapping->address, mapping->size_bytes);
+        rk_core_unmapped(rig.core, mapping);
+    }
 }
 
 uint64_t register_region(rk_session *to, int descriptor) {
@@ -265,5 +288,7 @@ int main(void) {
     add_limit_tests(suite);
     add_fence_tests(suite);
     add_gpu_region_tests(suite);
+    add_resident_tests(suite);
+    add_chain_tests(suite);
     return test_run(suite, CK_FORK_GETENV);
 }

@@ -28,6 +28,7 @@ extern rk_session *session; /* the first client */
 /* Gives a configuration of one CPU engine with one slot a class, which a test may change before it
  * calls rig_start(). rig_stop() checks that everything is given back. */
 void rig_configure(void);
+void rig_add_gpus(void); /* "GPU-a" and "GPU-b", as engines 1 and 2 */
 void rig_start(void);
 void rig_set_up(void); /* both */
 void rig_stop(void);
@@ -39,6 +40,8 @@ typedef struct wire {
 } wire;
 
 wire frame_of(uint32_t id, rk_pb_Method method, const pb_msgdesc_t *type, const void *message);
+#define FRAME_OF(id, method, type, ...) \
+    frame_of((id), rk_pb_Method_METHOD_##method, type##_fields, &(type){__VA_ARGS__})
 wire frame_of_bytes(rk_header header, const void *body, size_t size);
 
 /* Feeds bytes for as long as the session takes them, and returns how many it took. */
@@ -82,5 +85,7 @@ void add_allocation_tests(Suite *suite);
 void add_limit_tests(Suite *suite);
 void add_fence_tests(Suite *suite);
 void add_gpu_region_tests(Suite *suite);
+void add_resident_tests(Suite *suite);
+void add_chain_tests(Suite *suite);
 
 #endif

@@ -82,6 +82,12 @@ void assert_sorted(const rankd_sort_args *args) {
     ck_assert_msg(oracle_judge_sort(args, &why), "%s", why.message);
 }
 
+rankd_region *resident_create(rankd_client *owner, size_t size_bytes) {
+    rankd_region *region;
+    ck_assert_ok(rankd_resident_create(owner, size_bytes, NULL, &region, &error));
+    return region;
+}
+
 static int mapping_count(void) {
     char line[512];
     snprintf(line, sizeof line, "/proc/%d/maps", daemon_process.pid);

@@ -39,6 +39,8 @@ typedef struct big_sort {
 big_sort big_sort_create(rankd_client *owner, size_t count);
 void assert_sorted(const rankd_sort_args *args);
 
+rankd_region *resident_create(rankd_client *owner, size_t size_bytes);
+
 /* Waits until the daemon has this many of its clients' memfds mapped. */
 void await_mapping_count(int count);
 
@@ -51,6 +53,8 @@ void add_memory_tests(Suite *suite);
 void add_life_tests(Suite *suite);
 void add_fence_tests(Suite *suite);
 void add_sample_tests(Suite *suite);
+void add_resident_tests(Suite *suite);
+void add_companion_tests(Suite *suite);
 void add_pieces_tests(Suite *suite);
 void add_gpu_tests(Suite *suite);
 

@@ -164,6 +164,7 @@ END_TEST
 
 void add_pieces_tests(Suite *suite) {
     TCase *tests = test_case(suite, "pieces");
+    tcase_set_tags(tests, "simulated");
     const char *scale = getenv("RANKD_TEST_SCALE");
     if (scale && strcmp(scale, "large") == 0) {
         tcase_add_loop_test(tests, more_than_2_to_the_32_keys_are_ranked_whole_and_in_pieces,

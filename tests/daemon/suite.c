@@ -7,6 +7,8 @@ void add_tests(Suite *suite) {
     add_life_tests(suite);
     add_fence_tests(suite);
     add_sample_tests(suite);
+    add_resident_tests(suite);
+    add_companion_tests(suite);
     if (strcmp(engine_name, "cuda") == 0)
         add_pieces_tests(suite);
 #if RK_HAVE_CUDA

@@ -11,5 +11,3 @@ foreach(engine cpu cuda)
   add_test(NAME soak_${engine} COMMAND soak --engine ${engine} --requests 200000 --seconds 5)
   set_tests_properties(soak_${engine} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 RUN_SERIAL ON)
 endforeach()
-
-target_link_libraries(test_core PRIVATE rk_test_specimen) # for its allocation tests

@@ -11,5 +11,5 @@ add_library(rk_test_faults OBJECT faults.c)
 target_link_options(rk_test_faults INTERFACE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=strdup,--wrap=mmap)
 
-add_library(rk_test_specimen STATIC specimen.c)
+add_library(rk_test_specimen STATIC specimen.c worked.c)
 target_link_libraries(rk_test_specimen PUBLIC rk_oracle rk_wire)

@@ -1,9 +1,11 @@
 /* A seeded, valid request of any operation, packed into two blocks. */
 #include "tests/support/specimen.h"
 
+#include "proto/error.h"
 #include "proto/size.h"
 #include "tests/oracle/keygen.h"
 #include "tests/oracle/oracle.h"
+#include "tests/support/worked.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -154,14 +156,27 @@ static void fill(const specimen *made, uint64_t *random) {
     }
 }
 
+static const void *worked_array(const specimen *made, size_t index) {
+    return rk_args_get(made->operation, &worked_examples[made->operation->code].args, index);
+}
+
+static void fill_as_worked(const specimen *made) {
+    memset(made->inputs, 0, made->input_bytes);
+    for (size_t i = 0; i < made->operation->array_count; i++)
+        if (made->sizes[i] && !specimen_is_output(made, i))
+            memcpy(made->inputs + made->starts[i], worked_array(made, i), made->sizes[i]);
+}
+
 specimen specimen_create(rk_opcode code, uint64_t keys, uint64_t seed) {
     specimen made = {.operation = rk_codecs[code].operation};
     if (code == RK_OP_SORT)
         made.args.sort = draw_sort(keys, &seed);
     else if (code == RK_OP_TOPK)
         made.args.topk = draw_topk(keys, &seed);
-    else
+    else if (code == RK_OP_SAMPLE)
         made.args.sample = draw_sample(keys, &seed);
+    else
+        made.args = worked_examples[code].args;
 
     rk_args normal;
     rk_extent extents[RK_MAX_ARRAYS];
@@ -173,14 +188,20 @@ specimen specimen_create(rk_opcode code, uint64_t keys, uint64_t seed) {
             continue;
         uint64_t *end = specimen_is_output(&made, i) ? &made.output_bytes : &made.input_bytes;
         made.starts[i] = *end;
-        made.sizes[i] = extents[i].bytes;
+        made.sizes[i] = made.filled[i] = extents[i].bytes;
+        unsigned count = made.operation->arrays[i].counted_by;
+        if (count)
+            made.filled[i] = worked_examples[code].counts[count - 1] * extents[i].item_bytes;
         *end += rk_round_up(extents[i].bytes, 8);
     }
     /* With room for the outputs' addresses, which fill() forms and does not use. */
     made.inputs = malloc(rk_max(rk_max(made.input_bytes, made.output_bytes), 1));
     if (!made.inputs)
         abort();
-    fill(&made, &seed);
+    if (rk_is_companion(code))
+        fill_as_worked(&made);
+    else
+        fill(&made, &seed);
     return made;
 }
 
@@ -220,6 +241,18 @@ rk_request_message specimen_message(const specimen *made, uint64_t region) {
     return message;
 }
 
+static bool is_as_worked(const specimen *made, const char *outputs, rankd_error *why) {
+    for (size_t i = 0; i < made->operation->array_count; i++) {
+        if (!made->filled[i] || !specimen_is_output(made, i) ||
+            memcmp(outputs + made->starts[i], worked_array(made, i), made->filled[i]) == 0)
+            continue;
+        rk_error_set(why, RANKD_INTERNAL, "the %s of %s is wrong", made->operation->arrays[i].name,
+                     made->operation->name);
+        return false;
+    }
+    return true;
+}
+
 bool specimen_judge(const specimen *made, void *outputs, rankd_error *why) {
     rk_args args = specimen_at(made, made->inputs, outputs);
     switch (made->operation->code) {
@@ -227,7 +260,9 @@ bool specimen_judge(const specimen *made, void *outputs, rankd_error *why) {
         return oracle_judge_sort(&args.sort, why);
     case RK_OP_TOPK:
         return oracle_judge_topk(&args.topk, why);
-    default:
+    case RK_OP_SAMPLE:
         return oracle_judge_sample(&args.sample, why);
+    default:
+        return is_as_worked(made, outputs, why);
     }
 }

@@ -1,6 +1,6 @@
 /* A seeded, valid request of any operation whose arrays are packed into two blocks, so that it can
  * be moved into a region, sent inline, and compared with memcmp(). It has one right answer, which
- * fills the outputs. */
+ * fills the outputs up to their counts. */
 #ifndef RK_TEST_SPECIMEN_H
 #define RK_TEST_SPECIMEN_H
 
@@ -11,11 +11,12 @@ typedef struct specimen {
     rk_args args;                   /* use specimen_at(): these point nowhere */
     uint64_t starts[RK_MAX_ARRAYS]; /* in the inputs or in the outputs */
     uint64_t sizes[RK_MAX_ARRAYS];  /* 0 for an array that is not given */
+    uint64_t filled[RK_MAX_ARRAYS]; /* how many of those bytes the answer has */
     char *inputs;
     uint64_t input_bytes, output_bytes; /* multiples of 8 */
 } specimen;
 
-/* With about `keys` keys, or logits, in all. */
+/* With about `keys` keys, or logits, in all. A companion is always its worked example. */
 specimen specimen_create(rk_opcode code, uint64_t keys, uint64_t seed);
 void specimen_destroy(specimen *made);
 
@@ -30,7 +31,7 @@ rk_args specimen_at(const specimen *made, const void *inputs, void *outputs);
  * inputs, and the outputs follow them. */
 rk_request_message specimen_message(const specimen *made, uint64_t region);
 
-/* Asks the oracle. */
+/* Asks the oracle, or compares with the worked example. */
 bool specimen_judge(const specimen *made, void *outputs, rankd_error *why);
 
 #endif
