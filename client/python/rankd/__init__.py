@@ -1,4 +1,4 @@
-"""Sort, top-k and token sampling for NumPy and PyTorch, served by the rankd daemon.
+"""Sort, top-k, their companions and token sampling for NumPy and PyTorch, served by rankd.
 
 with rankd.connect() as r:
     values, indices = r.topk(scores, 10)
@@ -8,6 +8,7 @@ with rankd.connect() as r:
 from ._client import Client, connect
 from ._errors import Error, RowStatus, Status
 from ._info import Device, Info, Report
+from ._resident import ResidentArray
 from ._sampling import Sample
 from ._stats import RequestStats, Stats
 from ._tokens import Bias, History
@@ -21,6 +22,7 @@ __all__ = [
     "Info",
     "Report",
     "RequestStats",
+    "ResidentArray",
     "RowStatus",
     "Sample",
     "Stats",

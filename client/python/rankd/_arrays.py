@@ -19,7 +19,7 @@ from ._library import DTYPES
 if TYPE_CHECKING:
     import torch
 
-Array = Any  # an ndarray or a tensor
+Array = Any  # an ndarray or a tensor, and in a call a resident array too
 DType = Any  # of either
 Shape = tuple[int, ...]
 ArrayT = TypeVar("ArrayT", NDArray[Any], "torch.Tensor")
@@ -43,8 +43,8 @@ def to_numpy(x: Any, name: str) -> NDArray[Any]:
         raise invalid(f"{name} is not an array: {problem}") from None
 
 
-def operand(x: Any, name: str) -> Array:
-    """An array with at least one axis, whose bytes mean what its dtype says."""
+def operand(x: Any, name: str, needs_axis: bool = True) -> Array:
+    """An array whose bytes mean what its dtype says."""
     if type(x) is np.ndarray or not is_tensor(x):
         if type(x) is not np.ndarray:
             x = to_numpy(x, name)
@@ -54,7 +54,7 @@ def operand(x: Any, name: str) -> Array:
         raise invalid(f"{name} is {x.layout} on {x.device}; give a dense CPU or CUDA tensor")
     elif x.requires_grad or x.is_conj() or x.is_neg():
         x = x.detach().resolve_conj().resolve_neg()
-    if not x.ndim:
+    if needs_axis and not x.ndim:
         raise invalid(f"{name} has no axis to work along")
     return x
 
@@ -83,15 +83,16 @@ def device_name(x: Array) -> str:
 
 
 def empty(shape: Shape, dtype: DType, like: Array) -> Array:
-    return (
-        np.empty(shape, dtype)
-        if isinstance(dtype, np.dtype)
-        else like.new_empty(shape, dtype=dtype)
-    )
+    """A tensor is on the device of `like`, if that is one too."""
+    if isinstance(dtype, np.dtype):
+        return np.empty(shape, dtype)
+    if is_tensor(like):
+        return like.new_empty(shape, dtype=dtype)
+    return sys.modules["torch"].empty(shape, dtype=dtype, device="cpu")
 
 
 def clone(x: Array) -> Array:
-    return x.copy() if isinstance(x, np.ndarray) else x.clone()
+    return x.clone() if is_tensor(x) else x.copy()
 
 
 def copy(target: Array, source: Array) -> None:

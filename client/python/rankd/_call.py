@@ -14,7 +14,7 @@ from . import _arrays as arrays
 from ._arrays import Array, DType, Shape
 from ._connection import Connection
 from ._errors import Error, Status, invalid
-from ._library import Options, RawError, RawReport
+from ._library import Options, RawError, RawReport, submitter
 from ._memory import HOST, Buffer
 
 SLICE_MS = 50  # Python handles signals between two waits
@@ -22,13 +22,14 @@ _GRACE_MS = 1000  # for the daemon to honour a cancel or a deadline
 _REPORT_BYTES = sizeof(RawReport)
 
 _nothing = c_uint64()
-_EMPTY_ARRAY = addressof(_nothing)  # NULL would mean that there is no array
+EMPTY_ARRAY = addressof(_nothing)  # NULL would mean that there is no array
 
 
 class Call:
     """Holds every array whose address it has given out, until the daemon is done with it.
 
-    Inside `with call`, `read` the inputs, `write` the outputs and then `run`.
+    Inside `with call`, `read` the inputs, `write` the outputs and then `run`. A count is known by
+    its address, which comes from `measure` or `write_count` and goes to `cut`.
     """
 
     def __init__(self, connection: Connection, keys: Array, options: Options | None) -> None:
@@ -42,6 +43,7 @@ class Call:
         self._buffers: list[Buffer] = []
         self._input_copies: dict[int, Array] = {}  # by address
         self._deliveries: list[tuple[Array, Array]] = []  # a result, and what stands in for it
+        self._counts: dict[int, Any] = {}  # by address
 
     def __enter__(self) -> Call:
         self.connection.__enter__()
@@ -53,10 +55,17 @@ class Call:
         finally:
             self.connection.__exit__()
 
+    def measure(self, x: Array, *alike: object) -> tuple[Shape, int | None]:
+        """The shape of `x`, or else its limit and the count that will give its length.
+
+        It is the shape itself unless all of `alike` that are not None are to have that length too.
+        """
+        return x.shape, None
+
     def read(self, x: Array) -> int:
         """The address of `x` or of a copy, packed."""
         if not x.nbytes:
-            return _EMPTY_ARRAY
+            return EMPTY_ARRAY
         address = arrays.is_packed(x) and self._in_place(x, packed=True)
         if not address:
             copy, address = self._temporary(x.shape, x.dtype, x.nbytes)
@@ -88,7 +97,7 @@ class Call:
         else:
             self._check_out(out, shape, dtype)
         if not out.nbytes:
-            return out, _EMPTY_ARRAY
+            return out, EMPTY_ARRAY
         address = arrays.is_packed(out) and self._in_place(out, packed=True)
         if not address:
             if over in self._input_copies:
@@ -98,19 +107,41 @@ class Call:
             self._deliveries.append((out, stand_in))
         return out, address
 
+    def write_count(self) -> int:
+        count, address = Call.write(self, (), np.dtype(np.int64), np.zeros((), np.int64))
+        self._counts[address] = count
+        return address
+
+    def reserve(self, length: int, dtype: DType) -> tuple[Array, int]:
+        """Like `write`, for a result that is to be `cut`."""
+        if not length:
+            return arrays.empty((0,), dtype, self.keys), EMPTY_ARRAY
+        return self._temporary((length,), dtype, length * dtype.itemsize)
+
+    def cut(self, result: Array, count: int | None) -> Array:
+        """After `run`: as much of a result as the count says, if there is one."""
+        if count is None:
+            return result
+        length = int(self._counts[count])
+        part = arrays.empty((length,), result.dtype, self.keys)
+        arrays.copy(part, result[:length])
+        return part
+
+    def operand(self, x: Any, name: str) -> Array:
+        """`x` as an array of the keys' kind."""
+        x = arrays.operand(x, name)
+        ours, theirs = arrays.device_name(self.keys), arrays.device_name(x)
+        if ours != theirs:
+            raise invalid(f"the keys are {ours}, but the {name} are {theirs}")
+        return x
+
     def parameter(self, x: Any, name: str) -> Array:
         """`x` as an array that `read` accepts."""
         return arrays.to_numpy(x, name)
 
-    def run(self, submit: Any, args: Structure) -> None:
-        connection = self.connection
-        self._submit(submit, args)
-        if not connection.library.rankd_finished(self._request, SLICE_MS):
-            self._keep_waiting()
-        if self._collect():
-            raise self._error.exception()
-        connection.this_thread.report = self._report
-        self._deliver()
+    def run(self, args: Structure) -> None:
+        self._submit(args)
+        self._await()
 
     def on_failure(self, *fills: tuple[Array, int]) -> Callable[[], None] | None:
         """Has results filled with a value if the request fails after `run` has returned.
@@ -131,7 +162,7 @@ class Call:
 
     def _check_out(self, out: Array, shape: Shape, dtype: DType) -> None:
         if not isinstance(out, np.ndarray) and not arrays.is_tensor(out):
-            raise invalid(f"out is a {type(out).__name__}, not an array")
+            raise invalid(f"out is a {type(out).__name__}, not an array of the input's kind")
         if out.dtype != dtype or out.shape != shape:
             raise invalid(
                 f"out is {out.dtype} of shape {tuple(out.shape)}, "
@@ -148,7 +179,7 @@ class Call:
     def _in_place(self, x: Array, packed: bool) -> int:
         """The address of `x` if the daemon is to use it where it lies, or else 0."""
         address = arrays.address_of(x)
-        if address % min(x.itemsize, 8) or not self._reaches(x, address, packed):
+        if address % min(x.itemsize & -x.itemsize, 8) or not self._reaches(x, address, packed):
             return 0
         self.held.append(x)
         return address
@@ -173,12 +204,21 @@ class Call:
         self._buffers.append(self.connection.memory.take(size, device))
         return self._buffers[-1]
 
-    def _submit(self, submit: Any, args: Structure) -> None:
-        connection = self.connection
+    def _submit(self, args: Structure) -> None:
+        connection, submit = self.connection, submitter(type(args))
         if connection.unsettled:
             connection.reap()
         if submit(connection.handle, args, self._options, self._request, self._error):
             raise self._error.exception()
+
+    def _await(self) -> None:
+        connection = self.connection
+        if not connection.library.rankd_finished(self._request, SLICE_MS):
+            self._keep_waiting()
+        if self._collect():
+            raise self._error.exception()
+        connection.this_thread.report = self._report
+        self._deliver()
 
     def _keep_waiting(self) -> None:
         timeout_us = self._options.timeout_us if self._options else 0

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import weakref
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from ctypes import sizeof
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -17,19 +17,14 @@ from . import _arrays as arrays
 from . import _numbers as numbers
 from . import _ranking as ranking
 from ._arrays import ArrayT
-from ._call import Call
+from ._chain import chain
+from ._companions import Companions, Engine
 from ._connection import Connection
-from ._errors import Error, Status, invalid
+from ._errors import invalid
 from ._info import Info, Report, fetch_info, read_report
-from ._library import (
-    DETERMINISMS,
-    ENGINES,
-    ORDERINGS,
-    TIE_BREAKS,
-    ConnectOptions,
-    Options,
-    TopkArgs,
-)
+from ._library import DETERMINISMS, ORDERINGS, TIE_BREAKS, ConnectOptions, TopkArgs
+from ._records import Order
+from ._resident import KeysT, ResidentArray, allocate, upload
 from ._sampling import Request, Sample
 from ._stats import Stats, fetch_stats
 from ._tokens import Bias, History
@@ -37,7 +32,6 @@ from ._tokens import Bias, History
 if TYPE_CHECKING:
     import torch
 
-Engine = Literal["auto", "cuda", "cpu"]
 Determinism = Literal["gpu_to_gpu", "run_to_run", "not_guaranteed"]
 TieBreak = Literal["prefer_smaller_index", "prefer_larger_index", "unspecified"]
 Ordering = Literal["stable_sorted", "sorted", "unsorted"]
@@ -89,12 +83,14 @@ def _encode(text: File | None, name: str) -> bytes | None:
     return os.fsencode(text)
 
 
-class Client:
+class Client(Companions):
     """A connection to the daemon, from `connect`. Threads may share it; processes may not.
 
     Operations run along the last axis, or on the segments of a 1-D array that `offsets` gives.
-    Results are of the input's kind and on its device. Each operation also takes `out` (where to
-    put the results), `engine` and `timeout` (in seconds).
+    Results are of the input's kind and on its device. Each operation also takes `engine`, `timeout`
+    (in seconds) and, unless the data decide its results' length, `out` (where to put them).
+
+    A structured array is ranked by the fields in `order`: each a name, or a name and "desc".
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -133,7 +129,7 @@ class Client:
     @property
     def last_report(self) -> Report | None:
         """How this thread's latest successful operation was served."""
-        raw = getattr(self._connection.this_thread, "report", None)
+        raw = self._connection.this_thread.report
         return None if raw is None else read_report(raw)
 
     @overload
@@ -145,15 +141,8 @@ class Client:
 
         A PyTorch dtype gives a tensor. The memory lives for as long as any view of it does.
         """
-        sizes = shape if isinstance(shape, Sequence) else (shape,)
-        shape = tuple(numbers.count(size, "a size in shape") for size in sizes)
-        if not arrays.is_torch_dtype(dtype):
-            dtype = np.dtype(dtype)
-            if dtype.hasobject:
-                raise invalid("shared memory cannot hold Python objects")
+        shape, dtype = numbers.shape_and_dtype(shape, dtype)
         size = math.prod(shape) * dtype.itemsize
-        if size >= 2**63:
-            raise Error(Status.TOO_LARGE, f"an array of shape {shape} takes {size} bytes")
         with self._connection:
             return self._connection.memory.allocate(size).view(0, shape, dtype)
 
@@ -164,9 +153,30 @@ class Client:
             self._connection.memory.drop_idle()
             self._connection.library.rankd_cuda_unshare(self._connection.handle, None)
 
+    def upload(self, x: ArrayLike, *, engine: Engine = "auto") -> ResidentArray:
+        """A copy of `x` in the daemon, on a GPU if it has one."""
+        return upload(self._connection, x, engine)
+
+    def resident_zeros(
+        self,
+        shape: int | Sequence[int],
+        dtype: DTypeLike | torch.dtype = np.float32,
+        *,
+        engine: Engine = "auto",
+    ) -> ResidentArray:
+        """An array of zeros in the daemon, on a GPU if it has one."""
+        return allocate(self._connection, shape, dtype, engine)
+
+    def chain(self) -> AbstractContextManager[None]:
+        """A block in which this thread's calls on resident arrays run in order, and do not wait.
+
+        Its end waits for them all. If one fails, the later ones do not run and its error is raised.
+        """
+        return chain(self._connection)
+
     def topk(
         self,
-        x: ArrayT,
+        x: KeysT,
         k: ArrayLike,
         largest: bool = True,
         offsets: ArrayLike | None = None,
@@ -174,10 +184,11 @@ class Client:
         tie_break: TieBreak | None = None,
         ordering: Ordering = "stable_sorted",
         *,
-        out: tuple[ArrayT, ArrayT] | None = None,
+        order: Order | None = None,
+        out: tuple[KeysT, KeysT] | None = None,
         engine: Engine = "auto",
         timeout: float | None = None,
-    ) -> tuple[ArrayT, ArrayT]:
+    ) -> tuple[KeysT, KeysT]:
         """The values and indices of each row's best k. `k` may differ from row to row.
 
         They are as wide as the smaller of the largest k and the longest row. A row with fewer
@@ -189,52 +200,66 @@ class Client:
         args.tie_break = numbers.choice(tie_break, "tie_break", TIE_BREAKS)
         args.ordering = numbers.choice(ordering, "ordering", ORDERINGS)
         with self._call(x, "x", engine, timeout) as call:
-            return ranking.topk(call, args, k, offsets, out)
+            return ranking.topk(call, args, k, offsets, order, out)
 
     def sort(
         self,
-        x: ArrayT,
+        x: KeysT,
         descending: bool = False,
         offsets: ArrayLike | None = None,
         *,
-        out: ArrayT | None = None,
+        order: Order | None = None,
+        out: KeysT | None = None,
         engine: Engine = "auto",
         timeout: float | None = None,
-    ) -> ArrayT:
+    ) -> KeysT:
         """Sorts stably. What lies outside every segment is copied. `out` may be `x`."""
         with self._call(x, "x", engine, timeout) as call:
-            result: ArrayT = ranking.sort(call, descending, offsets, out)
+            result: KeysT = ranking.sort(call, descending, offsets, order, out)
             return result
 
     def argsort(
         self,
-        x: ArrayT,
+        x: KeysT,
         descending: bool = False,
         offsets: ArrayLike | None = None,
         *,
-        out: ArrayT | None = None,
+        order: Order | None = None,
+        out: KeysT | None = None,
         engine: Engine = "auto",
         timeout: float | None = None,
-    ) -> ArrayT:
+    ) -> KeysT:
         """Where in its row or segment each sorted key came from; -1 outside every segment."""
         with self._call(x, "x", engine, timeout) as call:
-            indices: ArrayT = ranking.argsort(call, descending, offsets, out)
+            indices: KeysT = ranking.argsort(call, descending, offsets, order, out)
             return indices
 
     def sort_by_key(
         self,
-        keys: ArrayT,
-        values: ArrayT,
+        keys: KeysT,
+        values: KeysT,
         descending: bool = False,
         offsets: ArrayLike | None = None,
         *,
-        out: tuple[ArrayT, ArrayT] | None = None,
+        out: tuple[KeysT, KeysT] | None = None,
         engine: Engine = "auto",
         timeout: float | None = None,
-    ) -> tuple[ArrayT, ArrayT]:
+    ) -> tuple[KeysT, KeysT]:
         """The sorted keys, and the values in the same order. `out` may be the two inputs."""
-        with self._call(keys, "keys", engine, timeout) as call:
+        with self._call(keys, "keys", engine, timeout, values) as call:
             return ranking.sort_by_key(call, values, descending, offsets, out)
+
+    def unique(
+        self,
+        x: KeysT,
+        *,
+        return_counts: bool = False,
+        engine: Engine = "auto",
+        timeout: float | None = None,
+    ) -> Any:
+        """The distinct keys in order, and on request how often each occurs: a sort and a group."""
+        ordered = self.sort(x, engine=engine, timeout=timeout)
+        return self.group(ordered, return_counts=return_counts, engine=engine, timeout=timeout)
 
     def sample(
         self,
@@ -272,9 +297,11 @@ class Client:
         `history` is the tokens generated so far. `out` takes the tokens. With `fence`, a call on
         CUDA tensors returns at once and the current stream waits for the results.
         """
+        if isinstance(logits, ResidentArray):
+            raise invalid("the logits are resident; give a NumPy array or a tensor")
         if isinstance(logits, list | tuple):
             logits = numbers.cast(arrays.to_numpy(logits, "logits"), "logits", "float32")
-        with self._call(logits, "logits", engine, timeout, fence) as call:
+        with self._call(logits, "logits", engine, timeout, fence=fence) as call:
             request = Request(call)
             request.set_real("temperature", temperature, 1)
             request.set_real("top_p", top_p, 1)
@@ -296,26 +323,3 @@ class Client:
             if history is not None or prompt is not None:
                 request.set_history(history, prompt)
             return request.run(logprobs, out)
-
-    def _call(self, x: Any, name: str, engine: str, timeout: Any, fence: bool = False) -> Call:
-        x = arrays.operand(x, name)
-        options = None
-        if engine != "auto" or timeout is not None:
-            code = numbers.choice(engine, "engine", ENGINES)
-            options = Options(sizeof(Options), code, numbers.duration(timeout, "timeout", 10**6))
-        if isinstance(x, np.ndarray) or not x.is_cuda:
-            if fence:
-                raise invalid(f"a fence orders a CUDA stream, but the {name} are on the host")
-            return Call(self._connection, x, options)
-        if fence and self._connection.is_remote:
-            raise Error(Status.UNSUPPORTED, "a fence needs a unix: address, and not TLS")
-        return _cuda_call_type(fence)(self._connection, x, options)
-
-
-@functools.cache
-def _cuda_call_type(fence: bool) -> type[Call]:
-    """Imported late, since both need PyTorch."""
-    from ._cuda import CudaCall
-    from ._fence import FencedCall
-
-    return FencedCall if fence else CudaCall

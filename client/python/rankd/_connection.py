@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from ._errors import Error, Status
 from ._info import fetch_info
-from ._library import ConnectOptions, checked, load
+from ._library import ConnectOptions, RawReport, checked, load
 from ._memory import Memory
 
 if TYPE_CHECKING:
     from ._call import Call
+    from ._chain import Chain
     from ._fence import Fences
 
 # An array up to this size crosses the socket sooner than it is staged (top-k of one f32 row).
@@ -23,6 +24,11 @@ _MAX_ARRAYS = 32  # in one request, with room to spare for the message itself
 
 # Memory that a daemon which stopped answering may yet write to, and so is never used again.
 stranded: list[object] = []
+
+
+class _ThreadState(threading.local):
+    report: RawReport | None = None
+    chain: Chain | None = None
 
 
 class Connection:
@@ -41,7 +47,7 @@ class Connection:
         self.memory = Memory(self.handle, staging_bytes)
         self.fences: Fences | None = None
         self.unsettled: dict[Call, None] = {}  # calls that returned early, the oldest first
-        self.this_thread = threading.local()
+        self.this_thread = _ThreadState()
         self.lock = threading.RLock()
         self.closed = False
         self._users = 0
@@ -50,6 +56,8 @@ class Connection:
     def _learn_daemon(self) -> None:
         info = fetch_info(self.handle)
         self.inline_bytes = min(_INLINE_BYTES, info.limits["max-frame"] // _MAX_ARRAYS)
+        self.limits = info.limits
+        self.has_gpu = any(device.engine == "cuda" for device in info.devices)
         self.gpu_uuids = {device.uuid for device in info.devices}
         if self.is_remote:  # no memory is shared
             self.inline_bytes, self.gpu_uuids = sys.maxsize, set()

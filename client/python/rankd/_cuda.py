@@ -41,10 +41,10 @@ class CudaCall(Call):
             return x.detach().to(self._device)
         return super().parameter(x, name)
 
-    def run(self, submit: Any, args: Structure) -> None:
+    def run(self, args: Structure) -> None:
         # Also for the outputs: the allocator hands out memory that queued kernels still use.
         self._stream.synchronize()
-        super().run(submit, args)
+        super().run(args)
         if self.connection.is_remote:  # the results are on their way back from the host
             self._stream.synchronize()
 

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from ctypes import Structure, sizeof
-from typing import Any
 
 import numpy as np
 import torch
@@ -50,13 +49,13 @@ class FencedCall(CudaCall):
         self._settled = False
         self._settling = threading.Lock()
 
-    def run(self, submit: Any, args: Structure) -> None:
+    def run(self, args: Structure) -> None:
         self._fences = self._enable_fences()
         self._slot = slot = self._take_slot()
         fence = slot.fence
         fence.ready_value = fence.done_value = fence.done_value + 1  # ctypes wraps it
         self._fenced_options.fence = fence
-        self._submit(submit, args)
+        self._submit(args)
         enqueue = self.connection.library.rankd_fence_enqueue
         self._in_context(enqueue, fence, self._stream.cuda_stream)
         self._enqueued = True

@@ -14,6 +14,7 @@ from ctypes import (
     c_bool,
     c_char,
     c_char_p,
+    c_double,
     c_int,
     c_int64,
     c_size_t,
@@ -37,7 +38,10 @@ ENGINES = ("auto", "cuda", "cpu")
 DETERMINISMS = (None, "gpu_to_gpu", "run_to_run", "not_guaranteed")
 TIE_BREAKS = (None, "prefer_smaller_index", "prefer_larger_index", "unspecified")
 ORDERINGS = (None, "stable_sorted", "sorted", "unsorted")
+REDUCTIONS = (None, "sum", "min", "max", "first", "difference")
+COMPARISONS = (None, "<", "==", "<=", ">", "!=", ">=")
 LAYOUT_ROWS, LAYOUT_SEGMENTS = 2, 3
+MAX_BINS, MAX_FIELDS = 1 << 20, 32
 
 
 def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -48,19 +52,20 @@ def _strided(names: str) -> list[tuple[str, Any]]:
     return [f for name in names.split() for f in ((name, c_void_p), (f"{name}_stride", c_uint64))]
 
 
-_EVERY_OPERATION = (
+_SIZE_AND_SHAPE = (
     ("size", c_size_t),
     ("layout", c_int),
     *_fields(c_uint64, "rows length stride"),
     ("offsets", c_void_p),
     ("longest", c_uint64),
-    *_fields(c_int, "dtype index_type"),
 )
+_TYPES = _fields(c_int, "dtype index_type")
 
 
 class SortArgs(Structure):
     _fields_ = (
-        *_EVERY_OPERATION,
+        *_SIZE_AND_SHAPE,
+        *_TYPES,
         ("value_bytes", c_uint32),
         ("descending", c_bool),
         *_fields(c_void_p, "keys values out_keys out_indices out_values length_from"),
@@ -69,7 +74,8 @@ class SortArgs(Structure):
 
 class TopkArgs(Structure):
     _fields_ = (
-        *_EVERY_OPERATION,
+        *_SIZE_AND_SHAPE,
+        *_TYPES,
         ("value_bytes", c_uint32),
         ("smallest", c_bool),
         *_fields(c_int, "determinism tie_break ordering"),
@@ -81,7 +87,8 @@ class TopkArgs(Structure):
 
 class SampleArgs(Structure):
     _fields_ = (
-        *_EVERY_OPERATION,
+        *_SIZE_AND_SHAPE,
+        *_TYPES,
         *_fields(c_void_p, "logits mask"),
         *_fields(c_uint64, "mask_width mask_stride"),
         *_fields(c_void_p, "bias_offsets bias_tokens bias_values"),
@@ -95,6 +102,145 @@ class SampleArgs(Structure):
         ("top_n", c_uint64),
         *_fields(c_void_p, "out_top_tokens out_top_logprobs"),
     )
+
+
+class CopyArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        ("item_bytes", c_uint32),
+        *_fields(c_void_p, "items out_items length_from"),
+    )
+
+
+class MergeArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        ("other_length", c_uint64),
+        ("dtype", c_int),
+        ("value_bytes", c_uint32),
+        ("descending", c_bool),
+        *_fields(c_void_p, "keys other_keys values other_values out_keys out_values out_count"),
+        *_fields(c_void_p, "length_from other_length_from"),
+    )
+
+
+class SearchArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        ("other_length", c_uint64),
+        *_TYPES,
+        ("descending", c_bool),
+        *_fields(c_void_p, "keys needles out_lower out_upper length_from other_length_from"),
+    )
+
+
+class GroupArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        *_fields(c_int, "dtype value_dtype index_type reduction"),
+        *_fields(c_void_p, "keys values out_keys out_values out_lengths out_count length_from"),
+    )
+
+
+class RawTest(Structure):
+    _fields_ = (("flags", c_void_p), ("comparison", c_int), ("bound", c_void_p))
+
+
+class RawPart(Structure):
+    _fields_ = _fields(c_void_p, "out_keys out_indices out_values out_count")
+
+
+class SelectArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        *_TYPES,
+        ("value_bytes", c_uint32),
+        *_fields(c_void_p, "keys values"),
+        *_fields(RawTest, "first_test second_test"),
+        *_fields(RawPart, "first second rest"),
+        ("length_from", c_void_p),
+    )
+
+
+class ReduceArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        *_fields(c_int, "dtype reduction"),
+        *_fields(c_void_p, "values out_values length_from"),
+    )
+
+
+class ScanArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        *_fields(c_int, "dtype key_dtype reduction"),
+        ("exclusive", c_bool),
+        *_fields(c_void_p, "values keys out_values length_from"),
+    )
+
+
+class HistogramArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        ("dtype", c_int),
+        ("bins", c_uint64),
+        *_fields(c_double, "low high"),
+        *_fields(c_void_p, "edges keys out_counts length_from"),
+    )
+
+
+class GatherArgs(Structure):
+    _fields_ = (
+        *_SIZE_AND_SHAPE,
+        ("other_length", c_uint64),
+        ("index_type", c_int),
+        ("item_bytes", c_uint32),
+        *_fields(c_void_p, "indices items out_items length_from other_length_from"),
+    )
+
+
+class RawField(Structure):
+    _fields_ = (*_fields(c_uint32, "offset count"), ("dtype", c_int), ("descending", c_bool))
+
+
+# The records are called keys here, so that they can take the same path as other keys.
+_RECORDS = (
+    *_SIZE_AND_SHAPE,
+    *_fields(c_uint32, "record_bytes field_count"),
+    ("fields", RawField * MAX_FIELDS),
+    ("index_type", c_int),
+    *_fields(c_void_p, "keys out_keys out_indices length_from"),
+)
+
+
+class SortRecordsArgs(Structure):
+    _fields_ = _RECORDS
+
+
+class TopkRecordsArgs(Structure):
+    _fields_ = (*_RECORDS, ("out_counts", c_void_p), ("k", c_uint64), ("smallest", c_bool))
+
+
+OPERATIONS: dict[str, type[Structure]] = {
+    "sort": SortArgs,
+    "topk": TopkArgs,
+    "sample": SampleArgs,
+    "copy": CopyArgs,
+    "merge": MergeArgs,
+    "search": SearchArgs,
+    "group": GroupArgs,
+    "select": SelectArgs,
+    "reduce": ReduceArgs,
+    "scan": ScanArgs,
+    "histogram": HistogramArgs,
+    "gather": GatherArgs,
+    "sort_records": SortRecordsArgs,
+    "topk_records": TopkRecordsArgs,
+}
+
+
+class ResidentOptions(Structure):
+    _fields_ = (("size", c_size_t), ("engine", c_int), ("gpu_uuid", c_char_p))
 
 
 class ConnectOptions(Structure):
@@ -176,6 +322,7 @@ class RawStats(Structure):
         ("request_count", c_size_t),
         ("refusals", POINTER(POINTER(RawLimit))),
         ("refusal_count", c_size_t),
+        ("resident_bytes", c_uint64),
     )
 
 
@@ -208,9 +355,13 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "cuda_unshare": (None, _HANDLE, c_void_p),
     "fences_enable": (c_int, _HANDLE, _ERROR),
     "fence_enqueue": (c_int, POINTER(Fence), c_void_p, _ERROR),
-    "sort_submit": (c_int, _HANDLE, POINTER(SortArgs), *_SUBMITTED),
-    "topk_submit": (c_int, _HANDLE, POINTER(TopkArgs), *_SUBMITTED),
-    "sample_submit": (c_int, _HANDLE, POINTER(SampleArgs), *_SUBMITTED),
+    "resident_create": (c_int, _HANDLE, c_size_t, POINTER(ResidentOptions), _NEW_HANDLE, _ERROR),
+    "chain_create": (c_int, _HANDLE, _NEW_HANDLE, _ERROR),
+    "chain_destroy": (None, _HANDLE),
+    **{
+        f"{name}_submit": (c_int, _HANDLE, POINTER(args), *_SUBMITTED)
+        for name, args in OPERATIONS.items()
+    },
     "finished": (c_bool, _HANDLE, c_uint32),
     "wait": (c_int, _HANDLE, POINTER(RawReport), _ERROR),
     "cancel": (None, _HANDLE),
@@ -233,6 +384,13 @@ def load() -> ctypes.CDLL:
         advice = f"install the package with pip, or set RANKD_LIBRARY to the path of {SONAME}"
         raise Error(Status.NOT_FOUND, f"cannot load librankd: {problem}; {advice}") from None
     return library
+
+
+@functools.cache
+def submitter(args_type: type[Structure]) -> Any:
+    """The function that submits arguments of this type."""
+    (name,) = (name for name, known in OPERATIONS.items() if known is args_type)
+    return getattr(load(), f"rankd_{name}_submit")
 
 
 def checked(function: Any, *arguments: object) -> None:

@@ -7,13 +7,13 @@ import os
 import sys
 import threading
 import weakref
-from ctypes import c_void_p
+from ctypes import c_void_p, sizeof
 from types import SimpleNamespace
 
 import numpy as np
 
 from ._arrays import Array, DType, Shape
-from ._library import checked, load
+from ._library import ENGINES, ResidentOptions, checked, load
 
 HOST = -1  # in place of a CUDA device's ordinal
 
@@ -60,6 +60,19 @@ class Region:
             owner = SimpleNamespace(__cuda_array_interface__=interface, region=self)
             tensor = torch.as_tensor(owner, device=torch.device("cuda", self.device))
             return tensor.view(dtype).view(shape)
+
+
+class ResidentRegion:
+    """Lies in the daemon for as long as this object lives. Its address is only for arguments."""
+
+    def __init__(self, client: c_void_p, size: int, engine: str) -> None:
+        handle, options = (
+            c_void_p(),
+            ResidentOptions(sizeof(ResidentOptions), ENGINES.index(engine)),
+        )
+        checked(load().rankd_resident_create, client, size, options, handle)
+        self.address: int = load().rankd_region_data(handle)
+        weakref.finalize(self, _destroy, handle, os.getpid(), {}, self.address).atexit = False
 
 
 class Buffer:

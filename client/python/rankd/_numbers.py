@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _arrays as arrays
-from ._arrays import Array, Shape
-from ._errors import invalid
+from ._arrays import Array, DType, Shape
+from ._errors import Error, Status, invalid
 
 
 def choice(value: object, name: str, choices: tuple[str | None, ...]) -> int:
@@ -27,6 +28,19 @@ def count(value: Any, name: str) -> int:
     if number < 0:
         raise invalid(f"{name} is {number}; it must not be negative")
     return number
+
+
+def shape_and_dtype(shape: Any, dtype: Any) -> tuple[Shape, DType]:
+    """Of an array that the daemon is to share or hold."""
+    sizes = shape if isinstance(shape, Sequence) else (shape,)
+    shape = tuple(count(size, "a size in shape") for size in sizes)
+    if not arrays.is_torch_dtype(dtype):
+        dtype = np.dtype(dtype)
+        if dtype.hasobject:
+            raise invalid("the daemon's memory cannot hold Python objects")
+    if (size := math.prod(shape) * dtype.itemsize) >= 2**63:
+        raise Error(Status.TOO_LARGE, f"an array of shape {shape} takes {size} bytes")
+    return shape, dtype
 
 
 def duration(seconds: Any, name: str, per_second: int) -> int:
@@ -47,6 +61,8 @@ def cast(x: Array, name: str, target: str) -> Array:
     kinds = ("int", "uint", "float", "bfloat") if real else ("int", "uint")
     if not found.startswith(kinds) and x.nbytes:
         raise invalid(f"{name} holds {found}, not {'numbers' if real else 'integers'}")
+    if not isinstance(x, np.ndarray) and not arrays.is_tensor(x):
+        raise invalid(f"{name} holds {found}; a resident one must hold {target}")
     if target == "int32":
         x = cast(x, name, "int64").clip(-(2**31), 2**31 - 1)
     if not isinstance(x, np.ndarray):

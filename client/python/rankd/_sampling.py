@@ -186,7 +186,7 @@ class Request:
             result.top_logprobs, top_logprobs = write((*rows, args.top_n), real)
             if args.top_n:
                 args.out_top_tokens, args.out_top_logprobs = top_tokens, top_logprobs
-        self._call.run(self._call.connection.library.rankd_sample_submit, args)
+        self._call.run(args)
         result._wait = self._call.on_failure((tokens, -1), (status, int(RowStatus.REQUEST_FAILED)))
         return result
 

@@ -33,6 +33,7 @@ class Stats:
     pinned_bytes: int
     requests: tuple[RequestStats, ...]
     refusals: dict[str, int]  # how often each of Info.limits was met
+    resident_bytes: int
 
 
 def _read_requests(raw: RawRequestStats) -> RequestStats:
@@ -63,6 +64,7 @@ def fetch_stats(client: c_void_p) -> Stats:
             raw.pinned_bytes,
             tuple(_read_requests(row.contents) for row in raw.requests[: raw.request_count]),
             {limit.name.decode(errors="replace"): limit.value for limit in refusals},
+            raw.resident_bytes,
         )
     finally:
         load().rankd_stats_free(pointer)

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from transformers import LogitsProcessorList
 
-from ._client import Client, Engine
+from ._client import Client
+from ._companions import Engine
 from ._errors import Error, Status
 
 __all__ = ["generate"]

@@ -11,7 +11,7 @@ import pandas as pd
 from dask.utils import get_default_shuffle_method
 
 from .. import _numbers as numbers
-from .._client import Engine
+from .._companions import Engine
 from .._errors import Error, Status, invalid
 from .._library import ENGINES
 from ._runs import Block

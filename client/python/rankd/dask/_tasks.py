@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._client import Client, Engine, TieBreak, connect
+from .._client import Client, TieBreak, connect
+from .._companions import Engine
 from .._errors import Error, Status
 from ._runs import Block, Columns, Cut, Runs, join, piece
 

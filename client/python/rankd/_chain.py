@@ -1,0 +1,126 @@
+"""A chain: one thread's calls on resident arrays, which the daemon runs in order."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Iterator
+from ctypes import Structure, c_void_p
+
+from ._call import Call
+from ._connection import Connection
+from ._errors import Error, Status, invalid
+from ._library import Options, checked
+
+_MAX_STEPS_IN_FLIGHT = 32  # each keeps its arrays alive
+
+
+class Step(Call):
+    """A call that outlives its `with` if this thread has a chain, until that finishes it."""
+
+    def __init__(self, connection: Connection, keys: object, options: Options) -> None:
+        super().__init__(connection, keys, options)
+        self.chain = connection.this_thread.chain
+        self._is_chained = False
+        if self.chain:
+            options.chain = self.chain.handle
+
+    def run(self, args: Structure) -> None:
+        if not self.chain:
+            return super().run(args)
+        self.chain.make_room()
+        try:
+            self._submit(args)
+        except Error as error:
+            self.chain.fail(error)
+            raise
+        self.chain.steps.append(self)
+        self._is_chained = True
+
+    def has_ended(self) -> bool:
+        return bool(self.connection.library.rankd_finished(self._request, 0))
+
+    def finish(self, wait: bool = True) -> None:
+        """Without `wait`, it is cancelled."""
+        try:
+            if wait:
+                self._await()
+        finally:
+            self._is_chained = False
+            self._leave()
+
+    def _reaches(self, x: object, address: int, packed: bool) -> bool:
+        # The caller may write to a host array before the step's turn, so the daemon gets a copy.
+        return not self.chain and super()._reaches(x, address, packed)
+
+    def _leave(self) -> None:
+        if not self._is_chained:
+            super()._leave()
+            if not self._request:
+                self._release(reusable=False)  # or a traceback would keep freed arrays allocated
+
+
+class Chain:
+    def __init__(self, connection: Connection) -> None:
+        self.handle = c_void_p()
+        self.steps: deque[Step] = deque()  # in flight, the oldest first
+        self._limit = min(_MAX_STEPS_IN_FLIGHT, connection.limits["max-requests"])
+        self._failure: tuple[Status, str, bool] | None = None
+        self._thread = threading.get_ident()
+        checked(connection.library.rankd_chain_create, connection.handle, self.handle)
+
+    def make_room(self) -> None:
+        while self.steps and (len(self.steps) >= self._limit or self.steps[0].has_ended()):
+            self._finish_oldest()
+        if self._failure:
+            self.wait()
+
+    def wait(self) -> None:
+        """Until every step so far has ended. Raises the first failure, each time it is called."""
+        if self.steps and threading.get_ident() != self._thread:
+            raise invalid("the array comes from another thread's chain, which has yet to end")
+        while self.steps:
+            self._finish_oldest()
+        if self._failure:
+            raise Error(*self._failure) from None
+
+    def fail(self, error: Error) -> None:
+        """For a step that was refused at once. Raises instead if an earlier one fails."""
+        self.wait()
+        self._failure = error.status, error.cause, error.retryable
+
+    def cancel(self) -> None:
+        if self.steps and not self._failure:
+            self._failure = Status.CANCELLED, "the chain was interrupted", False
+        while self.steps:
+            self.steps.pop().finish(wait=False)
+
+    def _finish_oldest(self) -> None:
+        try:
+            self.steps.popleft().finish()
+        except Error as error:
+            self._failure = self._failure or (error.status, error.cause, error.retryable)
+        except BaseException:
+            self._failure = self._failure or (Status.CANCELLED, "the chain was interrupted", False)
+            raise
+
+
+@contextlib.contextmanager
+def chain(connection: Connection) -> Iterator[None]:
+    if connection.this_thread.chain:  # so that a function with a chain can be part of a longer one
+        yield
+        return
+    with connection:
+        connection.this_thread.chain = made = Chain(connection)
+        try:
+            yield
+        except Exception:
+            made.wait()  # a step's failure came first, and may be the cause
+            raise
+        else:
+            made.wait()
+        finally:
+            connection.this_thread.chain = None
+            made.cancel()
+            connection.library.rankd_chain_destroy(made.handle)

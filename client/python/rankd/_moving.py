@@ -1,0 +1,149 @@
+"""Merge, search, select and gather: Python's arguments into librankd's."""
+
+from __future__ import annotations
+
+import math
+from ctypes import sizeof
+from typing import Any
+
+from . import _arrays as arrays
+from . import _numbers as numbers
+from . import _operands as operands
+from ._arrays import Array
+from ._call import Call
+from ._errors import invalid
+from ._library import COMPARISONS, GatherArgs, MergeArgs, RawTest, SearchArgs, SelectArgs
+
+
+def merge(
+    call: Call, other_keys: Any, values: Any, other_values: Any, descending: bool, out: Any
+) -> Any:
+    if (values is None) != (other_values is None):
+        raise invalid("give both values and other_values, or neither")
+    keys, other_keys = call.keys, call.operand(other_keys, "other_keys")
+    operands.check_dtype(keys, "keys", other_keys, "other_keys")
+    if values is not None:
+        values = call.operand(values, "values")
+        other_values = call.operand(other_values, "other_values")
+        operands.check_dtype(values, "values", other_values, "other_values")
+    outs = (out, None) if values is None else operands.pair(out)
+    exact = None if out is None else outs  # an `out` has to be checked against both lengths
+
+    args, other = MergeArgs(dtype=arrays.dtype_code(keys.dtype), descending=descending), MergeArgs()
+    total = operands.describe_array(call, args, keys, "keys", values, exact)
+    total += operands.describe_array(call, other, other_keys, "other_keys", other_values, exact)
+    args.other_length, args.other_length_from = other.length, other.length_from
+    args.keys, args.other_keys = call.read(keys), call.read(other_keys)
+    merged, args.out_keys = call.write((total,), keys.dtype, outs[0])
+    results = [merged]
+    if values is not None:
+        operands.check_values(keys, values, args.length_from)
+        operands.check_values(other_keys, other_values, args.other_length_from)
+        args.value_bytes = values.itemsize
+        args.values, args.other_values = call.read(values), call.read(other_values)
+        carried, args.out_values = call.write((total,), values.dtype, outs[1])
+        results.append(carried)
+    if args.length_from or args.other_length_from:
+        args.out_count = call.write_count()
+    call.run(args)
+    return operands.results(call, results, args.out_count)
+
+
+def search(call: Call, needles: Any, side: str, descending: bool, out: Any) -> Any:
+    sides = (["out_lower"], ["out_upper"], ["out_lower", "out_upper"])
+    wanted = sides[numbers.choice(side, "side", ("left", "right", "both"))]
+    outs = operands.pair(out) if side == "both" else (out,)
+    keys = call.keys
+    args = SearchArgs(dtype=arrays.dtype_code(keys.dtype), descending=descending)
+    needles = operands.as_keys(call, needles, "needles")
+    operands.describe_array(call, args, keys, "keys")
+    shape, args.other_length_from = call.measure(needles, *outs)
+    args.other_length = math.prod(shape)
+    index_dtype = numbers.index_dtype(keys, outs[0])
+    args.index_type = arrays.dtype_code(index_dtype)
+    args.keys, args.needles = call.read(keys), call.read(needles)
+    results = []
+    for field, given in zip(wanted, outs, strict=True):
+        places, address = call.write(shape, index_dtype, given)
+        setattr(args, field, address)
+        results.append(places)
+    call.run(args)
+    return operands.results(call, results, args.other_length_from)
+
+
+def gather(call: Call, indices: Any, out: Any) -> Array:
+    items, indices = call.keys, operands.indices(call, indices, "indices")
+    if getattr(items.dtype, "hasobject", False):
+        raise invalid("the items hold Python objects, which the daemon cannot move")
+    args = GatherArgs(sizeof(GatherArgs), index_type=arrays.dtype_code(indices.dtype))
+    (args.other_length, *item_shape), args.other_length_from = call.measure(items)
+    shape, args.length_from = call.measure(indices, out)
+    args.length = math.prod(shape)
+    args.item_bytes = min(math.prod(item_shape) * items.itemsize, 2**32 - 1)
+    args.indices, args.items = call.read(indices), call.read(items)
+    result, args.out_items = call.write((*shape, *item_shape), items.dtype, out)
+    call.run(args)
+    return call.cut(result, args.length_from)
+
+
+def _is_comparison(test: Any) -> bool:
+    return isinstance(test, tuple) and len(test) == 2 and isinstance(test[0], str)
+
+
+def array_of(test: Any) -> Any:
+    """A test's flags or its bound."""
+    return test[1] if _is_comparison(test) else test
+
+
+def _flags(call: Call, test: Any) -> Array | None:
+    if _is_comparison(test):
+        return None
+    flags = call.parameter(test, "the test")
+    if arrays.dtype_name(flags.dtype) not in ("bool", "uint8", "int8") and flags.nbytes:
+        raise invalid(
+            f"the test holds {arrays.dtype_name(flags.dtype)}; give a boolean or a byte for each "
+            "key, or a comparison such as ('<', 5)"
+        )
+    return flags
+
+
+def _set_comparison(call: Call, raw: RawTest, comparison: str, bound: Any) -> None:
+    raw.comparison = numbers.choice(comparison, "the comparison", COMPARISONS)
+    bound = operands.as_keys(call, bound, "the bound")
+    if bound.ndim:
+        raise invalid(f"the bound has shape {tuple(bound.shape)}; give one number")
+    raw.bound = call.read(bound)
+
+
+def deal(
+    call: Call, tests: list[Any], values: Any, return_indices: bool, keeps_rest: bool
+) -> tuple[Any, ...]:
+    """A part for each test, and perhaps the rest."""
+    keys, args = call.keys, SelectArgs(dtype=arrays.dtype_code(call.keys.dtype))
+    values = None if values is None else call.operand(values, "values")
+    flags = [_flags(call, test) for test in tests]
+    length = operands.describe_array(call, args, keys, "keys", values, *flags)
+    args.keys = call.read(keys)
+    for raw, test, its_flags in zip(
+        (args.first_test, args.second_test), tests, flags, strict=False
+    ):
+        if its_flags is None:
+            _set_comparison(call, raw, *test)
+        else:
+            operands.check_shape(keys, its_flags, "flags", args.length_from)
+            raw.flags = call.read(its_flags)
+
+    dtypes = {"out_keys": keys.dtype}
+    if values is not None:
+        operands.check_values(keys, values, args.length_from)
+        args.values, args.value_bytes = call.read(values), values.itemsize
+        dtypes["out_values"] = values.dtype
+    if return_indices:
+        dtypes["out_indices"] = numbers.index_dtype(keys, None)
+    parts = [args.first, args.second][: len(tests)] + [args.rest] * keeps_rest
+    reserved = [operands.reserve(call, part, length, dtypes) for part in parts]
+    call.run(args)
+    return tuple(
+        operands.results(call, results, part.out_count)
+        for part, results in zip(parts, reserved, strict=True)
+    )

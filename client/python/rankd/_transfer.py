@@ -1,0 +1,87 @@
+"""Moving bytes between a host array and a resident buffer, in pieces.
+
+Pinning much memory is slow, and PCIe is faster than one thread's memcpy. So each piece is a call
+of its own, staged through a small pooled buffer. Some threads fill theirs while others' are sent.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import sizeof
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arrays as arrays
+from ._arrays import Array
+from ._call import Call
+from ._connection import Connection
+from ._library import ENGINES, CopyArgs, Options
+
+_PIECE_BYTES = 8 << 20  # long enough that the threads seldom meet at the GIL
+_MAX_THREADS = 12
+_MAX_REMOTE_THREADS = 2  # one connection, which a second piece keeps busy
+
+
+def write(connection: Connection, engine: str, address: int, source: Array) -> None:
+    def send(call: Call, args: CopyArgs, at: int) -> None:
+        args.items, args.out_items = call.read(call.keys), address + at
+
+    _in_pieces(connection, engine, _flatten(source), send)
+
+
+def read(connection: Connection, engine: str, address: int, target: Array) -> None:
+    """`target` is packed."""
+
+    def fetch(call: Call, args: CopyArgs, at: int) -> None:
+        piece = call.keys
+        args.items, args.out_items = address + at, call.write(piece.shape, piece.dtype, piece)[1]
+
+    _in_pieces(connection, engine, _flatten(target), fetch)
+
+
+def _flatten(x: Array) -> NDArray[Any]:
+    """As bytes if it is packed. Otherwise each piece is packed as it is staged."""
+    if not isinstance(x, np.ndarray):
+        packed = x.cpu().contiguous().as_strided((x.numel(),), (1,))
+        x = packed.view(sys.modules["torch"].uint8).numpy()
+    flat: NDArray[Any] = x.reshape(-1)
+    return flat.view(np.uint8) if flat.flags.c_contiguous and flat.nbytes else flat
+
+
+def _in_pieces(
+    connection: Connection,
+    engine: str,
+    flat: NDArray[Any],
+    place: Callable[[Call, CopyArgs, int], None],
+) -> None:
+    if not flat.nbytes:
+        return
+    piece_bytes, threads = _PIECE_BYTES, min(_MAX_THREADS, len(os.sched_getaffinity(0)))
+    if connection.is_remote:
+        piece_bytes = min(piece_bytes, connection.limits["max-frame"] // 2)
+        threads = _MAX_REMOTE_THREADS
+    elif flat.flags.c_contiguous and connection.memory.is_shared(arrays.address_of(flat)):
+        piece_bytes = flat.nbytes
+    step = max(1, piece_bytes // flat.itemsize)
+    options = Options(sizeof(Options), ENGINES.index(engine))
+
+    def move(start: int) -> None:
+        piece = flat[start : start + step]
+        with Call(connection, piece, options) as call:
+            args = CopyArgs(sizeof(CopyArgs), length=piece.nbytes)
+            place(call, args, start * flat.itemsize)
+            call.run(args)
+
+    if len(flat) <= step:
+        report = connection.this_thread.report  # which is of the latest operation
+        move(0)
+        connection.this_thread.report = report
+        return
+    # Leaving map() early cancels the pieces that have not begun.
+    with ThreadPoolExecutor(min(threads, connection.limits["max-requests"]), "rankd") as pool:
+        list(pool.map(move, range(0, len(flat), step)))

@@ -1,0 +1,79 @@
+"""Histograms on each engine, against NumPy."""
+
+import model
+import numpy as np
+from rig import Out
+
+from rankd._library import HistogramArgs
+
+BINS = [1, 2, 3, 10, 100, 255, 256, 257, 1000, 4096, 4097, 8192, 12_289, 20_000]
+MANY_BINS = [60_000, 65_537, 2**20 - 1, 2**20]
+RANGES = [(0, 256), (-128, 127), (0, 1), (-0.1, 0.7), (-3, 1000.5), (0, 65536), (-1e-40, 1e-39)]
+
+
+def cases(rig):
+    """Lengths, and how many bins."""
+    lengths = rig.lengths()
+    few = [(length, rig.pick(BINS if rig.is_large else BINS[:9])) for length in lengths]
+    if not rig.is_large:
+        return few + [(1000, 2**20)] * rig.chance(0.1)
+    return few + [(rig.pick([300, 200_000]), bins) for bins in MANY_BINS] + [(lengths[-1], 256)]
+
+
+def crowd(rig, kind, length, edges):
+    """Keys of which many are on an edge or next to one, or nearly all are in one bin."""
+    keys = rig.keys(kind, length, ["any", "few", "finite"])
+    near = rig.random.choice(edges, length) + rig.random.integers(-1, 2, length).astype(kind.bits)
+    near[:2] = edges[[0, -1]][:length]
+    if rig.chance(0.15):
+        near[2:] = near[-1:]
+    return np.where(rig.random.random(length) < rig.pick([0.3, 0.99]), near, keys)
+
+
+def test_even_bins_begin_where_numpys_do(rig, kind):
+    whole = (-1e30, 3e38) if kind.infinity else (-kind.sign * (kind.name[0] == "i"), 2 * kind.sign)
+    for length, bins in cases(rig):
+        low, high = rig.pick(
+            [*RANGES, whole, whole, (0, bins), sorted(rig.random.normal(0, 50, 2))]
+        )
+        edges = np.linspace(float(low), float(high), bins + 1)
+        inside = np.concatenate([edges, rig.random.uniform(low, high, min(bins, 5000))])
+        keys = crowd(rig, kind, length, kind.from_numbers(inside))
+        with np.errstate(invalid="ignore"):
+            counts = model.histogram(kind.numbers(keys).astype(np.float64), edges)
+        args = HistogramArgs(length=length, dtype=kind.code, bins=bins, low=low, high=high)
+        note = f"{kind.name} {bins=} {low=} {high=}"
+        rig.check(note, args, {"keys": keys}, {"out_counts": Out(counts)})
+    rig.verdict()
+
+
+def draw_edges(rig, kind, bins):
+    """Up to so many bins' worth, which may have either zero, the infinities and a NaN."""
+    pool = rig.keys(kind, 2 * bins + 8, ["any", "finite"])
+    pool = kind.sort(np.concatenate([pool, rig.random.choice(kind.specials, 4)]))
+    distinct = pool[model.runs_of(kind, pool)[:-1]]
+    return distinct[np.sort(rig.random.permutation(len(distinct))[: bins + 1])]
+
+
+def test_given_edges_follow_the_key_order(rig, kind):
+    for length, bins in cases(rig):
+        edges = draw_edges(rig, kind, bins)
+        keys, bins = crowd(rig, kind, length, edges), len(edges) - 1
+        counts = model.histogram(kind.ranks(keys), kind.ranks(edges))
+        args, inputs = HistogramArgs(length=length, dtype=kind.code, bins=bins), {"keys": keys}
+        rig.check(
+            f"{kind.name} {bins=}", args, inputs | {"edges": edges}, {"out_counts": Out(counts)}
+        )
+    rig.verdict()
+
+
+def test_the_first_edge_that_does_not_rise_is_named(rig, kind):
+    for bins in 1, 20, 200, 5000:
+        edges = draw_edges(rig, kind, bins)
+        at = int(rig.random.integers(1, len(edges)))
+        edges[at], edges[-1] = edges[at - 1], edges[0]
+        args = HistogramArgs(length=100, dtype=kind.code, bins=len(edges) - 1)
+        inputs = {"keys": rig.keys(kind, 100), "edges": edges}
+        outputs = {"out_counts": Out(np.zeros(args.bins, np.int64))}
+        rig.refuses(kind.name, f"edges[{at}] is not above", args, inputs, outputs)
+    rig.verdict()
