@@ -19,12 +19,21 @@ static rankd_status check_range(const rankd_histogram_args *histogram, rankd_err
     double width = histogram->high - histogram->low;
     if (histogram->edges && (histogram->low != 0 || histogram->high != 0))
         return rk_invalid(error, "both edges and a range are given; give one");
-    if (histogram->edges ||
-        (width > 0 && isfinite(width) && isfinite((double)histogram->bins / width)))
+    if (histogram->edges)
         return RANKD_OK;
-    return rk_invalid(error,
-                      "low is %g and high is %g; even bins need a finite range with low below high",
-                      histogram->low, histogram->high);
+    double bins = (double)histogram->bins;
+    if (!(width > 0 && isfinite(width) && isfinite(bins / width)))
+        return rk_invalid(
+            error, "low is %g and high is %g; even bins need a finite range with low below high",
+            histogram->low, histogram->high);
+    /* Edges would coincide, or round so far that the nearest is not the one that decides. */
+    if (width / bins < 0x1p-51 * fabs(histogram->low) ||
+        width / bins < 0x1p-51 * fabs(histogram->high))
+        return rk_invalid(error,
+                          "bins of width %g from %g are narrower than f64 can tell apart; use "
+                          "fewer, or give edges",
+                          width / bins, histogram->low);
+    return RANKD_OK;
 }
 
 static rankd_status normalise(rk_args *args, rankd_error *error) {
