@@ -16,7 +16,7 @@ def cases(rig):
     lengths = rig.lengths()
     few = [(length, rig.pick(BINS if rig.is_large else BINS[:9])) for length in lengths]
     if not rig.is_large:
-        return few + [(1000, 2**20)] * rig.chance(0.1)
+        return few + [(1000, 20_000)] * rig.chance(0.2)
     return few + [(rig.pick([300, 200_000]), bins) for bins in MANY_BINS] + [(lengths[-1], 256)]
 
 

@@ -246,3 +246,13 @@ def test_rankctl_suggests_a_daemon_only_where_none_listens(start_cpu_daemon, ran
     daemon.kill()
     assert "rankd --listen" in rankctl(*local, status=1)
     assert "tls://HOST:PORT" in rankctl(*local, *FLAGS, status=2)
+
+
+def test_resident_arrays_may_be_larger_than_a_frame(start_cpu_daemon, random):
+    daemon = start_cpu_daemon(*listening(), "--max-frame", "64K")
+    x = random.integers(0, 50_000, 200_001)
+    with rankd.connect(address_of(daemon), **FILES) as remote:
+        with remote.chain():
+            distinct, counts = remote.unique(remote.upload(x[::-1]), return_counts=True)
+        equal([distinct.download(), counts.download()], np.unique(x, return_counts=True))
+        equal(remote.select(x[:999], ("<", 9000)), x[:999][x[:999] < 9000])

@@ -11,7 +11,7 @@ from . import _numbers as numbers
 from . import _operands as operands
 from ._arrays import Array, DType
 from ._call import Call
-from ._errors import invalid
+from ._errors import Error, Status, invalid
 from ._library import MAX_BINS, REDUCTIONS, GroupArgs, HistogramArgs, ReduceArgs, ScanArgs
 
 
@@ -83,8 +83,8 @@ def _set_bins(call: Call, args: HistogramArgs, bins: Any, limits: Any) -> None:
             raise invalid(f"bins has shape {tuple(edges.shape)}; n bins take n + 1 edges")
         args.bins, args.edges = len(edges) - 1, call.read(edges)
         return
-    if not 0 < numbers.count(bins, "bins") <= MAX_BINS:
-        raise invalid(f"bins is {bins}; it must be from 1 to {MAX_BINS}")
+    if numbers.count(bins, "bins") > MAX_BINS:  # before their counts are allocated
+        raise Error(Status.TOO_LARGE, f"bins is {bins}; it must be from 1 to {MAX_BINS}")
     try:
         args.bins, (args.low, args.high) = bins, map(float, limits)
     except (TypeError, ValueError):

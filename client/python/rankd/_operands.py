@@ -104,19 +104,18 @@ def as_keys(call: Call, given: Any, name: str) -> Array:
         return x
     if not isinstance(x, np.ndarray) or x.dtype.kind not in "biuf":
         raise invalid(f"{name} holds {found}, but the keys are {target}")
+    inexact = f"{name} holds a number that {target}, the keys' type, cannot hold exactly"
     is_python = not hasattr(given, "dtype")
-    if is_python and "int" in target:  # NumPy reads [1, 2**63] as floats
-        x = np.array(given, object)
-    try:
-        with np.errstate(all="ignore"):
-            keys = _round_to_bfloat16(x) if target == "bfloat16" else x.astype(target)
-            may_round = is_python and "float" in target
-            is_exact = may_round or _is_exact(keys, x)
-    except (OverflowError, ValueError):
-        is_exact = False
-    if not is_exact:
-        raise invalid(f"{name} holds a number that {target}, the keys' type, cannot hold exactly")
-    return (keys.view(np.uint32) >> 16).astype(np.uint16) if target == "bfloat16" else keys
+    with np.errstate(all="ignore"):
+        if is_python and "int" in target:
+            x = np.array(given, object)  # NumPy reads [1, 2**63] as floats
+            limits = np.iinfo(target)
+            if not np.all((x >= limits.min) & (x <= limits.max)):
+                raise invalid(inexact)
+        keys = _round_to_bfloat16(x) if target == "bfloat16" else x.astype(target)
+        if not (is_python and "float" in target) and not _is_exact(keys, x):
+            raise invalid(inexact)
+    return np.asarray(keys.view(np.uint32) >> 16, np.uint16) if target == "bfloat16" else keys
 
 
 def _is_exact(converted: NDArray[Any], x: NDArray[Any]) -> bool:
