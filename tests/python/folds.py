@@ -10,7 +10,7 @@ import numpy as np
 from model import REDUCTIONS, Array, Kind
 from rig import Out, Rig
 
-from rankd._library import LAYOUT_ROWS, ReduceArgs, ScanArgs
+from rankd._args import LAYOUT_ROWS, ReduceArgs, ScanArgs
 
 # Most sums must stay finite, or the order of their terms would not show.
 _STYLES = ("finite", "finite", "finite", "rising", "rare", "any", "few", "tiny")

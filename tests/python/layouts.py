@@ -8,7 +8,7 @@ import numpy as np
 from model import KIND, Array
 from rig import Out, Rig
 
-from rankd._library import LAYOUT_ROWS, RawField, SortRecordsArgs, TopkRecordsArgs
+from rankd._args import LAYOUT_ROWS, RawField, SortRecordsArgs, TopkRecordsArgs
 
 
 class Layout:

@@ -21,8 +21,9 @@ from model import KIND, STYLES, Array, Kind, offsets_of
 
 import rankd
 from rankd import Status
+from rankd._args import LAYOUT_ROWS, LAYOUT_SEGMENTS
 from rankd._call import Call
-from rankd._library import ENGINES, LAYOUT_ROWS, LAYOUT_SEGMENTS, Options
+from rankd._library import ENGINES, Options
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from rig import Out
 
-from rankd._library import CopyArgs, GatherArgs
+from rankd._args import CopyArgs, GatherArgs
 
 WIDTHS = [1, 2, 3, 4, 6, 8, 12, 16, 17, 24, 32, 48, 100, 256, 1001, 4096, 65535, 65536]
 

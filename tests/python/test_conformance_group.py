@@ -6,7 +6,7 @@ import pytest
 from model import KIND, KINDS, REDUCTIONS
 from rig import Out, count
 
-from rankd._library import GroupArgs
+from rankd._args import GroupArgs
 
 
 def check_group(rig, kind, keys, value_kind, op, styles=model.STYLES):

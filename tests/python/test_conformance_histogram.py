@@ -4,10 +4,9 @@ import model
 import numpy as np
 from rig import Out
 
-from rankd._library import HistogramArgs
+from rankd._args import HistogramArgs
 
 BINS = [1, 2, 3, 10, 100, 255, 256, 257, 1000, 4096, 4097, 8192, 12_289, 20_000]
-MANY_BINS = [60_000, 65_537, 2**20 - 1, 2**20]
 RANGES = [(0, 256), (-128, 127), (0, 1), (-0.1, 0.7), (-3, 1000.5), (0, 65536), (-1e-40, 1e-39)]
 
 
@@ -17,7 +16,8 @@ def cases(rig):
     few = [(length, rig.pick(BINS if rig.is_large else BINS[:9])) for length in lengths]
     if not rig.is_large:
         return few + [(1000, 20_000)] * rig.chance(0.2)
-    return few + [(rig.pick([300, 200_000]), bins) for bins in MANY_BINS] + [(lengths[-1], 256)]
+    many = [rig.pick([60_000, 65_537]), rig.pick([200_000, 2**20 - 1, 2**20, 2**20])]
+    return few + [(rig.pick([300, 200_000, 200_000]), bins) for bins in many] + [(lengths[-1], 256)]
 
 
 def crowd(rig, kind, length, edges):

@@ -3,7 +3,7 @@
 import numpy as np
 from rig import VALUE_WIDTHS, Out, count
 
-from rankd._library import MergeArgs, SearchArgs
+from rankd._args import MergeArgs, SearchArgs
 
 
 def other_length(rig, length):

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 from rig import VALUE_WIDTHS, Out, count
 
-from rankd._library import SelectArgs
+from rankd._args import SelectArgs
 
 COMPARISONS = [operator.lt, operator.eq, operator.le, operator.gt, operator.ne, operator.ge]
 

@@ -9,10 +9,11 @@ from typing import Any
 from . import _arrays as arrays
 from . import _numbers as numbers
 from . import _operands as operands
+from ._args import MAX_BINS, GroupArgs, HistogramArgs, ReduceArgs, ScanArgs
 from ._arrays import Array, DType
 from ._call import Call
 from ._errors import Error, Status, invalid
-from ._library import MAX_BINS, REDUCTIONS, GroupArgs, HistogramArgs, ReduceArgs, ScanArgs
+from ._library import REDUCTIONS
 
 
 def _reduction(op: str, *others: str) -> int:

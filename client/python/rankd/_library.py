@@ -1,7 +1,4 @@
-"""librankd through ctypes: finding it, and the structs and functions of rankd.h.
-
-Nested structs are flattened, since reaching into one costs ctypes an object each time.
-"""
+"""librankd through ctypes: finding it, and the structs and functions of rankd.h."""
 
 from __future__ import annotations
 
@@ -14,7 +11,6 @@ from ctypes import (
     c_bool,
     c_char,
     c_char_p,
-    c_double,
     c_int,
     c_int64,
     c_size_t,
@@ -25,6 +21,7 @@ from ctypes import (
 from pathlib import Path
 from typing import Any
 
+from ._args import OPERATIONS, fields
 from ._errors import Error, Status
 
 SONAME = "librankd.so.0"
@@ -40,203 +37,6 @@ TIE_BREAKS = (None, "prefer_smaller_index", "prefer_larger_index", "unspecified"
 ORDERINGS = (None, "stable_sorted", "sorted", "unsorted")
 REDUCTIONS = (None, "sum", "min", "max", "first", "difference")
 COMPARISONS = (None, "<", "==", "<=", ">", "!=", ">=")
-LAYOUT_ROWS, LAYOUT_SEGMENTS = 2, 3
-MAX_BINS, MAX_FIELDS = 1 << 20, 32
-
-
-def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
-
-
-def _strided(names: str) -> list[tuple[str, Any]]:
-    return [f for name in names.split() for f in ((name, c_void_p), (f"{name}_stride", c_uint64))]
-
-
-_SIZE_AND_SHAPE = (
-    ("size", c_size_t),
-    ("layout", c_int),
-    *_fields(c_uint64, "rows length stride"),
-    ("offsets", c_void_p),
-    ("longest", c_uint64),
-)
-_TYPES = _fields(c_int, "dtype index_type")
-
-
-class SortArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        *_TYPES,
-        ("value_bytes", c_uint32),
-        ("descending", c_bool),
-        *_fields(c_void_p, "keys values out_keys out_indices out_values length_from"),
-    )
-
-
-class TopkArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        *_TYPES,
-        ("value_bytes", c_uint32),
-        ("smallest", c_bool),
-        *_fields(c_int, "determinism tie_break ordering"),
-        *_fields(c_uint64, "k width"),
-        *_fields(c_void_p, "row_k keys values out_keys out_indices out_values out_counts"),
-        ("length_from", c_void_p),
-    )
-
-
-class SampleArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        *_TYPES,
-        *_fields(c_void_p, "logits mask"),
-        *_fields(c_uint64, "mask_width mask_stride"),
-        *_fields(c_void_p, "bias_offsets bias_tokens bias_values"),
-        ("bias_length", c_uint64),
-        *_fields(c_void_p, "history_offsets history_tokens history_counts"),
-        ("history_length", c_uint64),
-        *_strided("repetition_penalty frequency_penalty presence_penalty"),
-        *_strided("temperature min_p top_k top_p flags seed position"),
-        ("entropy", c_uint64),
-        *_fields(c_void_p, "out_tokens out_status out_seeds out_logprobs out_ranks"),
-        ("top_n", c_uint64),
-        *_fields(c_void_p, "out_top_tokens out_top_logprobs"),
-    )
-
-
-class CopyArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        ("item_bytes", c_uint32),
-        *_fields(c_void_p, "items out_items length_from"),
-    )
-
-
-class MergeArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        ("other_length", c_uint64),
-        ("dtype", c_int),
-        ("value_bytes", c_uint32),
-        ("descending", c_bool),
-        *_fields(c_void_p, "keys other_keys values other_values out_keys out_values out_count"),
-        *_fields(c_void_p, "length_from other_length_from"),
-    )
-
-
-class SearchArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        ("other_length", c_uint64),
-        *_TYPES,
-        ("descending", c_bool),
-        *_fields(c_void_p, "keys needles out_lower out_upper length_from other_length_from"),
-    )
-
-
-class GroupArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        *_fields(c_int, "dtype value_dtype index_type reduction"),
-        *_fields(c_void_p, "keys values out_keys out_values out_lengths out_count length_from"),
-    )
-
-
-class RawTest(Structure):
-    _fields_ = (("flags", c_void_p), ("comparison", c_int), ("bound", c_void_p))
-
-
-class RawPart(Structure):
-    _fields_ = _fields(c_void_p, "out_keys out_indices out_values out_count")
-
-
-class SelectArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        *_TYPES,
-        ("value_bytes", c_uint32),
-        *_fields(c_void_p, "keys values"),
-        *_fields(RawTest, "first_test second_test"),
-        *_fields(RawPart, "first second rest"),
-        ("length_from", c_void_p),
-    )
-
-
-class ReduceArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        *_fields(c_int, "dtype reduction"),
-        *_fields(c_void_p, "values out_values length_from"),
-    )
-
-
-class ScanArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        *_fields(c_int, "dtype key_dtype reduction"),
-        ("exclusive", c_bool),
-        *_fields(c_void_p, "values keys out_values length_from"),
-    )
-
-
-class HistogramArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        ("dtype", c_int),
-        ("bins", c_uint64),
-        *_fields(c_double, "low high"),
-        *_fields(c_void_p, "edges keys out_counts length_from"),
-    )
-
-
-class GatherArgs(Structure):
-    _fields_ = (
-        *_SIZE_AND_SHAPE,
-        ("other_length", c_uint64),
-        ("index_type", c_int),
-        ("item_bytes", c_uint32),
-        *_fields(c_void_p, "indices items out_items length_from other_length_from"),
-    )
-
-
-class RawField(Structure):
-    _fields_ = (*_fields(c_uint32, "offset count"), ("dtype", c_int), ("descending", c_bool))
-
-
-# The records are called keys here, so that they can take the same path as other keys.
-_RECORDS = (
-    *_SIZE_AND_SHAPE,
-    *_fields(c_uint32, "record_bytes field_count"),
-    ("fields", RawField * MAX_FIELDS),
-    ("index_type", c_int),
-    *_fields(c_void_p, "keys out_keys out_indices length_from"),
-)
-
-
-class SortRecordsArgs(Structure):
-    _fields_ = _RECORDS
-
-
-class TopkRecordsArgs(Structure):
-    _fields_ = (*_RECORDS, ("out_counts", c_void_p), ("k", c_uint64), ("smallest", c_bool))
-
-
-OPERATIONS: dict[str, type[Structure]] = {
-    "sort": SortArgs,
-    "topk": TopkArgs,
-    "sample": SampleArgs,
-    "copy": CopyArgs,
-    "merge": MergeArgs,
-    "search": SearchArgs,
-    "group": GroupArgs,
-    "select": SelectArgs,
-    "reduce": ReduceArgs,
-    "scan": ScanArgs,
-    "histogram": HistogramArgs,
-    "gather": GatherArgs,
-    "sort_records": SortRecordsArgs,
-    "topk_records": TopkRecordsArgs,
-}
 
 
 class ResidentOptions(Structure):
@@ -248,14 +48,14 @@ class ConnectOptions(Structure):
         ("size", c_size_t),
         ("timeout_ms", c_uint64),
         ("poll_us", c_int64),
-        *_fields(c_char_p, "tls_ca_file tls_cert_file tls_key_file tls_server_name"),
+        *fields(c_char_p, "tls_ca_file tls_cert_file tls_key_file tls_server_name"),
     )
 
 
 class Fence(Structure):
     _fields_ = (
-        *_fields(c_void_p, "ready done status"),
-        *_fields(c_uint32, "ready_value done_value"),
+        *fields(c_void_p, "ready done status"),
+        *fields(c_uint32, "ready_value done_value"),
     )
 
 
@@ -276,7 +76,7 @@ class RawReport(Structure):
         ("engine", c_int),
         ("device", c_uint32),
         ("route", c_char * 32),
-        *_fields(c_uint64, "queue_ns run_ns"),
+        *fields(c_uint64, "queue_ns run_ns"),
         ("shared_with", c_uint32),
     )
 
@@ -284,8 +84,8 @@ class RawReport(Structure):
 class RawDevice(Structure):
     _fields_ = (
         ("engine", c_int),
-        *_fields(c_char_p, "name uuid"),
-        *_fields(c_uint64, "memory_limit_bytes memory_held_bytes allocations jobs"),
+        *fields(c_char_p, "name uuid"),
+        *fields(c_uint64, "memory_limit_bytes memory_held_bytes allocations jobs"),
         ("mps", c_bool),
     )
 
@@ -296,7 +96,7 @@ class RawLimit(Structure):
 
 class RawInfo(Structure):
     _fields_ = (
-        *_fields(c_char_p, "version note"),
+        *fields(c_char_p, "version note"),
         ("features", POINTER(c_char_p)),
         ("feature_count", c_size_t),
         ("devices", POINTER(POINTER(RawDevice))),
@@ -308,16 +108,16 @@ class RawInfo(Structure):
 
 class RawRequestStats(Structure):
     _fields_ = (
-        *_fields(c_char_p, "operation route"),
-        *_fields(c_int, "engine status"),
-        *_fields(c_uint64, "count queue_ns copy_ns kernel_ns"),
+        *fields(c_char_p, "operation route"),
+        *fields(c_int, "engine status"),
+        *fields(c_uint64, "count queue_ns copy_ns kernel_ns"),
     )
 
 
 class RawStats(Structure):
     _fields_ = (
-        *_fields(c_uint64, "uptime_ns connections requests_in_flight regions"),
-        *_fields(c_uint64, "host_bytes pinned_bytes"),
+        *fields(c_uint64, "uptime_ns connections requests_in_flight regions"),
+        *fields(c_uint64, "host_bytes pinned_bytes"),
         ("requests", POINTER(POINTER(RawRequestStats))),
         ("request_count", c_size_t),
         ("refusals", POINTER(POINTER(RawLimit))),

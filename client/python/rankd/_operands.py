@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from . import _arrays as arrays
 from . import _numbers as numbers
+from ._args import LAYOUT_ROWS, LAYOUT_SEGMENTS
 from ._arrays import Array, DType, Shape
 from ._call import Call
 from ._errors import invalid
-from ._library import LAYOUT_ROWS, LAYOUT_SEGMENTS
 
 Args = Any  # any operation's struct
 

@@ -10,10 +10,10 @@ from . import _arrays as arrays
 from . import _numbers as numbers
 from . import _operands as operands
 from . import _records as records
+from ._args import SortArgs, SortRecordsArgs, TopkArgs, TopkRecordsArgs
 from ._arrays import Array, Shape
 from ._call import Call
 from ._errors import invalid
-from ._library import SortArgs, SortRecordsArgs, TopkArgs, TopkRecordsArgs
 from ._operands import Args
 from ._records import Order
 

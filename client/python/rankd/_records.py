@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ._args import MAX_FIELDS, RawField, SortRecordsArgs, TopkRecordsArgs
 from ._arrays import DType
 from ._errors import invalid
-from ._library import DTYPES, MAX_FIELDS, RawField, SortRecordsArgs, TopkRecordsArgs
+from ._library import DTYPES
 
 Order = str | Sequence[str | tuple[str, Literal["asc", "desc"]]]
 

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from . import _arrays as arrays
 from . import _numbers as numbers
 from . import _transfer as transfer
+from ._args import CopyArgs
 from ._arrays import Array, DType, Shape
 from ._call import EMPTY_ARRAY
 from ._chain import Chain, Step
 from ._connection import Connection
 from ._errors import invalid
-from ._library import ENGINES, CopyArgs, Options
+from ._library import ENGINES, Options
 from ._memory import ResidentRegion
 
 if TYPE_CHECKING:

@@ -14,10 +14,11 @@ import numpy as np
 
 from . import _arrays as arrays
 from . import _numbers as numbers
+from ._args import LAYOUT_ROWS, SampleArgs
 from ._arrays import Array, ArrayT
 from ._call import Call
 from ._errors import RowStatus, invalid
-from ._library import LAYOUT_ROWS, SampleArgs, load
+from ._library import load
 from ._tokens import Bias, History, build_bias, build_history, build_mask, pack_mask
 
 # In the order of their bits in the flags.

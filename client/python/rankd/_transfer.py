@@ -17,10 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _arrays as arrays
+from ._args import CopyArgs
 from ._arrays import Array
 from ._call import Call
 from ._connection import Connection
-from ._library import ENGINES, CopyArgs, Options
+from ._library import ENGINES, Options
 
 _PIECE_BYTES = 8 << 20  # long enough that the threads seldom meet at the GIL
 _MAX_THREADS = 12
