@@ -54,7 +54,8 @@ install_manual(rankctl.1 rankctl)
 install_manual(librankd.3 ${root}/client/include/rankd.h)
 install(FILES ${root}/README.md TYPE DOC)
 install(DIRECTORY ${root}/docs TYPE DOC PATTERN man EXCLUDE)
-install(FILES ${root}/client/examples/topk.c DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+install(FILES ${root}/client/examples/chain.c ${root}/client/examples/topk.c
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 
 if(RANKD_HAVE_CUDA)
   install_library(rankd_kernels kernels)

@@ -1,5 +1,6 @@
 # The file formats parse buffers and need no daemon, so they are tested and fuzzed on their own.
-add_library(rk_formats STATIC formats/array.c formats/format.c formats/npy.c formats/number.c
+add_library(rk_formats STATIC formats/array.c formats/format.c formats/literal.c formats/npy.c
+            formats/number.c formats/order_by.c formats/record.c formats/record_text.c
             formats/text.c)
 target_link_libraries(rk_formats PUBLIC rk_contract m)
 

@@ -9,6 +9,8 @@
 /* Arrays are in memory up to three times: in the workspace, and on a device or in the two frames.
  * An engine also ranks each key in two buffers, with its position. */
 enum { ARRAY_COPIES = 3, RANKING_BUFFERS = 2 };
+/* A record is ranked as a 64-bit word, which has to be kept beside those buffers. */
+enum { RECORD_RANKING_BYTES = 24 };
 
 static uint64_t limit_of(const rankd_info *info, const char *name) {
     for (size_t i = 0; i < info->limit_count; i++)
@@ -52,10 +54,12 @@ rankd_status budget_init(budget *allowed, rankd_client *client, const options *o
     return RANKD_OK;
 }
 
-uint64_t budget_units(const budget *allowed, rankd_dtype dtype, uint64_t keys, uint64_t bytes) {
-    uint64_t item_bytes = 2 * rk_max(rankd_dtype_bytes(dtype), sizeof(uint32_t));
+uint64_t budget_units(const budget *allowed, const array *like, uint64_t keys, uint64_t bytes) {
+    uint64_t item_bytes =
+        like->record ? RECORD_RANKING_BYTES : 2 * rk_max(array_item_bytes(like), sizeof(uint32_t));
     uint64_t unit_bytes =
         rk_add(rk_mul(bytes, ARRAY_COPIES), rk_mul(keys, RANKING_BUFFERS * item_bytes));
-    return rk_min(allowed->memory_bytes / rk_max(unit_bytes, 1),
-                  allowed->frame_bytes / rk_max(bytes, 1));
+    uint64_t units = rk_min(allowed->memory_bytes / rk_max(unit_bytes, 1),
+                            allowed->frame_bytes / rk_max(bytes, 1));
+    return like->record ? rk_min(units, RANKD_MAX_COMPANION_LENGTH / rk_max(keys, 1)) : units;
 }

@@ -14,6 +14,6 @@ rankd_status budget_init(budget *allowed, rankd_client *client, const options *o
                          rankd_error *error);
 
 /* How many units fit in a request, if each has `keys` to rank and adds `bytes` to the arrays. */
-uint64_t budget_units(const budget *allowed, rankd_dtype dtype, uint64_t keys, uint64_t bytes);
+uint64_t budget_units(const budget *allowed, const array *like, uint64_t keys, uint64_t bytes);
 
 #endif

@@ -1,6 +1,7 @@
 /* An input's keys, whatever its format. */
 #include "client/cli/input.h"
 
+#include "client/cli/formats/record.h"
 #include "client/cli/progress.h"
 #include "proto/error.h"
 #include "proto/size.h"
@@ -58,6 +59,7 @@ static rankd_status measure_npy(input *in, const char *temp_dir, rankd_error *er
             span_take(&from->ahead, in->layout.data_offset);
             return RANKD_OK;
         }
+        npy_header_fini(&in->layout);
         if (source_spool(from, temp_dir, error))
             return RANKD_INVALID_ARGUMENT;
     }
@@ -90,7 +92,7 @@ static rankd_status measure(input *in, const char *temp_dir, bool lazily, rankd_
 static rankd_status read_stored(input *in, piece *room, rankd_error *error) {
     if (in->format == FORMAT_TEXT)
         return read_lines(in, room, error);
-    uint64_t size_bytes = piece_bytes(*room), key_bytes = rankd_dtype_bytes(room->shape->dtype);
+    uint64_t size_bytes = piece_bytes(*room), key_bytes = array_item_bytes(room->shape);
     if (source_read(&in->bytes, room->data, &size_bytes, error))
         return RANKD_INVALID_ARGUMENT;
     if (size_bytes % key_bytes && in->format == FORMAT_RAW)
@@ -143,10 +145,11 @@ static rankd_status read_in_order(input *in, piece keys, rankd_error *error) {
 
 /* Picks the keys out of the stored elements [begin, end). */
 static rankd_status sift(input *in, piece keys, uint64_t begin, uint64_t end, rankd_error *error) {
-    uint64_t chunk[RK_KIB(8)];
-    source_seek(&in->bytes, in->layout.data_offset + begin * rankd_dtype_bytes(keys.shape->dtype));
-    for (uint64_t at = begin; at < end; at += RK_COUNT(chunk)) {
-        piece stored = {keys.shape, at, rk_min(end - at, RK_COUNT(chunk)), chunk}, room = stored;
+    char chunk[RANKD_MAX_ITEM_BYTES];
+    uint64_t key_bytes = array_item_bytes(keys.shape), step = sizeof chunk / key_bytes;
+    source_seek(&in->bytes, in->layout.data_offset + begin * key_bytes);
+    for (uint64_t at = begin; at < end; at += step) {
+        piece stored = {keys.shape, at, rk_min(end - at, step), chunk}, room = stored;
         if (read_stored(in, &room, error) || (room.count && end_at(in, room.first, error)))
             return RANKD_INVALID_ARGUMENT;
         npy_from_fortran(keys, stored);
@@ -211,5 +214,6 @@ rankd_status input_read(input *in, void *keys, uint64_t count, rankd_error *erro
 }
 
 void input_close(input *in) {
+    npy_header_fini(&in->layout);
     source_close(&in->bytes);
 }

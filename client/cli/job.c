@@ -56,6 +56,38 @@ rankd_status job_run(const options *opts, bool prints_indices,
     return status;
 }
 
+static rankd_status find_order(job *j, rankd_error *error) {
+    const record_type *type = j->in.layout.record;
+    if (type && j->opts->by)
+        return order_by_parse(j->opts->by, type, &j->by, error);
+    if (type)
+        return order_by_refuse("it holds a structured array, so give its order with --by", type,
+                               error);
+    return j->opts->by
+               ? rk_invalid(error,
+                            "it has no fields; --by is for a structured array in a .npy file")
+               : RANKD_OK;
+}
+
+rankd_status job_find_order(job *j, bool descending, rankd_error *error) {
+    rankd_error cause;
+    if (find_order(j, &cause))
+        return rk_invalid(error, "%s: %s", j->in.name, cause.message);
+    if (j->by.has_directions && j->opts->given & (OPTION(DESCENDING) | OPTION(SMALLEST)))
+        return rk_invalid(error, "--by gives directions of its own, so leave out %s",
+                          j->opts->given & OPTION(SMALLEST) ? "--smallest" : "--descending");
+    for (uint32_t i = 0; !j->by.has_directions && i < j->by.order.field_count; i++)
+        j->by.order.fields[i].descending = descending;
+    return RANKD_OK;
+}
+
+rankd_status job_read(job *j, void *keys, uint64_t count, rankd_error *error) {
+    rankd_status status = input_read(&j->in, keys, count, error);
+    if (!status)
+        order_by_encode(&j->by, (piece){.count = count, .data = keys});
+    return status;
+}
+
 bool job_wants_indices(const job *j) {
     return j->opts->indices || (j->prints && j->prints_indices);
 }
@@ -64,7 +96,7 @@ void job_show_progress(const job *j, const char *label, uint64_t other_steps) {
     const array *keys = &j->in.layout.shape;
     uint64_t steps = array_count(keys) + array_count(&j->results[JOB_KEYS]) + other_steps;
     if (j->in.is_endless)
-        progress_begin(label, 0, (double)rankd_dtype_bytes(keys->dtype));
+        progress_begin(label, 0, (double)array_item_bytes(keys));
     else
         progress_begin(label, steps, (double)array_bytes(keys) / (double)rk_max(steps, 1));
 }
@@ -102,6 +134,7 @@ static rankd_status write_files(job *j, piece keys, piece indices, rankd_error *
 rankd_status job_emit(job *j, void *keys, int64_t *indices, uint64_t count, rankd_error *error) {
     piece next = {&j->results[JOB_KEYS], j->emitted, count, keys};
     bool is_last = (j->emitted += count) == array_count(next.shape);
+    order_by_decode(&j->by, next);
     if (has_terminal_output(j))
         progress_end(); /* or it would be drawn among the results */
     if (write_files(j, next, (piece){&j->results[JOB_INDICES], next.first, count, indices}, error))
@@ -118,11 +151,11 @@ rankd_status job_emit(job *j, void *keys, int64_t *indices, uint64_t count, rank
 
 uint64_t job_rows_that_fit(const job *j, uint64_t width, bool in_place) {
     const array *keys = &j->in.layout.shape;
-    uint64_t length = array_length(keys), key_bytes = rankd_dtype_bytes(keys->dtype);
+    uint64_t length = array_length(keys), key_bytes = array_item_bytes(keys);
     uint64_t result_bytes =
         (in_place ? 0 : key_bytes) + (job_wants_indices(j) ? sizeof(int64_t) : 0);
     uint64_t row_bytes = rk_add(rk_mul(length, key_bytes), rk_mul(width, result_bytes));
-    return array_count(keys) ? budget_units(&j->allowed, keys->dtype, length, row_bytes) : 1;
+    return array_count(keys) ? budget_units(&j->allowed, keys, length, row_bytes) : 1;
 }
 
 rankd_status job_by_rows(job *j, bool in_place,
@@ -134,8 +167,8 @@ rankd_status job_by_rows(job *j, bool in_place,
     uint64_t length = left ? array_length(all) : 0, width = array_length(&j->results[JOB_KEYS]);
     uint64_t most = rk_min(rk_min(left, job_rows_that_fit(j, width, in_place)),
                            rk_ceil_div(JOB_PIECE_KEYS, rk_max(length, 1)));
-    job_rows rows = {.keys = array_vector(all->dtype, most * length),
-                     .out_keys = array_vector(all->dtype, most * width),
+    job_rows rows = {.keys = array_vector_like(all, most * length),
+                     .out_keys = array_vector_like(all, most * width),
                      .out_indices = array_vector(RANKD_I64, most * width)};
     array *arrays[] = {&rows.keys, in_place ? NULL : &rows.out_keys,
                        job_wants_indices(j) ? &rows.out_indices : NULL};
@@ -146,7 +179,7 @@ rankd_status job_by_rows(job *j, bool in_place,
         uint64_t count = rk_min(most, left);
         rows.shape = rankd_rows(count, length, 0);
         left -= count;
-        status = input_read(&j->in, rows.keys.data, count * length, error);
+        status = job_read(j, rows.keys.data, count * length, error);
         if (!status)
             status = call(j, &rows, error);
         /* Without results, one empty piece stands for all. */

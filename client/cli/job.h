@@ -3,12 +3,13 @@
 #define RK_CLI_JOB_H
 
 #include "client/cli/budget.h"
+#include "client/cli/formats/order_by.h"
 #include "client/cli/input.h"
 #include "client/cli/output.h"
 
 #define OPTIONS_JOB                                                                              \
     (OPTION(OUTPUT) | OPTION(INDICES) | OPTION(DTYPE) | OPTION(FORMAT) | OPTION(OUTPUT_FORMAT) | \
-     OPTION(MEMORY) | OPTION(TEMP_DIR) | OPTION(ENGINE))
+     OPTION(BY) | OPTION(MEMORY) | OPTION(TEMP_DIR) | OPTION(ENGINE))
 
 /* A request is no larger unless one row is: more keys than these make no engine faster. */
 enum { JOB_PIECE_KEYS = 1 << 22 };
@@ -21,6 +22,7 @@ typedef struct job {
     budget allowed;
     workspace space;
     input in;
+    order_by by; /* no fields for plain keys */
     output files[JOB_OUTPUTS];
     bool prints, prints_indices;
     array results[JOB_OUTPUTS]; /* their shapes */
@@ -31,6 +33,13 @@ typedef struct job {
 rankd_status job_run(const options *opts, bool prints_indices,
                      rankd_status (*work)(job *j, rankd_error *error), rankd_error *error);
 
+/* Once the input is measured, matches --by with its fields. If that gives no directions, all are
+ * `descending`. */
+rankd_status job_find_order(job *j, bool descending, rankd_error *error);
+
+/* As input_read(), and in the form that the daemon ranks and job_emit() takes. */
+rankd_status job_read(job *j, void *keys, uint64_t count, rankd_error *error);
+
 bool job_wants_indices(const job *j);
 
 /* Starts the progress bar. Reading a key and emitting a result are a step each. */
@@ -39,7 +48,8 @@ void job_show_progress(const job *j, const char *label, uint64_t other_steps);
 /* Says how many results each row has. Fails if the disk has no room for them. */
 rankd_status job_expect(job *j, uint64_t width, rankd_error *error);
 
-/* Writes or prints the next results. With the last of them, the files get their names. */
+/* Writes or prints the next results, and spoils them. With the last of them, the files get their
+ * names. */
 rankd_status job_emit(job *j, void *keys, int64_t *indices, uint64_t count, rankd_error *error);
 
 /* The arrays of a request on whole rows. An output that is not wanted has no data. */

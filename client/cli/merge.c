@@ -9,10 +9,19 @@
 #include "client/cli/progress.h"
 #include "client/cli/scratch.h"
 #include "kernels/key_type.h"
+#include "proto/error.h"
 #include "proto/size.h"
 
-/* A smaller window would spend more on system calls than another pass does. */
-enum { LEAST_WINDOW = 4096, MOST_RUNS = 4096, FIRST_READ = 1024 };
+#include <stdlib.h>
+
+/* A smaller window would spend more on system calls than another pass does. The two sizes count
+ * keys of up to 8 bytes. */
+enum { LEAST_WINDOW = 4096, FIRST_READ = 1024, MOST_RUNS = 4096 };
+
+/* Of a key, or of a record's fields one after another. memcmp() orders them. */
+typedef struct rank {
+    uint8_t bytes[RANKD_MAX_RECORD_KEY_BYTES];
+} rank;
 
 /* Runs of one length, end to end. The last may be shorter. */
 typedef struct run_files {
@@ -21,31 +30,60 @@ typedef struct run_files {
 } run_files;
 
 typedef struct run {
-    uint64_t next, end;  /* positions in the files */
-    uint64_t head, tail; /* the ranks of its window's first and last keys */
+    uint64_t next, end; /* positions in the files */
+    rank head, tail;    /* of its window's first and last keys */
 } run;
 
 typedef struct sorter {
     job *job;
-    rk_key_order order;
+    rankd_record_order order;   /* a plain key is one field */
     uint64_t key_bytes, length; /* of a row */
-    uint64_t capacity, fan_in;
-    array keys, indices; /* `capacity` of each; no indices unless they are wanted */
-    uint64_t count;      /* how many those hold */
-    run_files from, to;  /* the last pass has no `to`, and emits */
-    run runs[MOST_RUNS];
+    uint64_t capacity, fan_in, first_read;
+    array keys, indices;             /* `capacity` of each; no indices unless they are wanted */
+    array spare_keys, spare_indices; /* for records, which are not sorted in place */
+    uint64_t count;                  /* how many those hold */
+    run_files from, to;              /* the last pass has no `to`, and emits */
+    run *runs;                       /* `fan_in` of them */
     size_t run_count;
     uint64_t window;
 } sorter;
 
 /* A place in the order of all keys: after those of this rank in the runs up to `run`. */
 typedef struct bound {
-    uint64_t rank;
+    rank rank;
     size_t run;
 } bound;
 
-static bool admits(bound limit, uint64_t rank, size_t run_number) {
-    return rank < limit.rank || (rank == limit.rank && run_number <= limit.run);
+static rank rank_of(const sorter *s, const char *item) {
+    rank made = {0};
+    uint8_t *next = made.bytes;
+    for (const rankd_field *field = s->order.fields; field < s->order.fields + s->order.field_count;
+         field++) {
+        rk_key_order order = rk_key_order_of(field->dtype, field->descending);
+        size_t bytes = rankd_dtype_bytes(field->dtype);
+        for (size_t i = 0; i < field->count; i++) {
+            union {
+                rk_u64 u64;
+                rk_u32 u32;
+                rk_u16 u16;
+            } key = {0};
+            memcpy(&key, item + field->offset + i * bytes, bytes);
+            uint64_t of_key = rk_rank_at(order, bytes, &key, 0);
+            for (size_t byte = bytes; byte--;)
+                *next++ = (uint8_t)(of_key >> 8 * byte);
+        }
+    }
+    return made;
+}
+
+static bool admits(const bound *limit, const rank *other, size_t run_number) {
+    int order = memcmp(other, &limit->rank, sizeof *other);
+    return order < 0 || (order == 0 && run_number <= limit->run);
+}
+
+static bool admits_key(const sorter *s, const bound *limit, const char *key, size_t run_number) {
+    rank of_key = rank_of(s, key);
+    return admits(limit, &of_key, run_number);
 }
 
 static rankd_status open_files(sorter *s, uint64_t run_length, rankd_error *error) {
@@ -65,8 +103,32 @@ static void turn_files(sorter *s) {
     s->to = (run_files){0};
 }
 
+static void trade(array *one, array *other) {
+    void *data = one->data;
+    one->data = other->data;
+    other->data = data;
+}
+
+static rankd_status sort_held_records(sorter *s, rankd_error *error) {
+    int64_t *places = s->spare_indices.data, *carried = s->indices.data;
+    rankd_sort_records_args args = {.size = sizeof args,
+                                    .shape = rankd_array(s->count),
+                                    .order = s->order,
+                                    .records = s->keys.data,
+                                    .out_records = s->spare_keys.data,
+                                    .out_indices = places};
+    rankd_status status = rankd_sort_records(s->job->client, &args, &s->job->request, NULL, error);
+    for (uint64_t i = 0; !status && places && s->from.run_length && i < s->count; i++)
+        places[i] = carried[places[i]];
+    trade(&s->keys, &s->spare_keys);
+    trade(&s->indices, &s->spare_indices);
+    return status;
+}
+
 /* The indices are made if there are no runs yet, and otherwise carried. */
-static rankd_status sort_held(const sorter *s, rankd_error *error) {
+static rankd_status sort_held(sorter *s, rankd_error *error) {
+    if (s->keys.record)
+        return sort_held_records(s, error);
     const job *j = s->job;
     rankd_sort_args args = {.size = sizeof args,
                             .shape = rankd_array(s->count),
@@ -94,15 +156,15 @@ static rankd_status write_held(const sorter *s, rankd_error *error) {
 }
 
 static rankd_status make_runs(sorter *s, rankd_error *error) {
-    int64_t *indices = s->indices.data;
     rankd_status status = open_files(s, s->capacity, error);
     for (uint64_t start = 0; start < s->length && !status; start += s->capacity) {
         s->count = rk_min(s->capacity, s->length - start);
-        status = input_read(&s->job->in, s->keys.data, s->count, error);
+        status = job_read(s->job, s->keys.data, s->count, error);
         if (!status)
             status = sort_held(s, error);
         if (status)
             break;
+        int64_t *indices = s->indices.data;
         for (uint64_t i = 0; indices && i < s->count; i++)
             indices[i] += (int64_t)start;
         status = write_held(s, error);
@@ -118,39 +180,41 @@ static rankd_status read_keys(const sorter *s, uint64_t position, void *keys, ui
 static rankd_status look_ahead(const sorter *s, run *r, rankd_error *error) {
     if (r->next == r->end)
         return RANKD_OK;
-    rk_u64 head, tail;
-    if (read_keys(s, r->next, &head, 1, error) ||
-        read_keys(s, rk_min(r->next + s->window, r->end) - 1, &tail, 1, error))
+    char key[RANKD_MAX_ITEM_BYTES];
+    if (read_keys(s, r->next, key, 1, error))
         return RANKD_INVALID_ARGUMENT;
-    r->head = rk_rank_at(s->order, s->key_bytes, &head, 0);
-    r->tail = rk_rank_at(s->order, s->key_bytes, &tail, 0);
+    r->head = rank_of(s, key);
+    if (read_keys(s, rk_min(r->next + s->window, r->end) - 1, key, 1, error))
+        return RANKD_INVALID_ARGUMENT;
+    r->tail = rank_of(s, key);
     return RANKD_OK;
 }
 
 /* A run that ends in its window hides no key, and so sets no bound. */
 static bound find_bound(const sorter *s) {
-    bound limit = {UINT64_MAX, s->run_count};
+    bound limit = {.run = s->run_count};
+    memset(&limit.rank, UINT8_MAX, sizeof limit.rank);
     for (size_t i = 0; i < s->run_count; i++)
-        if (s->runs[i].end - s->runs[i].next > s->window && admits(limit, s->runs[i].tail, i))
+        if (s->runs[i].end - s->runs[i].next > s->window && admits(&limit, &s->runs[i].tail, i))
             limit = (bound){s->runs[i].tail, i};
     return limit;
 }
 
 /* Appends what the bound admits of a run's window. The reads double, so at most half is wasted. */
-static rankd_status take(sorter *s, size_t number, bound limit, rankd_error *error) {
+static rankd_status take(sorter *s, size_t number, const bound *limit, rankd_error *error) {
     run *r = &s->runs[number];
     char *keys = (char *)s->keys.data + s->count * s->key_bytes;
     uint64_t window = rk_min(s->window, r->end - r->next), low = 0, high = 0;
     while (low == high && high < window) {
-        high = rk_min(rk_max(2 * low, FIRST_READ), window);
+        high = rk_min(rk_max(2 * low, s->first_read), window);
         if (read_keys(s, r->next + low, keys + low * s->key_bytes, high - low, error))
             return RANKD_INVALID_ARGUMENT;
-        if (admits(limit, rk_rank_at(s->order, s->key_bytes, keys, high - 1), number))
+        if (admits_key(s, limit, keys + (high - 1) * s->key_bytes, number))
             low = high;
     }
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
-        if (admits(limit, rk_rank_at(s->order, s->key_bytes, keys, middle), number))
+        if (admits_key(s, limit, keys + middle * s->key_bytes, number))
             low = middle + 1;
         else
             high = middle;
@@ -170,10 +234,10 @@ static rankd_status merge_round(sorter *s, rankd_error *error) {
     size_t givers = 0;
     s->count = 0;
     for (size_t i = 0; i < s->run_count; i++) {
-        if (s->runs[i].next == s->runs[i].end || !admits(limit, s->runs[i].head, i))
+        if (s->runs[i].next == s->runs[i].end || !admits(&limit, &s->runs[i].head, i))
             continue;
         givers++;
-        if (take(s, i, limit, error))
+        if (take(s, i, &limit, error))
             return RANKD_INVALID_ARGUMENT;
     }
     rankd_status status = givers > 1 ? sort_held(s, error) : RANKD_OK;
@@ -211,20 +275,36 @@ static rankd_status sort_row(sorter *s, rankd_error *error) {
     return status;
 }
 
+static rankd_status take_memory(sorter *s, const array *all, rankd_error *error) {
+    job *j = s->job;
+    bool has_indices = job_wants_indices(j), has_spares = all->record;
+    uint64_t item_bytes = s->key_bytes + (has_indices ? sizeof(int64_t) : 0);
+    uint64_t words = rk_ceil_div(s->key_bytes, sizeof(uint64_t));
+    s->first_read = rk_max(FIRST_READ / words / (1 + has_spares), 2);
+    s->capacity =
+        rk_max(budget_units(&j->allowed, all, 1, item_bytes << has_spares), s->first_read);
+    s->fan_in = rk_min(rk_max(s->capacity / rk_ceil_div(LEAST_WINDOW, words), 2), MOST_RUNS);
+    s->runs = calloc(s->fan_in, sizeof *s->runs);
+    if (!s->runs)
+        return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for the list of runs");
+    s->keys = s->spare_keys = array_vector_like(all, s->capacity);
+    s->indices = s->spare_indices = array_vector(RANKD_I64, s->capacity);
+    array *arrays[] = {&s->keys, has_indices ? &s->indices : NULL,
+                       has_spares ? &s->spare_keys : NULL,
+                       has_spares && has_indices ? &s->spare_indices : NULL};
+    return workspace_place(&j->space, j->client, arrays, RK_COUNT(arrays), error);
+}
+
 rankd_status merge_sort(job *j, rankd_error *error) {
     const array *all = &j->in.layout.shape;
     sorter s = {.job = j,
-                .order = rk_key_order_of(all->dtype, j->opts->given & OPTION(DESCENDING)),
-                .key_bytes = rankd_dtype_bytes(all->dtype),
+                .order = j->by.order,
+                .key_bytes = array_item_bytes(all),
                 .length = array_length(all)};
-    bool has_indices = job_wants_indices(j);
-    uint64_t item_bytes = s.key_bytes + (has_indices ? sizeof(int64_t) : 0);
-    s.capacity = rk_max(budget_units(&j->allowed, all->dtype, 1, item_bytes), FIRST_READ);
-    s.fan_in = rk_min(rk_max(s.capacity / LEAST_WINDOW, 2), MOST_RUNS);
-    s.keys = array_vector(all->dtype, s.capacity);
-    s.indices = array_vector(RANKD_I64, s.capacity);
-    array *arrays[] = {&s.keys, has_indices ? &s.indices : NULL};
-    rankd_status status = workspace_place(&j->space, j->client, arrays, RK_COUNT(arrays), error);
+    if (!all->record)
+        s.order.fields[s.order.field_count++] =
+            (rankd_field){0, 1, all->dtype, j->opts->given & OPTION(DESCENDING)};
+    rankd_status status = take_memory(&s, all, error);
 
     uint64_t merges = 0;
     for (uint64_t sorted = s.capacity; sorted < s.length; sorted = rk_mul(sorted, s.fan_in))
@@ -232,5 +312,6 @@ rankd_status merge_sort(job *j, rankd_error *error) {
     job_show_progress(j, "sorting", 2 * merges * array_count(all));
     for (uint64_t row = 0; row < array_rows(all) && !status; row++)
         status = sort_row(&s, error);
+    free(s.runs);
     return status;
 }

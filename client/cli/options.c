@@ -57,6 +57,8 @@ static const option_row table[OPTION_COUNT] = {
     [OPTION_K] = {"k", "how many to take from each row", VALUE(COUNT, "K", k), .letter = 'k'},
     [OPTION_SMALLEST] = {"smallest", .help = "take the smallest keys, not the largest"},
     [OPTION_DESCENDING] = {"descending", .help = "put the largest key first"},
+    [OPTION_BY] = {"by", "the order of a structured array, such as 'price desc, name'",
+                   VALUE(TEXT, "FIELDS", by)},
     [OPTION_OUTPUT] = {"output", "write the keys or tokens here, instead of printing",
                        VALUE(TEXT, "FILE", output), .letter = 'o'},
     [OPTION_INDICES] = {"indices", "write where in its row each key was, from 0, as i64",

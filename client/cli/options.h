@@ -8,6 +8,7 @@ typedef enum option_id {
     OPTION_K,
     OPTION_SMALLEST,
     OPTION_DESCENDING,
+    OPTION_BY,
     OPTION_OUTPUT,
     OPTION_INDICES,
     OPTION_DETERMINISM,
@@ -72,7 +73,7 @@ typedef struct options {
     option_set given;
     char **operands; /* the command, then its files */
     int operand_count;
-    const char *address, *output, *indices, *temp_dir;
+    const char *address, *output, *indices, *by, *temp_dir;
     const char *tls_ca, *tls_cert, *tls_key, *tls_server_name;
     uint64_t k, keys, memory_bytes, timeout_us, interval_us;
     rankd_dtype dtype;

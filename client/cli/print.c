@@ -2,6 +2,7 @@
 #include "client/cli/print.h"
 
 #include "client/cli/formats/number.h"
+#include "client/cli/formats/record_text.h"
 #include "client/cli/formats/text.h"
 #include "proto/error.h"
 #include "proto/size.h"
@@ -32,6 +33,10 @@ static uint64_t next_line(uint64_t at, uint64_t count, abridgement limit) {
 }
 
 static void print_key(piece keys, uint64_t position, char after) {
+    if (keys.shape->record) { /* which has its line to itself */
+        record_write(stdout, keys.shape->record, piece_at(keys, position), ' ');
+        return;
+    }
     char text[NUMBER_TEXT_BYTES];
     number_format(keys.shape->dtype, piece_at(keys, position), text);
     printf("%s%c", text, after);
@@ -42,7 +47,10 @@ void print_keys(piece keys) {
         text_write(stdout, keys, ' ');
         return;
     }
-    uint64_t per_line = keys.shape->axes > 1 ? array_length(keys.shape) : 1;
+    const record_type *record = keys.shape->record;
+    if (record && !keys.first)
+        record_write_names(stdout, record, ' ');
+    uint64_t per_line = keys.shape->axes > 1 && !record ? array_length(keys.shape) : 1;
     uint64_t line_count = array_count(keys.shape) / per_line;
     for (uint64_t at = keys.first; at < keys.first + keys.count;) {
         uint64_t line = at / per_line, column = at % per_line;
@@ -71,7 +79,9 @@ void print_ranking(piece keys, const int64_t *indices, uint64_t length) {
     if (!keys.first && shape->axes > 1)
         printf("%*s  ", row_width, "row");
     if (!keys.first)
-        printf("%*s  value\n", index_width, "index");
+        printf("%*s  %s", index_width, "index", shape->record ? "" : "value\n");
+    if (!keys.first && shape->record)
+        record_write_names(stdout, shape->record, ' ');
     for (uint64_t i = keys.first, end = i + keys.count; i < end && !ferror(stdout); i++) {
         i = next_line(i, count, limit);
         if (i >= end)

@@ -6,7 +6,7 @@
 
 /* These two take a result's pieces in order. */
 
-/* One key a line or, with several axes, one row a line. */
+/* One key a line or, with several axes, one row a line. Records take a line each. */
 void print_keys(piece keys);
 
 /* A table with a line for each result: its row if there are several axes, its index, its key. The

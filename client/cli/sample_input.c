@@ -8,11 +8,21 @@
 #include <math.h>
 #include <stdlib.h>
 
+static rankd_status measure_numbers(input *file, const options *opts, rankd_error *error) {
+    rankd_status status = input_measure(file, opts->temp_dir, error);
+    if (!status && file->layout.record)
+        return rk_invalid(error,
+                          "%s: it holds a structured array; save one field of it, as with "
+                          "numpy.save(path, x['name'])",
+                          file->name);
+    return status;
+}
+
 static rankd_status measure_logits(sample_input *in, const options *opts, rankd_error *error) {
     input *file = &in->files[SAMPLE_LOGITS];
     rankd_status status = input_open(file, opts->operands[1], opts->format, opts->dtype, error);
     if (!status)
-        status = input_measure(file, opts->temp_dir, error);
+        status = measure_numbers(file, opts, error);
     if (status)
         return status;
     array *logits = &in->arrays[SAMPLE_LOGITS];
@@ -30,7 +40,7 @@ static rankd_status measure_integers(sample_input *in, size_t index, const optio
     rankd_dtype assumed = format_of_path(path) == FORMAT_NPY ? RANKD_DTYPE_UNSET : dtype;
     rankd_status status = input_open(file, path, FORMAT_UNSET, assumed, error);
     if (!status)
-        status = input_measure(file, opts->temp_dir, error);
+        status = measure_numbers(file, opts, error);
     if (status)
         return status;
     array *found = &in->arrays[index];

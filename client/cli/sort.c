@@ -12,14 +12,27 @@ static rankd_status sort_rows(job *j, const job_rows *rows, rankd_error *error) 
     return rankd_sort(j->client, &args, &j->request, NULL, error);
 }
 
+static rankd_status sort_records(job *j, const job_rows *rows, rankd_error *error) {
+    rankd_sort_records_args args = {.size = sizeof args,
+                                    .shape = rows->shape,
+                                    .order = j->by.order,
+                                    .records = rows->keys.data,
+                                    .out_records = rows->out_keys.data,
+                                    .out_indices = rows->out_indices.data};
+    return rankd_sort_records(j->client, &args, &j->request, NULL, error);
+}
+
 static rankd_status work(job *j, rankd_error *error) {
     const array *keys = &j->in.layout.shape;
-    if (input_measure(&j->in, j->opts->temp_dir, error) || job_expect(j, array_length(keys), error))
+    if (input_measure(&j->in, j->opts->temp_dir, error) ||
+        job_find_order(j, j->opts->given & OPTION(DESCENDING), error) ||
+        job_expect(j, array_length(keys), error))
         return RANKD_INVALID_ARGUMENT;
-    if (!job_rows_that_fit(j, array_length(keys), true))
+    bool in_place = !keys->record;
+    if (!job_rows_that_fit(j, array_length(keys), in_place))
         return merge_sort(j, error);
     job_show_progress(j, "sorting", 0);
-    return job_by_rows(j, true, sort_rows, error);
+    return job_by_rows(j, in_place, keys->record ? sort_records : sort_rows, error);
 }
 
 static rankd_status run(const options *opts, rankd_error *error) {
@@ -28,7 +41,7 @@ static rankd_status run(const options *opts, rankd_error *error) {
 
 const command sort_command = {
     .name = "sort",
-    .synopsis = " IN [-o OUT] [--descending] [--indices FILE] [--memory SIZE]",
+    .synopsis = " IN [-o OUT] [--descending] [--by FIELDS] [--indices FILE] [--memory SIZE]",
     .summary = "Sorts along the last axis. Equal keys keep their order.",
     .takes_input = true,
     .accepts = OPTIONS_JOB | OPTION(DESCENDING),

@@ -71,6 +71,7 @@ void stats_print_json(const stats_view *view) {
     print_number(",", "regions", stats->regions);
     print_number(",", "host_bytes", stats->host_bytes);
     print_number(",", "pinned_bytes", stats->pinned_bytes);
+    print_number(",", "resident_bytes", stats->resident_bytes);
     print_devices(view->info);
     print_counts(&(stats_view){view->info, stats, NULL, false});
     if (view->has_rates) {

@@ -20,6 +20,7 @@ static void print_holdings(const rankd_info *info, const rankd_stats *stats) {
                display_size(device->memory_held_bytes).text,
                display_size(device->memory_limit_bytes).text, display_text(device->name).text);
     }
+    printf("  resident %s in buffers, on all devices\n", display_size(stats->resident_bytes).text);
 }
 
 static int compare_rows(const void *left, const void *right) {

@@ -17,11 +17,30 @@ static rankd_topk_args requirements(const options *opts) {
 static rankd_status check(const options *opts, rankd_error *error) {
     if (!(opts->given & OPTION(K)))
         return rk_invalid(error, "topk needs to know how many keys to take, such as -k 10");
+    if (opts->by && opts->given & (OPTION(DETERMINISM) | OPTION(TIE_BREAK) | OPTION(ORDERING)))
+        return rk_invalid(error,
+                          "with --by, the winners are always sorted and ties go to the "
+                          "smaller index; leave out --determinism, --tie-break and --ordering");
     /* A request without keys can fail only for how its requirements are paired. */
     rankd_topk_args args = requirements(opts);
     args.dtype = RANKD_F32;
     rk_args loaded;
     return rk_args_load(&rk_topk_operation, &args, &loaded, error);
+}
+
+/* The order of records has the best first. */
+static rankd_status call(job *j, const rankd_topk_args *args, rankd_error *error) {
+    if (!j->in.layout.record)
+        return rankd_topk(j->client, args, &j->request, NULL, error);
+    rankd_topk_records_args of_records = {.size = sizeof of_records,
+                                          .shape = args->shape,
+                                          .order = j->by.order,
+                                          .records = args->keys,
+                                          .out_records = args->out_keys,
+                                          .out_indices = args->out_indices,
+                                          .k = args->k,
+                                          .smallest = true};
+    return rankd_topk_records(j->client, &of_records, &j->request, NULL, error);
 }
 
 static rankd_status select_rows(job *j, const job_rows *rows, rankd_error *error) {
@@ -32,7 +51,7 @@ static rankd_status select_rows(job *j, const job_rows *rows, rankd_error *error
     args.keys = rows->keys.data;
     args.out_keys = rows->out_keys.data;
     args.out_indices = rows->out_indices.data;
-    return rankd_topk(j->client, &args, &j->request, NULL, error);
+    return call(j, &args, error);
 }
 
 /* A long row goes by in pieces. The leaders so far stand ahead of each piece in stable order, so
@@ -45,15 +64,16 @@ typedef struct contest {
 } contest;
 
 /* How many keys of a piece fit, each with room for one leader. */
-static uint64_t contest_capacity(const job *j, rankd_dtype dtype) {
-    return budget_units(&j->allowed, dtype, 2, 3 * rankd_dtype_bytes(dtype) + 2 * sizeof(int64_t));
+static uint64_t contest_capacity(const job *j) {
+    const array *keys = &j->in.layout.shape;
+    return budget_units(&j->allowed, keys, 2, 3 * array_item_bytes(keys) + 2 * sizeof(int64_t));
 }
 
 /* Reads and admits the piece that starts at `first` in its row. */
 static rankd_status hold_round(job *j, contest *c, uint64_t first, rankd_error *error) {
     uint64_t before = j->in.position, length = array_length(&j->in.layout.shape);
     void *entrants = piece_at(piece_of_all(&c->keys), c->leaders);
-    if (input_read(&j->in, entrants, rk_min(c->piece_keys, length - first), error))
+    if (job_read(j, entrants, rk_min(c->piece_keys, length - first), error))
         return RANKD_INVALID_ARGUMENT;
     rankd_topk_args args = requirements(j->opts);
     args.ordering = RANKD_ORDERING_STABLE_SORTED;
@@ -63,7 +83,7 @@ static rankd_status hold_round(job *j, contest *c, uint64_t first, rankd_error *
     args.keys = c->keys.data;
     args.out_keys = c->winners.data;
     args.out_indices = c->places.data;
-    rankd_status status = rankd_topk(j->client, &args, &j->request, NULL, error);
+    rankd_status status = call(j, &args, error);
     if (status)
         return status;
 
@@ -74,15 +94,15 @@ static rankd_status hold_round(job *j, contest *c, uint64_t first, rankd_error *
     }
     c->leaders = args.k;
     memcpy(origins, places, args.k * sizeof *origins);
-    memcpy(c->keys.data, c->winners.data, args.k * rankd_dtype_bytes(args.dtype));
+    memcpy(c->keys.data, c->winners.data, args.k * array_item_bytes(&c->keys));
     return RANKD_OK;
 }
 
 static rankd_status select_in_pieces(job *j, uint64_t width, rankd_error *error) {
     const array *all = &j->in.layout.shape;
-    uint64_t piece_keys = rk_min(contest_capacity(j, all->dtype), rk_max(width, JOB_PIECE_KEYS));
-    contest c = {.keys = array_vector(all->dtype, width + piece_keys),
-                 .winners = array_vector(all->dtype, width),
+    uint64_t piece_keys = rk_min(contest_capacity(j), rk_max(width, JOB_PIECE_KEYS));
+    contest c = {.keys = array_vector_like(all, width + piece_keys),
+                 .winners = array_vector_like(all, width),
                  .places = array_vector(RANKD_I64, width),
                  .origins = array_vector(RANKD_I64, width),
                  .piece_keys = piece_keys};
@@ -103,11 +123,15 @@ static rankd_status select_in_pieces(job *j, uint64_t width, rankd_error *error)
 static rankd_status work(job *j, rankd_error *error) {
     const options *opts = j->opts;
     const array *keys = &j->in.layout.shape;
-    bool may_stream = opts->k <= rk_min(contest_capacity(j, opts->dtype), JOB_PIECE_KEYS);
-    if ((may_stream ? input_measure_lazily : input_measure)(&j->in, opts->temp_dir, error))
+    bool may_stream = opts->k <= rk_min(contest_capacity(j), JOB_PIECE_KEYS);
+    if ((may_stream ? input_measure_lazily : input_measure)(&j->in, opts->temp_dir, error) ||
+        job_find_order(j, !(opts->given & OPTION(SMALLEST)), error))
         return RANKD_INVALID_ARGUMENT;
+    if (j->by.has_directions && !j->by.first_has_direction)
+        return rk_invalid(error, "--by gives a later field a direction, so give the first one too: "
+                                 "desc takes the largest, and asc the smallest");
     uint64_t width = rk_min(opts->k, array_length(keys));
-    uint64_t most = contest_capacity(j, keys->dtype);
+    uint64_t most = contest_capacity(j);
     bool rows_fit = job_rows_that_fit(j, width, false);
     if (!rows_fit && rk_max(width, 1) > most)
         return rk_fail(error, RANKD_TOO_LARGE,
@@ -130,7 +154,7 @@ static rankd_status run(const options *opts, rankd_error *error) {
 
 const command topk_command = {
     .name = "topk",
-    .synopsis = " IN -k K [--smallest] [-o VALUES] [--indices FILE]",
+    .synopsis = " IN -k K [--smallest] [--by FIELDS] [-o VALUES] [--indices FILE]",
     .summary = "Takes the K largest keys along the last axis, best first.",
     .takes_input = true,
     .accepts = OPTIONS_JOB | OPTION(K) | OPTION(SMALLEST) | OPTION(DETERMINISM) |

@@ -1,2 +1,4 @@
-add_executable(example_topk topk.c)
-target_link_libraries(example_topk PRIVATE rankd_shared)
+foreach(name chain topk)
+  add_executable(example_${name} ${name}.c)
+  target_link_libraries(example_${name} PRIVATE rankd_shared)
+endforeach()

@@ -1,5 +1,7 @@
 """Resident buffers and chains over TLS, where they are the way past the frame limit."""
 
+import json
+
 import numpy as np
 from conftest import frame, pb, random_keys, wait_for
 
@@ -53,3 +55,11 @@ def test_a_buffer_is_its_connections_alone_and_ends_with_it(start):
     assert other.stats().resident_bytes == 8
     owner.socket.close()
     wait_for(lambda: other.stats().resident_bytes == 0)
+
+
+def test_rankctl_shows_the_resident_bytes(start):
+    daemon = start()
+    allocate(daemon.tls(), 3 << 20)
+    stats = ["stats", "--address", f"unix:{daemon.path}"]
+    assert json.loads(daemon.rankctl(*stats, "--json").stdout)["resident_bytes"] == 3 << 20
+    assert "resident 3" in daemon.rankctl(*stats).stdout

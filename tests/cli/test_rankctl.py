@@ -8,6 +8,7 @@ import io
 import os
 import pty
 import resource
+import shlex
 import subprocess
 import tempfile
 import time
@@ -87,7 +88,7 @@ class Case(unittest.TestCase):
         return self.random.choice(pool, shape)
 
     def rankctl(self, line, stdin=b"", status=0, **popen):
-        command = [BIN / "rankctl", *line.split()]
+        command = [BIN / "rankctl", *shlex.split(line)]
         done = subprocess.run(command, input=stdin, capture_output=True, timeout=120, **popen)
         self.assertEqual(done.returncode, status, done.stderr)
         self.assertNotRegex(done.stderr, rb"Sanitizer|runtime error")
@@ -297,6 +298,10 @@ class Commands(Case):
         self.assertRegex(shown, r"cpu +top 50 of 128256 f32: median \d")
         self.assertRegex(shown, r"cpu +sample 128256 f32 at top-p 0.9: median \d")
         self.assertRegex(shown, r"cpu +sort 100000 u32: median \d")
+
+    def test_the_c_example_of_a_chain_counts_its_keys(self):
+        shown = subprocess.check_output([BIN / "example_chain"], timeout=120)
+        self.assertEqual(shown, b"1: 1\n3: 2\n7: 3\n9: 2\n")
 
     def test_the_c_example_prints_the_three_best(self):
         shown = subprocess.check_output([BIN / "example_topk"], timeout=120)

@@ -17,4 +17,4 @@ rankd_fuzzer(text SOURCES text.c LIBRARIES rk_formats)
 rankd_fuzzer(config SOURCES config.c LIBRARIES rk_options)
 
 add_executable(fuzz_seeds seeds.c)
-target_link_libraries(fuzz_seeds PRIVATE rk_formats rk_test_specimen)
+target_link_libraries(fuzz_seeds PRIVATE rk_formats rk_grpc rk_test_specimen)

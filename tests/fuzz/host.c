@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { CAPACITY = 16, MOST_DESCRIPTORS = 1 << 16 };
+enum { CAPACITY = 16, MOST_DESCRIPTORS = 1 << 16, RESIDENT_BYTES = 4 * REGION_BYTES };
 
 typedef struct bag {
     void *items[CAPACITY];
@@ -86,12 +86,13 @@ static void note_done(void *context, rk_job *job) {
 static rk_limits choose_limits(bool tight) {
     rk_limits limits = RK_DEFAULT_LIMITS;
     limits.max_frame = RK_KIB(64);
+    limits.resident_memory = RESIDENT_BYTES;
     limits.max_total_regions = tight ? 3 : CAPACITY;
     if (tight) {
         limits.max_connections = limits.max_descriptors = 1;
         limits.max_requests = limits.max_regions = 3;
         limits.client_region_memory = limits.pinned_memory = 2 * REGION_BYTES;
-        limits.client_pinned_memory = REGION_BYTES;
+        limits.client_pinned_memory = limits.client_resident_memory = REGION_BYTES;
         limits.host_memory = RK_KIB(16);
         limits.client_host_memory = RK_KIB(24);
     }
@@ -146,8 +147,11 @@ int host_open_descriptor(void) {
 
 void host_write_memory(size_t offset, const uint8_t *data, size_t size) {
     offset %= REGION_BYTES;
-    for (size_t i = 0; i < mapped.count; i++)
-        memcpy((char *)mapped.items[i] + offset, data, rk_min(size, REGION_BYTES - offset));
+    for (size_t i = 0; i < mapped.count; i++) {
+        const rk_mapping *mapping = mapped.items[i];
+        if (offset < mapping->size_bytes)
+            memcpy(mapping->address + offset, data, rk_min(size, mapping->size_bytes - offset));
+    }
 }
 
 bool host_run_job(size_t which) {
@@ -162,10 +166,12 @@ bool host_run_job(size_t which) {
 }
 
 static void map(rk_mapping *mapping, bool fails) {
-    mapping->size_bytes = REGION_BYTES;
-    mapping->address = fails ? NULL : calloc(1, REGION_BYTES);
+    if (mapping->kind != rk_pb_RegionKind_REGION_KIND_RESIDENT)
+        mapping->size_bytes = REGION_BYTES;
+    assert(mapping->size_bytes <= RESIDENT_BYTES);
+    mapping->address = fails ? NULL : calloc(1, mapping->size_bytes);
     if (mapping->address)
-        put(&mapped, mapping->address);
+        put(&mapped, mapping);
     else
         rk_error_set(&mapping->error, RANKD_OUT_OF_MEMORY, "cannot map the region");
     rk_core_mapped(core, mapping);
@@ -173,9 +179,10 @@ static void map(rk_mapping *mapping, bool fails) {
 
 static void unmap(rk_mapping *mapping) {
     size_t at = 0;
-    while (mapped.items[at] != mapping->address)
+    while (mapped.items[at] != mapping)
         at++;
-    free(take(&mapped, at));
+    take(&mapped, at);
+    free(mapping->address);
     rk_core_unmapped(core, mapping);
 }
 

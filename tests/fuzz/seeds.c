@@ -3,6 +3,7 @@
 #include "client/cli/formats/format.h"
 #include "client/cli/formats/npy.h"
 #include "daemon/core/limits.h"
+#include "daemon/io/grpc/schema.h"
 #include "proto/packet.h"
 #include "tests/fuzz/script.h"
 #include "tests/support/specimen.h"
@@ -41,13 +42,18 @@ static void write_packet(rk_header header, const pb_msgdesc_t *type, const void 
 
 static void send_frame(uint8_t id, rk_pb_Method method, const pb_msgdesc_t *type,
                        const void *message) {
-    STEP(SEND_FRAME, method == rk_pb_Method_METHOD_REGISTER, id % 2 ? 0 : 29, id, method);
+    const rk_pb_RegisterRequest *registration = message;
+    bool has_descriptor = method == rk_pb_Method_METHOD_REGISTER &&
+                          registration->kind != rk_pb_RegionKind_REGION_KIND_RESIDENT;
+    STEP(SEND_FRAME, has_descriptor, id % 2 ? 0 : 29, id, method);
     write_packet((rk_header){0}, type, message, sizeof(rk_header));
 }
 
 static void register_region(rk_pb_RegionKind kind) {
     static const char handle[64];
-    rk_pb_RegisterRequest message = {kind, "GPU-0", {handle, sizeof handle}, REGION_BYTES, 0};
+    rk_pb_RegisterRequest message = {.kind = kind, .size_bytes = REGION_BYTES};
+    if (kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC)
+        message = (rk_pb_RegisterRequest){kind, "GPU-0", {handle, sizeof handle}, REGION_BYTES, 0};
     send_frame(1, rk_pb_Method_METHOD_REGISTER, rk_pb_RegisterRequest_fields, &message);
     STEP(DO_CHORE);
 }
@@ -90,10 +96,39 @@ static void write_session(rk_opcode code, unsigned seed) {
     specimen_destroy(&made);
 }
 
+/* Three steps on a resident buffer, and one thing that may befall them while the first runs. */
+static void write_chain(rk_opcode code, action what) {
+    const rk_codec *codec = &rk_codecs[code];
+    specimen made = specimen_create(code, 9, what);
+    rk_request_message message = specimen_message(&made, 1);
+    begin("session");
+    fputc((int)(code + what) % 8, file);
+    register_region(rk_pb_RegionKind_REGION_KIND_RESIDENT);
+    STEP(WRITE_MEMORY, 0, 0);
+    fwrite(made.inputs, 1, made.input_bytes, file);
+    message.any.has_options = true;
+    for (uint8_t id = 1; id <= 3; id++) {
+        message.any.options = (rk_pb_Options){.chain = 1, .after = id - 1, .timeout_us = id == 2};
+        send_frame(id, codec->method, codec->request_type, &message);
+    }
+    if (what == SEND_FRAME)
+        send_frame(9, rk_pb_Method_METHOD_CANCEL, rk_pb_CancelRequest_fields,
+                   &(rk_pb_CancelRequest){2});
+    else
+        STEP(what, 11);
+    STEP(RUN_JOB);
+    send_frame(8, rk_pb_Method_METHOD_UNREGISTER, rk_pb_UnregisterRequest_fields,
+               &(rk_pb_UnregisterRequest){1});
+    specimen_destroy(&made);
+}
+
 static void write_sessions(void) {
-    for (rk_opcode code = 0; code < RK_RANKING_COUNT; code++)
-        for (unsigned seed = 0; seed < 48; seed++)
+    for (rk_opcode code = 0; code < RK_OP_COUNT; code++) {
+        for (unsigned seed = 0; seed < (rk_is_companion(code) ? 8 : 48); seed++)
             write_session(code, seed);
+        for (action what = code % 2; what < ACTION_COUNT; what += 2)
+            write_chain(code, what);
+    }
     for (int settings = 0; settings < 8; settings++) {
         begin("session");
         fputc(settings, file);
@@ -130,16 +165,16 @@ static void begin_message(uint8_t stream, uint8_t flags, size_t size, uint8_t ze
 }
 
 /* A call of each kind, and then one thing that may befall them all. */
-static void write_grpc_session(rk_opcode code, action what) {
-    static const char *const paths[] = {"/rankd.v1.Rankd/Sort", "/rankd.v1.Rankd/TopK",
-                                        "/rankd.v1.Rankd/Sample"};
+static void write_grpc_session(const char *path, rk_opcode code, action what) {
     specimen made = specimen_create(code, 9, what);
     rk_request_message message = specimen_message(&made, 0);
+    message.any.has_options = what == DRAIN && rk_is_companion(code);
+    message.any.options.chain = 1; /* which is refused */
     size_t size = 0;
     pb_get_encoded_size(&size, rk_codecs[code].request_type, &message);
     begin("grpc");
     fputc(what % 2 ? SETTING_ALL_LARGE : 0, file);
-    open_call(1, paths[code % RK_COUNT(paths)]);
+    open_call(1, path);
     begin_message(1, NGHTTP2_FLAG_END_STREAM, size, 0);
     write_packet((rk_header){0}, rk_codecs[code].request_type, &message, sizeof(rk_header));
     open_call(3, code % 2 ? "/grpc.health.v1.Health/Check" : "/grpc.health.v1.Health/Watch");
@@ -158,9 +193,11 @@ static void write_grpc_session(rk_opcode code, action what) {
 }
 
 static void write_grpc_sessions(void) {
-    for (rk_opcode code = 0; code < RK_RANKING_COUNT; code++)
-        for (action what = READ_REPLIES; what < ACTION_COUNT; what++)
-            write_grpc_session(code, what);
+    for (const rk_rpc *rpc = rk_rpcs; rpc->path; rpc++) {
+        const rk_codec *codec = rk_codec_find(rpc->method);
+        for (action what = READ_REPLIES; codec && what < ACTION_COUNT; what++)
+            write_grpc_session(rpc->path, codec->operation->code, what);
+    }
 }
 
 static void write_npy_files(void) {
@@ -168,12 +205,28 @@ static void write_npy_files(void) {
     for (rankd_dtype dtype = RANKD_U8; dtype <= RANKD_F64; dtype++) {
         begin("npy");
         format_write(file, FORMAT_NPY, "-",
-                     piece_of_all(&(array){dtype, dtype % 3, {2, 3}, zeros}));
+                     piece_of_all(&(array){dtype, dtype % 3, {2, 3}, zeros, NULL}));
     }
     static const char header[] = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 2L)}\n";
     begin("npy");
     fprintf(file, "%s%c%c%c%c%c%c%saabbccdd", NPY_MAGIC, 2, 0, (int)strlen(header), 0, 0, 0,
             header);
+
+    /* Of 16 bytes each. */
+    static const char *const records[] = {
+        "[('a', '<u2'), ('', '|V2'), (('title', 'b'), '>f4'), ('when', '<M8[ns]')]",
+        "[('at', [('x', '>i2'), ('ok', '|b1'), ('', '|V1')], (2,)), ('\xc3\xa9', '<U2')]",
+        "[(\"it's\", '|S4'), ('z', '<c8'), ('m', ('|u1', (2,)), (1, 2))]",
+        "[('o', '|O'), ('p', '<f8')]"};
+    for (size_t i = 0; i < RK_COUNT(records); i++) {
+        char text[200];
+        int size =
+            snprintf(text, sizeof text, "{'descr': %s, 'fortran_order': %s, 'shape': (1, 2)}",
+                     records[i], i % 2 ? "True" : "False");
+        begin("npy");
+        fprintf(file, "%s%c%c%c%c%c%c%s%32s", NPY_MAGIC, 2 + (int)i % 2, 0, size, 0, 0, 0, text,
+                "some \"bytes\"");
+    }
 }
 
 static void write_texts(void) {

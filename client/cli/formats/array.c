@@ -1,7 +1,12 @@
 /* The sizes of an N-dimensional array, and of its pieces. */
 #include "client/cli/formats/array.h"
 
+#include "client/cli/formats/record.h"
 #include "proto/size.h"
+
+size_t array_item_bytes(const array *a) {
+    return a->record ? a->record->fields->bytes : rankd_dtype_bytes(a->dtype);
+}
 
 uint64_t array_rows(const array *a) {
     uint64_t rows = 1;
@@ -19,17 +24,22 @@ uint64_t array_count(const array *a) {
 }
 
 uint64_t array_bytes(const array *a) {
-    return rk_mul(array_count(a), rankd_dtype_bytes(a->dtype));
+    return rk_mul(array_count(a), array_item_bytes(a));
 }
 
 array array_vector(rankd_dtype dtype, uint64_t length) {
     return (array){.dtype = dtype, .axes = 1, .dims = {length}};
 }
 
+array array_vector_like(const array *a, uint64_t length) {
+    return (array){.dtype = a->dtype, .axes = 1, .dims = {length}, .record = a->record};
+}
+
 array array_like(const array *a, rankd_dtype dtype, uint64_t length) {
     array like = *a;
     like.dtype = dtype;
     like.data = NULL;
+    like.record = dtype ? NULL : a->record;
     if (!like.axes && length != 1)
         like.axes = 1;
     if (like.axes)
@@ -42,7 +52,7 @@ piece piece_of_all(const array *a) {
 }
 
 void *piece_at(piece p, uint64_t position) {
-    return (char *)p.data + (position - p.first) * rankd_dtype_bytes(p.shape->dtype);
+    return (char *)p.data + (position - p.first) * array_item_bytes(p.shape);
 }
 
 piece piece_take(piece *p, uint64_t most) {
@@ -53,5 +63,5 @@ piece piece_take(piece *p, uint64_t most) {
 }
 
 uint64_t piece_bytes(piece p) {
-    return p.count * rankd_dtype_bytes(p.shape->dtype);
+    return p.count * array_item_bytes(p.shape);
 }

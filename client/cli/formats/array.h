@@ -7,11 +7,14 @@
 enum { ARRAY_MAX_AXES = 64 }; /* NumPy's limit */
 
 typedef struct array {
-    rankd_dtype dtype;
-    unsigned axes; /* with none, it is one row of one element */
+    rankd_dtype dtype; /* unset for records */
+    unsigned axes;     /* with none, it is one row of one element */
     uint64_t dims[ARRAY_MAX_AXES];
-    void *data; /* borrowed; NULL while only the shape is known */
+    void *data;                       /* borrowed; NULL while only the shape is known */
+    const struct record_type *record; /* borrowed; NULL for plain keys */
 } array;
+
+size_t array_item_bytes(const array *a);
 
 /* These saturate at RK_SIZE_OVERFLOW. */
 uint64_t array_rows(const array *a);
@@ -21,8 +24,9 @@ uint64_t array_bytes(const array *a);
 
 /* One axis, and no data yet. */
 array array_vector(rankd_dtype dtype, uint64_t length);
+array array_vector_like(const array *a, uint64_t length);
 
-/* A shape with the same rows, each `length` long, and no data yet. */
+/* A shape with the same rows, each `length` long, and no data yet. No `dtype` keeps records. */
 array array_like(const array *a, rankd_dtype dtype, uint64_t length);
 
 /* Elements [first, first + count) of an array that need not be in memory. */

@@ -1,11 +1,14 @@
 /* NumPy's .npy files: a Python dictionary that gives the type and the shape, then the elements. */
 #include "client/cli/formats/npy.h"
 
+#include "client/cli/formats/literal.h"
 #include "client/cli/formats/number.h"
+#include "client/cli/formats/record.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 enum { HEADER_ALIGNMENT = 64, QUOTED_BYTES = 24 };
 
@@ -15,58 +18,6 @@ static const char *const type_codes[] = {
     [RANKD_U32] = "u4", [RANKD_I32] = "i4",  [RANKD_U64] = "u8", [RANKD_I64] = "i8",
     [RANKD_F16] = "f2", [RANKD_BF16] = "V2", [RANKD_F32] = "f4", [RANKD_F64] = "f8",
 };
-
-static bool accept(span *text, const char *token) {
-    span_take_while(text, " \t\r\n");
-    return span_accept(text, token);
-}
-
-static bool parse_string(span *text, span *value) {
-    const char *quote = accept(text, "'") ? "'" : accept(text, "\"") ? "\"" : NULL;
-    if (!quote)
-        return false;
-    *value = span_take_until(text, quote);
-    return span_accept(text, quote);
-}
-
-static bool parse_bool(span *text, bool *value) {
-    *value = accept(text, "True");
-    return *value || accept(text, "False");
-}
-
-static bool parse_shape(span *text, array *shape) {
-    if (!accept(text, "("))
-        return false;
-    for (shape->axes = 0; !accept(text, ")");) {
-        number n;
-        if (shape->axes == ARRAY_MAX_AXES || !number_scan(span_take_while(text, SPAN_DIGITS), &n) ||
-            !number_store(&n, RANKD_I64, &shape->dims[shape->axes++]))
-            return false;
-        span_accept(text, "L"); /* Python 2 */
-        if (!accept(text, ","))
-            return accept(text, ")");
-    }
-    return true;
-}
-
-static const char *describe_kind(span code) {
-    switch (code.size ? code.at[0] : 0) {
-    case 'O':
-        return "Python objects";
-    case 'c':
-        return "complex numbers";
-    case 'b':
-        return "booleans";
-    case 'S':
-    case 'U':
-        return "strings";
-    case 'M':
-    case 'm':
-        return "times";
-    default:
-        return "an unsupported type";
-    }
-}
 
 static rankd_status parse_type(span descr, npy_header *header, rankd_error *error) {
     span code = descr, order = span_take_while(&code, "<>|=");
@@ -81,32 +32,40 @@ static rankd_status parse_type(span descr, npy_header *header, rankd_error *erro
     return rk_invalid(error,
                       "it holds %s ('%.*s'); save integers or floats of up to 64 bits, as with "
                       "x.astype('float64')",
-                      describe_kind(code), (int)rk_min(descr.size, QUOTED_BYTES), descr.at);
+                      record_kind_name(descr), (int)rk_min(descr.size, QUOTED_BYTES), descr.at);
 }
 
-static rankd_status parse_dictionary(span text, npy_header *header, rankd_error *error) {
+static bool begins_a_list(span text) {
+    return literal_accept(&text, "[");
+}
+
+static rankd_status parse_dictionary(span text, bool is_latin1, npy_header *header,
+                                     rankd_error *error) {
     span descr = {0};
-    bool has_order = false, has_shape = false, valid = accept(&text, "{");
-    while (valid && !accept(&text, "}")) {
+    bool has_order = false, has_shape = false, valid = literal_accept(&text, "{");
+    while (valid && !literal_accept(&text, "}")) {
         span key;
-        if (!parse_string(&text, &key) || !accept(&text, ":"))
-            valid = false;
-        else if (span_is(key, "fortran_order"))
-            valid = has_order = parse_bool(&text, &header->fortran_order);
+        valid = literal_string(&text, &key) && literal_accept(&text, ":");
+        if (!valid)
+            break;
+        if (span_is(key, "fortran_order"))
+            valid = has_order = literal_bool(&text, &header->fortran_order);
         else if (span_is(key, "shape"))
-            valid = has_shape = parse_shape(&text, &header->shape);
-        else if (span_is(key, "descr") && accept(&text, "["))
-            return rk_invalid(error, "it holds a structured array; save one field of it, as with "
-                                     "numpy.save(path, x['name'])");
-        else
-            valid = span_is(key, "descr") && parse_string(&text, &descr);
-        accept(&text, ",");
+            valid = has_shape = literal_shape(&text, &header->shape);
+        else if (!span_is(key, "descr") || descr.at || header->record)
+            valid = false;
+        else if (!begins_a_list(text))
+            valid = literal_string(&text, &descr);
+        else if (record_type_parse(&text, is_latin1, &header->record, error))
+            return RANKD_INVALID_ARGUMENT;
+        literal_accept(&text, ",");
     }
-    if (!valid || !descr.at || !has_order || !has_shape)
+    if (!valid || !(descr.at || header->record) || !has_order || !has_shape)
         return rk_invalid(error, "its .npy header is damaged: it is not a dictionary of descr, "
                                  "fortran_order and shape; save the array again");
     header->fortran_order &= header->shape.axes > 1;
-    return parse_type(descr, header, error);
+    header->shape.record = header->record;
+    return header->record ? RANKD_OK : parse_type(descr, header, error);
 }
 
 static rankd_status truncated(uint64_t file_bytes, uint64_t needed_bytes, rankd_error *error) {
@@ -134,6 +93,10 @@ static rankd_status find_dictionary(span head, uint64_t file_bytes, span *dictio
     uint64_t end = head.size - rest.size + size;
     if (end > file_bytes)
         return truncated(file_bytes, end, error);
+    if (size > rest.size)
+        return rk_invalid(
+            error, "its .npy header has %" PRIu32 " bytes, which is too long; save fewer fields",
+            size);
     *dictionary = (span){rest.at, size};
     return RANKD_OK;
 }
@@ -145,21 +108,18 @@ static rankd_status check_type(rankd_dtype found, rankd_dtype asked, rankd_error
     if (asked && asked != found)
         return rk_invalid(error,
                           "it holds %s, but --dtype is %s; leave --dtype out, or convert the array",
-                          rankd_dtype_name(found), rankd_dtype_name(asked));
+                          found ? rankd_dtype_name(found) : "records", rankd_dtype_name(asked));
     return RANKD_OK;
 }
 
-rankd_status npy_parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_header *header,
-                       rankd_error *error) {
-    *header = (npy_header){0};
+static rankd_status parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_header *header,
+                          rankd_error *error) {
     span dictionary;
     if (find_dictionary(head, file_bytes, &dictionary, error))
         return RANKD_INVALID_ARGUMENT;
-    size_t start = (size_t)(dictionary.at - head.at);
-    header->data_offset = start + dictionary.size;
-    /* Only a structured type makes a header longer than `head`, and its start shows that. */
-    dictionary.size = rk_min(dictionary.size, head.size - start);
-    if (parse_dictionary(dictionary, header, error) ||
+    header->data_offset = (size_t)(dictionary.at - head.at) + dictionary.size;
+    bool is_latin1 = head.at[strlen(NPY_MAGIC)] < 3;
+    if (parse_dictionary(dictionary, is_latin1, header, error) ||
         check_type(header->shape.dtype, dtype, error))
         return RANKD_INVALID_ARGUMENT;
 
@@ -173,9 +133,23 @@ rankd_status npy_parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_he
     return RANKD_OK;
 }
 
+rankd_status npy_parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_header *header,
+                       rankd_error *error) {
+    *header = (npy_header){0};
+    rankd_status status = parse(head, file_bytes, dtype, header, error);
+    if (status)
+        npy_header_fini(header);
+    return status;
+}
+
+void npy_header_fini(npy_header *header) {
+    free(header->record);
+    header->shape.record = header->record = NULL;
+}
+
 void npy_from_fortran(piece keys, piece stored) {
     const array *shape = keys.shape;
-    size_t key_bytes = rankd_dtype_bytes(shape->dtype);
+    size_t key_bytes = array_item_bytes(shape);
     uint64_t strides[ARRAY_MAX_AXES], index[ARRAY_MAX_AXES];
     uint64_t to = 0, rest = stored.first, stride = array_count(shape);
     for (unsigned axis = 0; stored.count && axis < shape->axes; axis++) {
@@ -209,19 +183,33 @@ void npy_swap_bytes(piece keys) {
         }
 }
 
+/* The first that can hold the header. */
+static int version_for(span descr, size_t dictionary_bytes) {
+    for (size_t i = 0; i < descr.size; i++)
+        if (descr.at[i] & 0x80)
+            return 3;
+    return dictionary_bytes + HEADER_ALIGNMENT > UINT16_MAX ? 2 : 1;
+}
+
 void npy_write_header(FILE *file, const array *a) {
-    char text[64 + ARRAY_MAX_AXES * NUMBER_TEXT_BYTES];
-    char *end = text + sprintf(text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                               rankd_dtype_bytes(a->dtype) == 1 ? '|' : '<', type_codes[a->dtype]);
+    static const char opening[] = "{'descr': ";
+    char code[8], rest[64 + ARRAY_MAX_AXES * NUMBER_TEXT_BYTES];
+    if (!a->record)
+        sprintf(code, "'%c%s'", array_item_bytes(a) == 1 ? '|' : '<', type_codes[a->dtype]);
+    span descr = a->record ? a->record->descr : span_of(code);
+    char *end = rest + sprintf(rest, ", 'fortran_order': False, 'shape': (");
     for (unsigned axis = 0; axis < a->axes; axis++)
         end += sprintf(end, "%s%" PRIu64, axis ? ", " : "", a->dims[axis]);
-    end += sprintf(end, "%s), }", a->axes == 1 ? "," : "");
+    sprintf(end, "%s), }", a->axes == 1 ? "," : "");
 
-    static const char version_1[] = NPY_MAGIC "\x01\x00";
-    uint16_t size;
-    size_t start = sizeof version_1 - 1 + sizeof size;
-    size = (uint16_t)(rk_round_up(start + (size_t)(end - text) + 1, HEADER_ALIGNMENT) - start);
-    fwrite(version_1, 1, sizeof version_1 - 1, file);
-    fwrite(&size, sizeof size, 1, file);
-    fprintf(file, "%-*s\n", size - 1, text);
+    size_t used = strlen(opening) + descr.size + strlen(rest) + 1;
+    int version = version_for(descr, used);
+    size_t size_bytes = version == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
+    size_t start = strlen(NPY_MAGIC) + 2 + size_bytes;
+    uint32_t size = (uint32_t)(rk_round_up(start + used, HEADER_ALIGNMENT) - start);
+    fprintf(file, "%s%c%c", NPY_MAGIC, version, 0);
+    fwrite(&size, size_bytes, 1, file);
+    fputs(opening, file);
+    fwrite(descr.at, 1, descr.size, file);
+    fprintf(file, "%s%*s\n", rest, (int)(size - used), "");
 }

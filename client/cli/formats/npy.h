@@ -14,6 +14,7 @@ enum { NPY_MAX_HEADER_BYTES = 1 << 17 };
 
 typedef struct npy_header {
     array shape;
+    struct record_type *record; /* which the shape borrows; or NULL */
     size_t data_offset;
     bool big_endian;
     bool fortran_order; /* and with several axes, so that it matters */
@@ -21,15 +22,16 @@ typedef struct npy_header {
 
 /* `head` is the whole file, or at least its first NPY_MAX_HEADER_BYTES. `dtype`, if set, must be
  * the file's. The data must be exactly as long as the shape says, unless `file_bytes` is
- * NPY_UNSIZED. */
+ * NPY_UNSIZED. If it succeeds, call npy_header_fini(). */
 rankd_status npy_parse(span head, uint64_t file_bytes, rankd_dtype dtype, npy_header *header,
                        rankd_error *error);
+void npy_header_fini(npy_header *header);
 
 /* `stored` counts its elements in Fortran order. Copies those that belong in `keys`. */
 void npy_from_fortran(piece keys, piece stored);
 void npy_swap_bytes(piece keys);
 
-/* Version 1, for elements that are little-endian and in C order. Failures show in ferror(). */
+/* For C order, and for plain keys that are little-endian. Failures show in ferror(). */
 void npy_write_header(FILE *file, const array *a);
 
 #endif

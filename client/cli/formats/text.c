@@ -2,6 +2,7 @@
 #include "client/cli/formats/text.h"
 
 #include "client/cli/formats/number.h"
+#include "client/cli/formats/record_text.h"
 #include "proto/error.h"
 #include "proto/size.h"
 
@@ -208,7 +209,18 @@ rankd_status text_conclude(const text_reader *r, rankd_dtype dtype, array *shape
     return RANKD_OK;
 }
 
+static void write_records(FILE *file, piece next, char separator) {
+    if (!next.first)
+        record_write_names(file, next.shape->record, separator);
+    while (next.count && !ferror(file))
+        record_write(file, next.shape->record, piece_take(&next, 1).data, separator);
+}
+
 void text_write(FILE *file, piece next, char separator) {
+    if (next.shape->record) {
+        write_records(file, next, separator);
+        return;
+    }
     uint64_t per_line = next.shape->axes > 1 ? array_length(next.shape) : 1;
     for (uint64_t i = next.first; i < next.first + next.count && !ferror(file); i++) {
         char text[NUMBER_TEXT_BYTES];

@@ -34,7 +34,8 @@ rankd_status text_parse(text_reader *r, span *lines, piece *room, rankd_error *e
 rankd_status text_conclude(const text_reader *r, rankd_dtype dtype, array *shape,
                            rankd_error *error);
 
-/* One number a line or, with several axes, one row a line. Failures show in ferror(). */
+/* One number a line or, with several axes, one row a line. Records take a line each, below their
+ * names. Failures show in ferror(). */
 void text_write(FILE *file, piece next, char separator);
 
 #endif

@@ -1,0 +1,48 @@
+/* The type of a structured array's elements: a tree of named fields. */
+#ifndef RK_CLI_RECORD_H
+#define RK_CLI_RECORD_H
+
+#include "client/cli/formats/span.h"
+
+#include <rankd_companions.h>
+
+/* NumPy's letters. A field may also have one that is not here. */
+enum {
+    KIND_STRUCT = '[',
+    KIND_BOOL = 'b',
+    KIND_BYTES = 'S',
+    KIND_UNICODE = 'U',
+    KIND_TIME = 'M',
+    KIND_DURATION = 'm',
+};
+
+typedef struct record_field {
+    span name, code; /* such as "price" and "<f8" */
+    char kind;
+    bool big_endian;
+    rankd_dtype dtype;     /* of the keys that an element is made of, if they have an order */
+    uint64_t offset;       /* in its parent */
+    uint64_t bytes, count; /* of one element; and 1, unless it is a sub-array */
+    size_t descendants;    /* which follow it */
+} record_field;
+
+typedef struct record_type {
+    span descr;            /* as NumPy spells it, in UTF-8 */
+    record_field fields[]; /* the whole record, then each field before its own; no padding */
+} record_type;
+
+#define RECORD_FOR_EACH(field, parent)                                                            \
+    for (const record_field *(field) = (parent) + 1; (field) <= (parent) + (parent)->descendants; \
+         (field) += (field)->descendants + 1)
+
+/* Consumes the list that describes the type in a .npy header. Free the result with free(). */
+rankd_status record_type_parse(span *text, bool is_latin1, record_type **type, rankd_error *error);
+
+/* What an array of a type such as "<c8" holds, for a message: "complex numbers". */
+const char *record_kind_name(span code);
+
+static inline bool record_is_time(const record_field *field) {
+    return field->kind == KIND_TIME || field->kind == KIND_DURATION;
+}
+
+#endif
