@@ -8,8 +8,8 @@ rankd_status rk_options_load(const rankd_options *given, rankd_options *options,
     *options = (rankd_options){0};
     if (!given)
         return RANKD_OK;
-    return rk_struct_load(options, sizeof *options, RK_SIZE_THROUGH(rankd_options, chain), given,
-                          "options", error);
+    size_t first_bytes = offsetof(rankd_options, chain) + sizeof(void *);
+    return rk_struct_load(options, sizeof *options, first_bytes, given, "options", error);
 }
 
 bool rk_options_have_fence(const rankd_options *options) {

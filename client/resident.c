@@ -56,21 +56,22 @@ bool rk_resident_holds(const void *pointer) {
 }
 
 rankd_status rankd_resident_create(rankd_client *client, size_t size_bytes,
-                                   const rankd_resident_options *given, rankd_region **region,
+                                   const rankd_resident_options *options, rankd_region **region,
                                    rankd_error *error) {
     *region = NULL;
-    rankd_resident_options options = {0};
-    rankd_status status = given ? rk_struct_load(&options, sizeof options,
-                                                 RK_SIZE_THROUGH(rankd_resident_options, gpu_uuid),
-                                                 given, "resident options", error)
-                                : RANKD_OK;
+    rankd_resident_options where = {0};
+    rankd_status status = options
+                              ? rk_struct_load(&where, sizeof where,
+                                               RK_SIZE_THROUGH(rankd_resident_options, gpu_uuid),
+                                               options, "resident options", error)
+                              : RANKD_OK;
     if (status)
         return status;
     rankd_region like = {.kind = RK_REGION_RESIDENT,
                          .size_bytes = rk_max(size_bytes, 1),
                          .fd = -1,
-                         .engine = options.engine};
-    if (options.gpu_uuid && !memccpy(like.gpu_uuid, options.gpu_uuid, 0, sizeof like.gpu_uuid))
+                         .engine = where.engine};
+    if (where.gpu_uuid && !memccpy(like.gpu_uuid, where.gpu_uuid, 0, sizeof like.gpu_uuid))
         return rk_invalid(error, "gpu_uuid is too long to be one");
     status = rk_region_register(client, like, region, error);
     if (!status)

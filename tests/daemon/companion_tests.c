@@ -282,6 +282,12 @@ static void tally_run(tally *job) {
     download();
 }
 
+static void assert_pair(const void *array, uint32_t first, uint32_t second) {
+    const uint32_t *pair = seen(array);
+    ck_assert_uint_eq(pair[0], first);
+    ck_assert_uint_eq(pair[1], second);
+}
+
 static void assert_ended(const tally *job, rankd_status sort, rankd_status group,
                          rankd_status topk) {
     ck_assert_int_eq(job->statuses[0], sort);
@@ -297,8 +303,8 @@ START_TEST(a_chain_hands_its_results_on_until_a_step_fails) {
         tally job = tally_prepare(lengths[i]);
         tally_run(&job);
         assert_ended(&job, RANKD_OK, RANKD_OK, RANKD_OK);
-        ck_assert_mem_eq(seen(job.topk.out_values), ((uint32_t[]){5, 2}), 8);
-        ck_assert_mem_eq(seen(job.topk.out_keys), ((uint32_t[]){6, 4}), 8);
+        assert_pair(job.topk.out_values, 5, 2);
+        assert_pair(job.topk.out_keys, 6, 4);
     }
     tally job = tally_prepare(SMALL);
     job.sort.length_from = carve_count(SMALL + 1); /* which only the daemon can find */
@@ -323,7 +329,7 @@ START_TEST(a_step_is_not_sent_with_stale_bytes) {
     ck_assert_ok(rankd_chain_create(client, &options.chain, &error));
     ck_assert_ok(rankd_group(client, &job.group, &options, NULL, &error));
     ck_assert_ok(rankd_topk(client, &job.topk, &options, NULL, &error));
-    ck_assert_mem_eq(job.topk.out_values, ((uint32_t[]){5, 2}), 8);
+    assert_pair(job.topk.out_values, 5, 2);
     rankd_chain_destroy(options.chain);
     tear_down();
 }
@@ -331,13 +337,15 @@ END_TEST
 
 START_TEST(the_longest_order_fits_a_request) {
     enum { BYTES = RANKD_MAX_ITEM_BYTES };
-    static uint8_t records[2][BYTES] = {{[BYTES - 8] = 1}};
+    static uint8_t records[2][BYTES];
+    records[0][BYTES - 8] = 1;
     int64_t indices[2];
-    rankd_sort_records_args args = {.size = sizeof args,
-                                    .shape = rankd_array(2),
-                                    .order = {BYTES, RANKD_MAX_FIELDS},
-                                    .records = records,
-                                    .out_indices = indices};
+    rankd_sort_records_args args = {
+        .size = sizeof args,
+        .shape = rankd_array(2),
+        .order = {.record_bytes = BYTES, .field_count = RANKD_MAX_FIELDS},
+        .records = records,
+        .out_indices = indices};
     for (uint32_t i = 0; i < RANKD_MAX_FIELDS; i++)
         args.order.fields[i] = (rankd_field){BYTES - 256 + 8 * i, 1, RANKD_F64, i % 2 == 0};
     start();

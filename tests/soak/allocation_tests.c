@@ -65,7 +65,8 @@ static void live_a_life(void) {
     rankd_client *client;
     rankd_info *info;
     rankd_stats *stats;
-    rankd_region *region, *twin;
+    rankd_region *region, *twin, *resident;
+    rankd_chain *chain;
     RETRY(rankd_connect(daemon_process.address, NULL, &client, &error));
     RETRY(rankd_info_fetch(client, &info, &error));
     RETRY(rankd_stats_fetch(client, &stats, &error));
@@ -75,6 +76,11 @@ static void live_a_life(void) {
     for (const known_case *known = cases; known < cases + RK_RANKING_COUNT; known++)
         for (way how = INLINE; how < WAY_COUNT; how++)
             RETRY(run(client, known, how, rankd_region_data(region)));
+    RETRY(rankd_resident_create(client, 8, NULL, &resident, &error));
+    RETRY(rankd_transfer(client, rankd_region_data(resident), "resident", 8, NULL, &error));
+    RETRY(rankd_chain_create(client, &chain, &error));
+    rankd_chain_destroy(chain);
+    rankd_region_destroy(resident);
     rankd_region_destroy(twin);
     rankd_region_destroy(region);
     rankd_stats_free(stats);
