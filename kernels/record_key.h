@@ -5,6 +5,7 @@
 #ifndef RK_RECORD_KEY_H
 #define RK_RECORD_KEY_H
 
+#include "kernels/key_type.h"
 #include "proto/operation.h"
 
 #include <string.h>
@@ -27,6 +28,36 @@ static inline rk_record_plan rk_record_plan_of(rk_opcode code, const rk_args *ar
     plan.word_bytes = key_bytes <= 4 ? 4 : 8;
     plan.words = (key_bytes + plan.word_bytes - 1) / plan.word_bytes;
     return plan;
+}
+
+/* The part of one key of a record that falls into a word. */
+typedef struct rk_record_piece {
+    uint32_t offset, bytes;
+    int shift; /* to the left, in bits; to the right if negative */
+    rk_key_order order;
+} rk_record_piece;
+
+enum { RK_MOST_PIECES = sizeof(uint64_t) };
+
+/* Returns how many the word has. */
+static inline size_t rk_record_pieces(const rk_record_plan *plan, uint32_t word,
+                                      rk_record_piece *pieces) {
+    const rankd_record_order *order = &plan->args.order;
+    const int word_bytes = (int)plan->word_bytes;
+    int left = ((int)word + 1) * word_bytes; /* to the word's end */
+    size_t count = 0;
+    for (const rankd_field *field = order->fields; field < order->fields + order->field_count;
+         field++) {
+        uint32_t bytes = (uint32_t)rankd_dtype_bytes(field->dtype);
+        for (uint32_t i = 0; i < field->count && left > 0; i++) {
+            left -= (int)bytes;
+            if (left < word_bytes)
+                pieces[count++] =
+                    (rk_record_piece){field->offset + i * bytes, bytes, 8 * left,
+                                      rk_key_order_of(field->dtype, field->descending)};
+        }
+    }
+    return count;
 }
 
 /* Whether one top-k of the words will do. Otherwise the records are sorted. */

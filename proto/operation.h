@@ -74,12 +74,14 @@ typedef struct rk_array {
     const char *name;
     size_t field; /* its offset in rk_args */
     rk_role role;
+    unsigned counted_by; /* if not 0, this output ends at the outcome's counts[counted_by - 1] */
     const char *in_place_of; /* the input that this output may coincide with, or NULL */
     size_t gives;            /* the offset of the length that is read from it, or 0 */
-    unsigned counted_by; /* if not 0, this output ends at the outcome's counts[counted_by - 1] */
+    bool stays_on_host;      /* a control array that no kernel reads */
 } rk_array;
 
-#define RK_GIVES(type, length) .role = RK_CONTROL, .gives = offsetof(type, length)
+#define RK_ON_HOST .role = RK_CONTROL, .stays_on_host = true
+#define RK_GIVES(type, length) RK_ON_HOST, .gives = offsetof(type, length)
 
 /* The memory that an array occupies. */
 typedef struct rk_extent {

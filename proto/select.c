@@ -14,7 +14,7 @@ enum {
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): member names cannot take them */
 #define ARRAY(member) .name = #member, .field = offsetof(rankd_select_args, member)
-#define TEST(test) {ARRAY(test.flags), .role = RK_INPUT}, {ARRAY(test.bound), .role = RK_INPUT}
+#define TEST(test) {ARRAY(test.flags), .role = RK_INPUT}, {ARRAY(test.bound), RK_ON_HOST}
 #define PART(part, number)                                              \
     {ARRAY(part.out_keys), .role = RK_OUTPUT, .counted_by = number},    \
     {ARRAY(part.out_indices), .role = RK_OUTPUT, .counted_by = number}, \

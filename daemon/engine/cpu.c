@@ -207,9 +207,9 @@ rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **ma
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     engine->team = rk_team_create(threads);
     engine->small = rk_workers_create(
-        &(rk_workers_config){"rankd-cpu-small", engine->small_threads, engine, run_small, NULL});
+        &(rk_workers_config){"rankd-cpu-small", engine->small_threads, engine, run_small, NULL, 0});
     engine->large = rk_workers_create(
-        &(rk_workers_config){"rankd-cpu-large", LARGE_SLOTS, engine, run_large, rest});
+        &(rk_workers_config){"rankd-cpu-large", LARGE_SLOTS, engine, run_large, rest, 0});
     if (engine->arenas == MAP_FAILED || !engine->team || !engine->small || !engine->large) {
         destroy(&engine->base);
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot start the cpu engine's %u threads",

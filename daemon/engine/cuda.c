@@ -60,7 +60,9 @@ static void submit(rk_engine *base, rk_job *job) {
 }
 
 static bool assist(rk_engine *base, bool will_return) {
-    return rk_express_assist(((rk_cuda_engine *)base)->express, will_return);
+    rk_cuda_engine *engine = (rk_cuda_engine *)base;
+    return rk_express_assist(engine->express, will_return) ||
+           rk_bulk_is_worth_polling(engine->bulk);
 }
 
 static rk_memory_figures memory(rk_engine *base) {

@@ -54,8 +54,8 @@ bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error);
 /* cuda_memory.c */
 
 void rk_cuda_pin_through(int ordinal);
-char *rk_cuda_allocate(rk_engine *engine, uint64_t bytes, rankd_error *error);
-void rk_cuda_release(rk_engine *engine, char *memory, uint64_t bytes);
+char *rk_cuda_allocate(rk_engine *base, uint64_t bytes, rankd_error *error);
+void rk_cuda_release(rk_engine *base, char *memory, uint64_t bytes);
 
 /* Pinning, allocating and freeing hold a lock in the driver for milliseconds, and other CUDA calls
  * then wait. So they go between slow_begin and slow_end, and the loop's thread calls CUDA only if
@@ -78,5 +78,7 @@ bool rk_express_assist(rk_express *express, bool will_return);
 bool rk_bulk_create(rk_cuda_engine *engine, int priority, rankd_error *error);
 void rk_bulk_destroy(rk_bulk *bulk);
 void rk_bulk_submit(rk_bulk *bulk, rk_job *job);
+/* Whether a short job is running, or has just ended, so that another may be on its way. */
+bool rk_bulk_is_worth_polling(const rk_bulk *bulk);
 
 #endif

@@ -6,9 +6,14 @@
 
 #include <stdlib.h>
 
+/* Long enough for the loop to send a chain's next step, or a client its next request. */
+enum { LINGER_NS = 100000 };
+
 struct rk_bulk {
     rk_cuda_engine *engine;
     rk_workers *workers;
+    atomic_uint polled_jobs;
+    _Atomic uint64_t polled_job_ended_ns;
     rk_channel channels[RK_BULK_STREAMS];
 };
 
@@ -69,7 +74,12 @@ static void run(void *context, unsigned worker, rk_job *job) {
         run_whole(depot, channel, job, &layout);
     depot->large_jobs--;
     nvtxRangePop();
+    bool is_polled = job->estimate_ns < RK_POLLED_JOB_NS;
     rk_engine_finish(&bulk->engine->base, job);
+    if (is_polled) {
+        bulk->polled_job_ended_ns = rk_now_ns();
+        bulk->polled_jobs--;
+    }
 }
 
 /* Its jobs may have left memory on any GPU. */
@@ -87,7 +97,7 @@ bool rk_bulk_create(rk_cuda_engine *engine, int priority, rankd_error *error) {
                            error))
             return false;
     bulk->workers = rk_workers_create(
-        &(rk_workers_config){"rankd-gpu-large", RK_BULK_STREAMS, bulk, run, rest});
+        &(rk_workers_config){"rankd-gpu-large", RK_BULK_STREAMS, bulk, run, rest, LINGER_NS});
     if (!bulk->workers)
         rk_error_set(error, RANKD_OUT_OF_MEMORY, "cannot start the bulk streams' threads");
     return bulk->workers != NULL;
@@ -103,5 +113,10 @@ void rk_bulk_destroy(rk_bulk *bulk) {
 }
 
 void rk_bulk_submit(rk_bulk *bulk, rk_job *job) {
+    bulk->polled_jobs += job->estimate_ns < RK_POLLED_JOB_NS;
     rk_workers_submit(bulk->workers, job);
+}
+
+bool rk_bulk_is_worth_polling(const rk_bulk *bulk) {
+    return bulk->polled_jobs || rk_now_ns() < bulk->polled_job_ended_ns + LINGER_NS;
 }

@@ -8,9 +8,6 @@
 
 #define STAGED_SLICE_BYTES RK_MIB(2)
 #define DIRECT_SLICE_BYTES RK_MIB(16)
-/* Waking from a blocking wait takes tens of microseconds, which shows in a job shorter than this.
- */
-#define SPUN_JOB_NS 3000000
 
 cudaError_t rk_channel_init(rk_channel *channel, int priority) {
     cudaError_t result =
@@ -44,7 +41,7 @@ void rk_channel_fini(rk_channel *channel) {
 
 void rk_channel_begin(rk_channel *channel, int ordinal, const rk_job *job) {
     channel->stop = &job->stop;
-    channel->spins = job->estimate_ns < SPUN_JOB_NS;
+    channel->spins = job->estimate_ns < RK_POLLED_JOB_NS;
     channel->began_ns = rk_now_ns();
     channel->kernel_ns = 0;
     channel->error.status = RANKD_OK;
@@ -169,8 +166,29 @@ static bool conclude(rk_channel *channel, rk_job *job, const char *scratch) {
     return !job->error.status;
 }
 
+/* With nothing to copy, a short job is not worth the microseconds that events take. */
+static void run_in_place(rk_channel *channel, rk_job *job, const rankd_plan *plan, char *scratch) {
+    rankd_error *error = &channel->error;
+    rk_outcome *outcome = rk_job_has_outcome(job) ? (rk_outcome *)channel->slices[0].staging : NULL;
+    if (!rk_channel_may_go_on(channel))
+        return;
+    rk_cuda_start(plan, job->operation->code, &job->args, scratch, channel->stream, error);
+    if (outcome)
+        rk_cuda_check(cudaMemcpyAsync(outcome, scratch, sizeof *outcome, cudaMemcpyDeviceToHost,
+                                      channel->stream),
+                      "copying", error);
+    rk_cuda_check(cudaStreamSynchronize(channel->stream), "running the job", error);
+    channel->kernel_ns = rk_now_ns() - channel->began_ns;
+    if (outcome && !error->status)
+        rk_job_conclude(job, outcome);
+}
+
 /* An output is zeroed, so that what a kernel leaves unwritten shows nobody else's bytes. */
 void rk_channel_run(rk_channel *channel, rk_job *job, const rk_cuda_layout *layout, char *memory) {
+    if (channel->spins && !layout->arrays_bytes) {
+        run_in_place(channel, job, &layout->plan, memory);
+        return;
+    }
     const rk_operation *operation = job->operation;
     rk_args args = job->args;
     nvtxRangePushA("upload");

@@ -11,7 +11,7 @@
 
 enum { LANES = 4 };
 
-/* After this long without progress the worker sleeps if it is idle, or else polls at this pace. */
+/* An idle worker sleeps after the first. One whose jobs are overdue polls at the second pace. */
 enum { SPIN_NS = 200000, NAP_NS = 20000 };
 
 struct rk_express {
@@ -109,7 +109,8 @@ static void drive(rk_express *express) {
     for (uint64_t progress_ns = rk_now_ns();;) {
         if (step(express))
             progress_ns = rk_now_ns();
-        else if (rk_now_ns() - progress_ns < SPIN_NS)
+        else if (rk_now_ns() - progress_ns <
+                 (express->job_count ? (uint64_t)RK_POLLED_JOB_NS : SPIN_NS))
             continue;
         else if (express->job_count)
             nanosleep(&(struct timespec){0, NAP_NS}, NULL);

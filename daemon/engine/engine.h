@@ -76,6 +76,10 @@ void rk_cuda_close(rk_gpu_memory memory);
  * host is in no cache, and must still stay under this. */
 enum { RK_ASSISTED_JOB_NS = 200000 };
 
+/* On a GPU, the threads that serve a job shorter than this poll for it. A step of a chain would
+ * otherwise sleep three times, for up to 0.8 ms in all. */
+enum { RK_POLLED_JOB_NS = 10000000 };
+
 /* Copies the control arrays to private memory, checks them there and bounds the arguments. False,
  * with the job's error set, if that fails or the job was told to stop. */
 bool rk_job_prepare(rk_job *job);

@@ -39,8 +39,9 @@ bool rk_job_prepare(rk_job *job) {
     rk_extent extents[RK_MAX_ARRAYS]; /* a length that was read may have shortened them */
     operation->measure(&job->args, extents);
     for (size_t i = 0; i < operation->array_count; i++)
-        job->extents[i].bytes =
-            operation->arrays[i].gives ? 0 : rk_min(job->extents[i].bytes, extents[i].bytes);
+        job->extents[i].bytes = operation->arrays[i].stays_on_host
+                                    ? 0
+                                    : rk_min(job->extents[i].bytes, extents[i].bytes);
     job->prepared = true;
     return true;
 }

@@ -1,6 +1,8 @@
 /* Threads that take jobs from one queue, and sleep when it is empty. */
 #include "daemon/engine/workers.h"
 
+#include "daemon/engine/engine.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -18,6 +20,8 @@ struct rk_workers {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     rk_link jobs;
+    atomic_uint queued;
+    unsigned lingering;
     uint64_t jobs_taken;
     bool leaving;
     unsigned started;
@@ -39,6 +43,18 @@ static bool wait_or_rest(rk_workers *workers, uint64_t jobs_taken) {
     return true;
 }
 
+static void linger(rk_workers *workers) {
+    workers->lingering++;
+    pthread_mutex_unlock(&workers->lock);
+    for (uint64_t until_ns = rk_now_ns() + workers->config.linger_ns;
+         !workers->queued && rk_now_ns() < until_ns;)
+        continue;
+    while (pthread_mutex_trylock(
+        &workers->lock)) /* the submitter still has it, and to wait is to sleep */
+        continue;
+    workers->lingering--;
+}
+
 static void *work(void *argument) {
     worker *self = argument;
     rk_workers *workers = self->workers;
@@ -49,12 +65,15 @@ static void *work(void *argument) {
     for (;;) {
         rk_link *first = rk_list_pop(&workers->jobs);
         if (first) {
+            workers->queued--;
             workers->jobs_taken++;
             pthread_mutex_unlock(&workers->lock);
             config->run(config->context, (unsigned)(self - workers->members),
                         RK_CONTAINER(first, rk_job, link));
             pthread_mutex_lock(&workers->lock);
             rested = !config->rest;
+            if (config->linger_ns)
+                linger(workers);
         } else if (workers->leaving) {
             break;
         } else if (rested) {
@@ -103,6 +122,8 @@ void rk_workers_destroy(rk_workers *workers) {
 void rk_workers_submit(rk_workers *workers, rk_job *job) {
     pthread_mutex_lock(&workers->lock);
     rk_list_append(&workers->jobs, &job->link);
+    bool needs_sleeper = ++workers->queued > workers->lingering;
     pthread_mutex_unlock(&workers->lock);
-    pthread_cond_signal(&workers->changed);
+    if (needs_sleeper)
+        pthread_cond_signal(&workers->changed);
 }

@@ -13,6 +13,7 @@ typedef struct rk_workers_config {
     void (*run)(void *context, unsigned member, rk_job *job);
     /* Called once after the threads have had no job for half a minute. May be NULL. */
     void (*rest)(void *context);
+    uint64_t linger_ns; /* how long a thread polls for another job before it sleeps */
 } rk_workers_config;
 
 /* NULL if a thread cannot be started. */

@@ -4,7 +4,8 @@
 #include "daemon/log.h"
 #include "proto/error.h"
 
-/* How long the loop polls for a small job before it leaves that to the engine and sleeps. */
+/* How long past twice its estimate the loop polls for a job, before it leaves that to the engine.
+ */
 enum { POLL_NS = 200000 };
 
 static void job_done(void *context, rk_job *job) {
@@ -64,8 +65,9 @@ bool rk_engines_assist(rk_server *server) {
 static void start_job(void *context, unsigned index, rk_job *job) {
     rk_server *server = context;
     rk_recovery_watch_jobs(server);
-    if (job->size_class == RK_SMALL)
-        server->poll_until_ns = uv_hrtime() + POLL_NS;
+    if (job->estimate_ns < RK_POLLED_JOB_NS)
+        server->poll_until_ns =
+            rk_max(server->poll_until_ns, uv_hrtime() + 2 * job->estimate_ns + POLL_NS);
     server->engines[index]->calls->submit(server->engines[index], job);
 }
 

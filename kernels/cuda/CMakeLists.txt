@@ -9,7 +9,7 @@ if(RANKD_WERROR)
   target_compile_options(rk_cuda_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 
-# CUB needs a little of the C++ runtime, which a machine that runs C programs may lack.
+# CUDA C++ needs a little of the C++ runtime, which a machine that runs C programs may lack.
 target_link_options(rk_cuda_kernels INTERFACE -static-libstdc++ -static-libgcc)
 
 add_library(rankd_kernels SHARED $<TARGET_OBJECTS:rk_cuda_kernels>)

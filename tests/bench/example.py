@@ -4,21 +4,18 @@
 Every way starts from the same pageable NumPy arrays and ends with the answer on the host, so its
 time includes allocating and uploading. A GPU's is the median after a warm-up, and a CPU's one run.
 CuPy keeps its memory pool between runs, while rankd allocates its resident arrays in each.
-It uses the daemon at $RANKD_ADDRESS, or with --daemon starts one.
 """
 
 import argparse
 import contextlib
 import functools
-import importlib
+import importlib.util
 import json
 import runpy
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +23,10 @@ import numpy as np
 
 import rankd
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "client/examples/top_totals.py"))
+ROOT = Path(__file__).parents[2]
+EXAMPLE = runpy.run_path(str(ROOT / "client/examples/top_totals.py"))
+DAEMON = runpy.run_path(str(ROOT / "tests/python/daemons.py"))["Daemon"]
+K = 100
 
 Answer = tuple[Any, Any]  # the best keys, and their totals
 Way = Callable[[Any, Any, Any, int], Answer]  # takes its library, the keys, the amounts and k
@@ -85,99 +85,45 @@ def cupy_argsort(cupy: Any, keys: Any, amounts: Any, k: int) -> Answer:
 
 
 PEERS: dict[str, dict[str, Way]] = {
+    "cupy": {"packed sort": cupy_packed, "argsort": cupy_argsort},
     "numpy": {"packed sort": numpy_packed},
     "pandas": {"groupby": pandas_groupby},
-    "cupy": {"packed sort": cupy_packed, "argsort": cupy_argsort},
 }
 
 
-def measure(run: Callable[[], Answer], repeats: int | None) -> tuple[Answer, list[float]]:
-    """Without `repeats`, one run and no warm-up."""
-    if repeats:
-        run()
-    seconds = []
-    for _ in range(repeats or 1):
-        start = time.perf_counter()
-        answer = run()
-        seconds.append(time.perf_counter() - start)
-    return answer, seconds
-
-
-@contextlib.contextmanager
-def connect(program: str | None) -> Iterator[rankd.Client]:
-    with contextlib.ExitStack() as stack:
-        address = None
-        if program:
-            address = f"unix:{stack.enter_context(tempfile.TemporaryDirectory())}/rankd.sock"
-            command = [program, "--listen", address]
-            daemon = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE))
-            stack.callback(daemon.terminate)
-            if not any(b"rankd: ready" in line for line in daemon.stderr or ()):
-                sys.exit(f"{program} did not start")
-        yield stack.enter_context(rankd.connect(address))
-
-
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1 << 28)
-    parser.add_argument("-k", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
-    parser.add_argument("--daemon", metavar="PROGRAM", help="such as build/bin/rankd")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
-    args = parser.parse_args()
-    if min(args.events, args.k, args.repeats) < 1:
-        parser.error("--events, -k and --repeats must be at least 1")
-    return args
-
-
 def main() -> None:
-    args = parse_arguments()
-    keys, amounts = EXAMPLE["make_events"](args.events)
-    rows: list[dict[str, Any]] = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="few events, and one run of each")
+    quick = parser.parse_known_args()[0].quick
+    exponent, repeats = (14, 1) if quick else (28, 5)
+    keys, amounts = EXAMPLE["make_events"](1 << exponent)
 
-    def add(library: str, version: str, way: str, seconds: list[float], agrees: bool) -> None:
-        median = statistics.median(seconds)
-        ratio = median / rows[0]["median_s"] if rows else 1
-        row = {"library": library, "version": version, "way": way, "agrees": agrees}
-        rows.append(row | {"median_s": median, "runs_s": seconds})
-        verdict = "" if agrees else "  ANOTHER ANSWER"
-        name = f"{library} {version}"
-        print(
-            f"{name:16}{way:14}{1e3 * median:10.1f}{len(seconds):6}{ratio:9.2f}{verdict}",
-            flush=True,
+    def measure(subject: str, version: str, run: Callable[[], Any], is_slow: bool = False) -> Any:
+        seconds = []
+        for _ in range(1 if is_slow else 1 + repeats):
+            start = time.perf_counter()
+            answer = run()
+            seconds.append(time.perf_counter() - start)
+        case = {"table": "example", "shape": f"2^{exponent} events", "data": "uniform"}
+        us = 1e6 * statistics.median(seconds[-repeats:])
+        print(json.dumps(case | {"subject": subject, "route": version, "us": us}), flush=True)
+        return answer
+
+    with contextlib.closing(DAEMON()) as daemon, rankd.connect(daemon.address) as r:
+        expected = measure(
+            "rankd", "", functools.partial(EXAMPLE["top_totals"], r, keys, amounts, K)
         )
-
-    with connect(args.daemon) as r:
-        ours = functools.partial(EXAMPLE["top_totals"], r, keys, amounts, args.k)
-        expected, seconds = measure(ours, args.repeats)
-        upload_seconds = measure(lambda: (r.upload(keys), r.upload(amounts)), 1)[1][0]
-        info, report = r.info(), r.last_report
-    assert report
-    device = info.devices[report.device].name
-    print(f"The best {args.k} of {args.events:,} events, with rankd on {device}")
-    print(f"{'library':16}{'way':14}{'ms':>10}{'runs':>6}{'/ rankd':>9}")
-    add("rankd", info.version, "chain", seconds, True)
-
-    for peer in args.peers:
-        try:
-            library = importlib.import_module(peer)
-        except ImportError as problem:
-            print(f"{peer:16}left out: {problem}")
+        measure("uploads", "", lambda: (len(r.upload(keys)), len(r.upload(amounts))))
+    for peer, ways in PEERS.items():
+        if not importlib.util.find_spec(peer):
+            print(f"skipped {peer}: it is not installed", file=sys.stderr)
             continue
-        for name, way in PEERS[peer].items():
-            theirs = functools.partial(way, library, keys, amounts, args.k)
-            answer, seconds = measure(theirs, args.repeats if peer == "cupy" else None)
-            add(
-                peer, library.__version__, name, seconds, all(map(np.array_equal, answer, expected))
-            )
-    print(f"rankd's uploads alone take {1e3 * upload_seconds:.1f} ms")
-
-    if args.json:
-        results = {"events": args.events, "k": args.k, "device": device, "upload_s": upload_seconds}
-        args.json.write_text(json.dumps(results | {"ways": rows}, indent=2) + "\n")
-    if not all(row["agrees"] for row in rows):
-        sys.exit("the answers differ")
+        library = importlib.import_module(peer)
+        for name, way in ways.items():
+            run = functools.partial(way, library, keys, amounts, K)
+            answer = measure(f"{peer} {name}", library.__version__, run, is_slow=peer != "cupy")
+            if not all(map(np.array_equal, answer, expected)):
+                sys.exit(f"{peer}'s {name} gives another answer")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ PEERS = {
     "flashinfer": "FlashInfer",
     "torch": "PyTorch",
     "numpy": "NumPy",
+    "pandas": "pandas",
+    "cupy": "CuPy",
     "transformers": "transformers",
 }
 SMALL_K = 100  # as in cuda/cases.h

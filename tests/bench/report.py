@@ -56,6 +56,9 @@ CALL_TITLES = {
     "no polling": "GPU, polling off",
     "cpu, no polling": "CPU, polling off",
 }
+COMPANION_TITLES = {"kernels": "Kernels", "call": "A call", "rankd": "A step"}
+RECORD_TITLES = {"first call": "First call", "rankd": "Later calls", "u64": "The u64 sort"}
+EXAMPLE_TITLES = {"uploads": "Uploads alone", "rankd": "rankd"}
 FILE_TITLES = {"floor": "Copying it", "rankd sort": "`sort`", "rankd topk": "`topk -k 100`"}
 
 
@@ -122,6 +125,9 @@ def generate(results: Results) -> dict[Path, str]:
         "hard sample": hard_table(samples),
         **{f"{op} call": times_table(table(f"{op} call"), CALL_TITLES) for op in OPERATIONS},
         **{f"cpu {op}": times_table(table(f"cpu {op}")) for op in OPERATIONS},
+        "companions": times_table(table("companions"), COMPANION_TITLES),
+        "records": times_table(table("records"), RECORD_TITLES),
+        "example": times_table(table("example"), EXAMPLE_TITLES),
         "files": times_table(table("files"), FILE_TITLES),
         "headline calls": markdown(
             ["Through the daemon, in µs unless marked", "rankd", "Floor"],

@@ -43,6 +43,8 @@ PROGRAMS = [
     Program("cpu", "bench_cpu_sampler"),
     Program("cpu", "cpu/sampler_peers.py", needs_module="transformers", is_peer=True),
     Program("service", "bench_service"),
+    Program("companions", "bench_companions", needs_gpu=True),
+    Program("companions", "example.py", needs_gpu=True, needs_module="numpy"),
     Program("files", "files.py", needs_module="numpy"),
     Program("step", "bench_step", needs_gpu=True),
     Program("step", "bench_step", needs_gpu=True, under_mps=True),
@@ -101,6 +103,9 @@ def run(
     command, start = [*command_of(program, bin_folder, options), *extra], time.monotonic()
     with private_mps() if program.under_mps else nullcontext(dict(os.environ)) as environment:
         environment["RANKD_BIN"] = str(bin_folder.resolve())
+        environment["RANKD_LIBRARY"] = str(bin_folder.resolve().parent / "lib/librankd.so.0")
+        paths = [str(HERE.parents[1] / "client/python"), environment.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         result = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment)
     outcome = f"failed with status {result.returncode} after" if result.returncode else "took"
     print(f"{program.name} {outcome} {time.monotonic() - start:.1f} s", file=sys.stderr, flush=True)
@@ -169,6 +174,8 @@ def choose_programs(
             continue
         if program.needs_gpu and not has_gpu:
             print(f"skipped {program.name}: it needs a GPU and a CUDA build", file=sys.stderr)
+        elif not program.name.endswith(".py") and not (bin_folder / program.name).exists():
+            print(f"skipped {program.name}: build the target of that name", file=sys.stderr)
         elif program.needs_module and not importlib.util.find_spec(program.needs_module):
             print(f"skipped {program.name}: it needs {program.needs_module}", file=sys.stderr)
         elif program.under_mps and not shutil.which(MPS_CONTROL):

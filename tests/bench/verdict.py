@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints how a run's sort and top-k stand against the project's targets.
+"""Prints how a run's sort, top-k and companions stand against the project's targets.
 
 A lead is the fastest peer's time over rankd's, so more is better. MISS is below what a shape must
 reach, ok is at or above that, and GOAL is at or above its goal.
@@ -28,6 +28,8 @@ UNSORTED, SORTED = (1.2, 2), (1.5, 3)
 HARD_TOPK, HARD_TOPK_AGAINST_TORCH = (0.5, 1), (1, math.inf)
 FLOOR_FACTOR, FLOOR_SLACK_US = 1.25, 3  # the goal for a small k
 HOST_SORT_MS = (43, 40)
+COMPANION, FLOAT_SUM, RECORD_SORT = ((1 / slower, math.inf) for slower in (1.1, 1.6, 1.5))
+EXAMPLE = {("numpy", "pandas"): (10, math.inf), ("cupy",): (1, math.inf)}
 
 Rows = dict[tuple[str, str], Row]
 Target = tuple[float, float]
@@ -37,7 +39,7 @@ def line(what: str, value: float, target: Target | None, detail: str = "") -> st
     mark = bar = ""
     if target:
         mark = "GOAL" if value >= target[1] else "ok" if value >= target[0] else "MISS"
-        bar = f"must {target[0]:g}" + (f", goal {target[1]:g}" if target[1] < math.inf else "")
+        bar = f"must {target[0]:.3g}" + (f", goal {target[1]:g}" if target[1] < math.inf else "")
     return f"{mark:4} {value:5.2f}x  {bar:19}  {what}{detail}"
 
 
@@ -106,6 +108,15 @@ def large_k_lines(rows: Rows) -> Iterator[str]:
             yield row_line(shape, row, UNSORTED if shape.endswith("unsorted") else SORTED)
 
 
+def companion_lines(records: list[Record]) -> Iterator[str]:
+    for (shape, _), row in ours(records, "companions").items():
+        yield row_line(shape, row, FLOAT_SUM if "sum of f" in shape else COMPANION)
+    for (shape, _), row in ours(records, "records").items():
+        yield line(f"{shape}, against u64", row["u64"]["us"] / row["rankd"]["us"], RECORD_SORT)
+    for (shape, _), row in ours(records, "example").items():
+        yield from (row_line(shape, row, target, peers) for peers, target in EXAMPLE.items())
+
+
 def lines(records: list[Record]) -> Iterator[str]:
     sorts, topks = ours(records, "sort kernel"), ours(records, "topk kernel")
     sections = {
@@ -115,6 +126,7 @@ def lines(records: list[Record]) -> Iterator[str]:
         "Top-k with a large k, each mode against its like": large_k_lines(topks),
         "Top-k, each shape's worst hard distribution": worst_lines(topks, HARD_TOPK),
         "The same, against PyTorch alone": worst_lines(topks, HARD_TOPK_AGAINST_TORCH, ["torch"]),
+        "Companions, as steps of a chain": companion_lines(records),
     }
     for title, section in sections.items():
         if found := list(section):

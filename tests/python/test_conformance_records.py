@@ -9,6 +9,8 @@ LAYOUTS = {
     "half a word": "8: f32@4",
     "one word": "16: i32@8 -f32@0",
     "one odd word": "7: -bf16@1 u8@0 f16@5",
+    "a word that is the whole record": "8: -f32@4 i32@0",
+    "a short word that is": "3: bf16@1 -i8@0",
     "two words": "32: -f64@8 u64@24",
     "fields that straddle words": "23: u8@22 -f64@1 i32@9 -i64@13 f16@21",
     "overlapping fields": "6: -u16@1 i32@0 f32@2",

@@ -61,7 +61,7 @@ SIMULATED(rankd_status, rk_cuda_launch)
     asked.operation->measure(args, extents);
     for (size_t i = 0; i < asked.operation->array_count; i++) {
         const void *array = rk_args_get(asked.operation, args, i);
-        if (array && extents[i].bytes)
+        if (array && extents[i].bytes && !asked.operation->arrays[i].stays_on_host)
             rk_args_set(asked.operation, &asked.args, i,
                         reach_from_kernel(array, extents[i].bytes));
     }

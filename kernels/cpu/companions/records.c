@@ -5,39 +5,14 @@
 #include "kernels/record_key.h"
 #include "proto/shape.h"
 
-/* The part of one key of a record that falls into a word. */
-typedef struct piece {
-    uint32_t offset, bytes;
-    int shift; /* to the left, in bits; to the right if negative */
-    rk_key_order order;
-} piece;
-
 typedef struct ranking {
     rk_record_plan plan;
     void *words, *step_scratch;
     int32_t *positions;
     bool is_first;
     size_t piece_count;
-    piece pieces[sizeof(uint64_t)];
+    rk_record_piece pieces[RK_MOST_PIECES];
 } ranking;
-
-static void find_pieces(ranking *self, uint32_t word) {
-    const rankd_record_order *order = &self->plan.args.order;
-    int word_bytes = (int)self->plan.word_bytes,
-        left = ((int)word + 1) * word_bytes; /* to its end */
-    self->piece_count = 0;
-    for (const rankd_field *field = order->fields; field < order->fields + order->field_count;
-         field++) {
-        uint32_t bytes = (uint32_t)rankd_dtype_bytes(field->dtype);
-        for (uint32_t i = 0; i < field->count && left > 0; i++) {
-            left -= (int)bytes;
-            if (left < word_bytes)
-                self->pieces[self->piece_count++] =
-                    (piece){field->offset + i * bytes, bytes, 8 * left,
-                            rk_key_order_of(field->dtype, field->descending)};
-        }
-    }
-}
 
 /* The last row that starts at or before `at`. */
 static rk_row row_around(const rankd_shape *shape, uint64_t at) {
@@ -65,7 +40,8 @@ static void pack(void *context, uint64_t begin, uint64_t end) {
             continue;
         uint64_t source = self->is_first ? at : row.start + (uint64_t)self->positions[at], word = 0;
         const char *record = (const char *)args->records + source * args->order.record_bytes;
-        for (const piece *part = self->pieces; part < self->pieces + self->piece_count; part++) {
+        for (const rk_record_piece *part = self->pieces; part < self->pieces + self->piece_count;
+             part++) {
             union {
                 rk_u8 u8;
                 rk_u16 u16;
@@ -155,7 +131,7 @@ static bool run(const rk_cpu_plan *planned, const rk_args *args, void *scratch,
     for (uint32_t word = self.plan.words; word--; self.is_first = false) {
         rk_args step;
         rk_cpu_plan of_step;
-        find_pieces(&self, word);
+        self.piece_count = rk_record_pieces(&self.plan, word, self.pieces);
         if (!rk_crew_stretches(crew, span, pack, &self) ||
             plan_step(&self, planned->cpu, &step, &of_step, NULL) ||
             !rk_cpu_run(&of_step, of_step.code, &step, self.step_scratch, crew->team, crew->stop))

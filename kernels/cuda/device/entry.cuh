@@ -32,9 +32,6 @@ RK_DEVICE void knowing(rk_key_order order, Use use) {
 template <class Key>
 using WideRank = decltype(Key{} + 0u); /* at least 32 bits */
 
-template <class Key>
-constexpr Key SIGN = (Key)((rk_u64)1 << (8 * sizeof(Key) - 1));
-
 /* The two ranks of a float type that several bit patterns share. */
 template <class Key>
 RK_DEVICE Key rank_of_zeros(rk_key_order order) {

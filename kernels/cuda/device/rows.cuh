@@ -20,6 +20,9 @@ namespace rk {
 
 constexpr rk_u32 ALL_LANES = ~0u;
 
+template <class Key>
+constexpr Key SIGN = (Key)((rk_u64)1 << (8 * sizeof(Key) - 1));
+
 template <class T>
 RK_DEVICE T lesser(T a, T b) {
     return a < b ? a : b;

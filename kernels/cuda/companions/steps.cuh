@@ -1,0 +1,147 @@
+/* A companion's steps. One function both plans and queues them: with no scratch it only counts. */
+#ifndef RK_CUDA_STEPS_CUH
+#define RK_CUDA_STEPS_CUH
+
+#include "kernels/cuda/device/words.cuh"
+#include "kernels/cuda/queue.h"
+
+#include <cub/device/device_for.cuh>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/tabulate_output_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
+
+namespace rk {
+
+/* An output of narrow elements, which the steps write as words. It may end at a `count`. */
+struct Narrowing {
+    const rk_u32 *words;
+    Column out;
+    rk_u32 length;
+    const rk_u64 *count;
+};
+
+struct Steps {
+    const rankd_gpu *gpu;
+    Queue queue;
+    uint64_t scratch_bytes; /* so far, while planning */
+    uint64_t used_bytes = 0;
+    Narrowing narrowings[RK_PARTS];
+    size_t narrowing_count = 0;
+
+    bool are_planned() const {
+        return queue.scratch;
+    }
+
+    rk_outcome *outcome() const {
+        return queue.at<rk_outcome>(0);
+    }
+
+    rk_u64 *fault() const {
+        return queue.at<rk_u64>(offsetof(rk_outcome, fault));
+    }
+
+    rk_u64 *counts() const {
+        return queue.at<rk_u64>(offsetof(rk_outcome, counts));
+    }
+
+    template <class T>
+    T *take(uint64_t count) {
+        T *taken = queue.at<T>(used_bytes);
+        used_bytes += rk_round_up(count * sizeof(T), RK_CUDA_SCRATCH_ALIGNMENT);
+        borrow(0);
+        return taken;
+    }
+
+    /* For one step alone. */
+    char *borrow(uint64_t bytes) {
+        scratch_bytes = rk_max(scratch_bytes, used_bytes + bytes);
+        return queue.at<char>(used_bytes);
+    }
+
+    template <class Step>
+    void run(Step step) {
+        if (are_planned())
+            queue.run(step);
+    }
+
+    void clear(void *memory, size_t bytes) {
+        run([&] { return cudaMemsetAsync(memory, 0, bytes, queue.stream); });
+    }
+
+    template <class... Arguments>
+    void launch(Arguments... arguments) {
+        if (are_planned())
+            queue.launch(arguments...);
+    }
+
+    /* Calls use(i) on the GPU for each i below `count`. */
+    template <class Count, class Use>
+    void each(Count count, Use use) {
+        run([&] { return cub::DeviceFor::Bulk(count, use, queue.stream); });
+    }
+
+    /* `call` takes the first two arguments of one of CUB's functions, and its last. */
+    template <class Call>
+    void cub(Call call) {
+        size_t bytes = scratch_bytes - used_bytes;
+        queue.run([&] { return call(are_planned() ? borrow(0) : nullptr, bytes, queue.stream); });
+        borrow(bytes);
+    }
+};
+
+#define RK_CUB(steps, function, ...)                                    \
+    (steps).cub([&](void *memory, size_t &bytes, cudaStream_t stream) { \
+        return cub::function(memory, bytes, __VA_ARGS__, stream);       \
+    })
+
+/* Calls `use` with a word that holds a key of this type. */
+template <class Use>
+void with_word(rankd_dtype dtype, Use use) {
+    if (rankd_dtype_bytes(dtype) == 8)
+        use(rk_u64{});
+    else
+        use(rk_u32{});
+}
+
+inline rk_key_order word_order(rankd_dtype dtype, bool reversed = false) {
+    rk_u32 bytes = rankd_dtype_bytes(dtype);
+    return rk_shifted_order(rk_key_order_of(dtype, reversed), bytes < 4 ? 32 - 8 * bytes : 0);
+}
+
+inline Column column_of(void *data, size_t bytes) {
+    return {data, data ? (rk_u32)bytes : 0};
+}
+
+/* These give elements of 32 or 64 bits as they are. Narrower ones are copied to the
+ * scratch: to the top of a word, or as the float of the same value. */
+const void *as_words(Steps &steps, const void *elements, rankd_dtype dtype, rk_u32 length);
+const void *as_numbers(Steps &steps, const void *elements, rankd_dtype dtype, rk_u32 length);
+
+/* Where to write an output as words. The last step narrows them, if it must. */
+void *words_for(Steps &steps, void *out, rankd_dtype dtype, rk_u32 length,
+                const rk_u64 *count = nullptr);
+
+/* An iterator that reads each word through a function. */
+template <class Word, template <class> class Function>
+auto read_as(Function<Word> function, const void *words) {
+    return thrust::make_transform_iterator((const Word *)words, function);
+}
+
+/* One that calls put(index, value). */
+template <class Put>
+auto write_by(Put put) {
+    return thrust::make_tabulate_output_iterator(put);
+}
+
+void queue_copy(Steps &steps, const rankd_copy_args &args);
+void queue_merge(Steps &steps, const rankd_merge_args &args);
+void queue_search(Steps &steps, const rankd_search_args &args);
+void queue_group(Steps &steps, const rankd_group_args &args);
+void queue_select(Steps &steps, const rankd_select_args &args);
+void queue_reduce(Steps &steps, const rankd_reduce_args &args);
+void queue_scan(Steps &steps, const rankd_scan_args &args);
+void queue_histogram(Steps &steps, const rankd_histogram_args &args);
+void queue_gather(Steps &steps, const rankd_gather_args &args);
+
+} // namespace rk
+#endif
