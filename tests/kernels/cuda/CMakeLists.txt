@@ -10,3 +10,4 @@ rankd_test(cuda_nvrtc SOURCES test_nvrtc.c LIBRARIES rk_cuda_companions CUDA::nv
 list(GET CUDAToolkit_INCLUDE_DIRS 0 toolkit_include_dir)
 target_compile_definitions(test_cuda_nvrtc PRIVATE RK_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                    RK_TOOLKIT_INCLUDE_DIR="${toolkit_include_dir}")
+target_link_options(test_cuda_nvrtc PRIVATE LINKER:--wrap=dlopen)

@@ -102,10 +102,36 @@ START_TEST(a_gpu_that_nvrtc_does_not_know_is_named) {
 }
 END_TEST
 
+static bool is_installed = true;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+void *__real_dlopen(const char *path, int flags);
+void *__wrap_dlopen(const char *path, int flags);
+void *__wrap_dlopen(const char *path, int flags) {
+    return __real_dlopen(is_installed ? path : "libabsent.so", flags);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+START_TEST(a_missing_nvrtc_is_named_and_looked_for_again) {
+    rankd_error error;
+    is_installed = false;
+    ck_assert_ptr_null(rk_record_compile("", 90, &error));
+    ck_assert_int_eq(error.status, RANKD_UNSUPPORTED);
+    ck_assert_contains(error.message, "needs the CUDA Toolkit's NVRTC");
+    ck_assert_contains(error.message, "No such file");
+    is_installed = true;
+    void *cubin = rk_record_compile("", 90, &error);
+    ck_assert_msg(cubin, "%s", error.message);
+    free(cubin);
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("nvrtc");
     tcase_add_loop_test(test_case(suite, "headers"), the_kernel_headers_compile_at_run_time, 0, 2);
     TCase *records = test_case(suite, "records");
+    tcase_add_test(records,
+                   a_missing_nvrtc_is_named_and_looked_for_again); /* before it is loaded */
     tcase_add_test(records, a_layouts_source_is_its_numbers);
     tcase_add_loop_test(records, a_layout_compiles_from_the_headers_that_the_daemon_carries, 0,
                         sizeof layouts / sizeof *layouts);
