@@ -49,8 +49,8 @@ static void linger(rk_workers *workers) {
     for (uint64_t until_ns = rk_now_ns() + workers->config.linger_ns;
          !workers->queued && rk_now_ns() < until_ns;)
         continue;
-    while (pthread_mutex_trylock(
-        &workers->lock)) /* the submitter still has it, and to wait is to sleep */
+    /* The submitter may still have it, and to wait for that is to sleep. */
+    while (pthread_mutex_trylock(&workers->lock))
         continue;
     workers->lingering--;
 }
