@@ -6,6 +6,8 @@
 
 #include <rankd_types.h>
 
+#include <string.h>
+
 /* Ranks rise with the keys, or fall with them if `reversed`. */
 static inline rk_key_order rk_key_order_of(rankd_dtype dtype, bool reversed) {
     rk_u64 sign = (rk_u64)1 << (8 * rankd_dtype_bytes(dtype) - 1);
@@ -50,6 +52,22 @@ static inline uint64_t rk_rank_at(rk_key_order order, size_t key_bytes, const vo
     default:
         return rk_rank64(order, ((const rk_u64 *)keys)[index]);
     }
+}
+
+/* The same for a key at any address, such as a field of a record. */
+static inline uint64_t rk_rank_unaligned(rk_key_order order, size_t key_bytes, const void *key) {
+    union {
+        rk_u64 u64;
+        rk_u32 u32;
+        rk_u16 u16;
+    } aligned = {0};
+    if (key_bytes == 4) /* a known size is one instruction */
+        memcpy(&aligned, key, 4);
+    else if (key_bytes == 8)
+        memcpy(&aligned, key, 8);
+    else
+        memcpy(&aligned, key, key_bytes);
+    return rk_rank_at(order, key_bytes, &aligned, 0);
 }
 
 #endif

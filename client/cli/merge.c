@@ -62,13 +62,7 @@ static rank rank_of(const sorter *s, const char *item) {
         rk_key_order order = rk_key_order_of(field->dtype, field->descending);
         size_t bytes = rankd_dtype_bytes(field->dtype);
         for (size_t i = 0; i < field->count; i++) {
-            union {
-                rk_u64 u64;
-                rk_u32 u32;
-                rk_u16 u16;
-            } key = {0};
-            memcpy(&key, item + field->offset + i * bytes, bytes);
-            uint64_t of_key = rk_rank_at(order, bytes, &key, 0);
+            uint64_t of_key = rk_rank_unaligned(order, bytes, item + field->offset + i * bytes);
             for (size_t byte = bytes; byte--;)
                 *next++ = (uint8_t)(of_key >> 8 * byte);
         }

@@ -32,6 +32,10 @@ typedef struct rk_mapping {
     void *task; /* the host's own, so that unmapping needs no memory */
 } rk_mapping;
 
+static inline bool rk_mapping_is_resident(const rk_mapping *mapping) {
+    return mapping->kind == rk_pb_RegionKind_REGION_KIND_RESIDENT;
+}
+
 typedef struct rk_host {
     void *context;
     /* Answered by rk_core_job_done(). */

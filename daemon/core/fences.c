@@ -20,9 +20,8 @@ static rankd_status bind_word(rk_request *request, size_t index, const char *nam
         return status;
     if (region->mapping.kind != rk_pb_RegionKind_REGION_KIND_MEMFD)
         return rk_invalid(error, "%s is in %s; it must be in a memfd region", name,
-                          region->mapping.kind == rk_pb_RegionKind_REGION_KIND_RESIDENT
-                              ? "a resident buffer"
-                              : "GPU memory");
+                          rk_mapping_is_resident(&region->mapping) ? "a resident buffer"
+                                                                   : "GPU memory");
     if (word.offset % sizeof **pointer)
         return rk_invalid(error, "%s is misaligned: its offset is %" PRIu64, name, word.offset);
     *pointer = (uint32_t *)(region->mapping.address + word.offset);

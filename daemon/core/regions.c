@@ -40,13 +40,9 @@ rankd_status rk_region_hold(rk_request *request, size_t slot, const char *name, 
     return RANKD_OK;
 }
 
-static bool is_resident(const rk_mapping *mapping) {
-    return mapping->kind == rk_pb_RegionKind_REGION_KIND_RESIDENT;
-}
-
 static void count(rk_holdings *held, const rk_region *region, int64_t sign) {
     held->regions += (uint64_t)sign;
-    if (is_resident(&region->mapping))
+    if (rk_mapping_is_resident(&region->mapping))
         held->resident_bytes[region->mapping.engine] += (uint64_t)sign * region->mapping.size_bytes;
     held->region_bytes += (uint64_t)sign * region->counted_bytes;
     held->pinned_bytes += (uint64_t)sign * region->pinned_bytes;
@@ -111,7 +107,7 @@ static rankd_status read_registration(const rk_request *request, rk_mapping *map
         return status;
     *mapping = (rk_mapping){
         .kind = message.kind, .descriptor = request->descriptor, .size_bytes = message.size_bytes};
-    if (is_resident(mapping))
+    if (rk_mapping_is_resident(mapping))
         return rk_resident_place(request->session, &message, mapping, error);
     if (request->session->remote)
         return rk_fail(error, RANKD_UNSUPPORTED,
@@ -185,7 +181,7 @@ rankd_status rk_register_handle(rk_request *request, rankd_error *error) {
     rankd_status status = read_registration(request, &mapping, error);
     if (!status)
         status = check_room(session, error);
-    if (!status && is_resident(&mapping))
+    if (!status && rk_mapping_is_resident(&mapping))
         status = rk_resident_check_room(session, &mapping, error);
     if (status)
         return status;
@@ -237,9 +233,10 @@ void rk_core_mapped(rk_core *core, rk_mapping *mapping) {
         charge(region, 1);
     }
     rk_list_append(&session->regions, &region->link);
-    rk_request_answer(request, rk_pb_RegisterResponse_fields,
-                      &(rk_pb_RegisterResponse){region->id, mapping->size_bytes, mapping->pinned,
-                                                is_resident(mapping) ? mapping->engine : 0});
+    rk_request_answer(
+        request, rk_pb_RegisterResponse_fields,
+        &(rk_pb_RegisterResponse){region->id, mapping->size_bytes, mapping->pinned,
+                                  rk_mapping_is_resident(mapping) ? mapping->engine : 0});
     if (!session->owner)
         unregister(region);
 }
@@ -256,7 +253,7 @@ rankd_status rk_unregister_handle(rk_request *request, rankd_error *error) {
                        "region %" PRIu64 " is not registered on this connection", message.region);
     /* The reply tells when its owner may free such memory, or can count on its quota again. */
     bool is_ipc = region->mapping.kind == rk_pb_RegionKind_REGION_KIND_CUDA_IPC;
-    if ((is_ipc || is_resident(&region->mapping)) && region->references == 1) {
+    if ((is_ipc || rk_mapping_is_resident(&region->mapping)) && region->references == 1) {
         region->waiter = request;
         request->state = RK_REQUEST_RUNNING;
     } else {

@@ -40,10 +40,6 @@ static bool is_memfd(const rk_mapping *mapping) {
     return mapping->kind == rk_pb_RegionKind_REGION_KIND_MEMFD;
 }
 
-static bool is_resident(const rk_mapping *mapping) {
-    return mapping->kind == rk_pb_RegionKind_REGION_KIND_RESIDENT;
-}
-
 static void measure(void *context, rk_mapping *mapping) {
     (void)context;
     inspect_memfd(mapping, &mapping->error);
@@ -79,7 +75,7 @@ static void map_on_pool(uv_work_t *task) {
         map_memfd(mapping);
         return;
     }
-    if (is_resident(mapping)) {
+    if (rk_mapping_is_resident(mapping)) {
         rk_engine *engine = server_of(task)->engines[mapping->engine];
         mapping->address = engine->calls->allocate(engine, mapping->size_bytes, &mapping->error);
         return;
@@ -107,7 +103,7 @@ static void map(void *context, rk_mapping *mapping) {
 
 static void unmap_on_pool(uv_work_t *task) {
     const rk_mapping *mapping = task->data;
-    if (is_resident(mapping)) {
+    if (rk_mapping_is_resident(mapping)) {
         rk_engine *engine = server_of(task)->engines[mapping->engine];
         engine->calls->release(engine, mapping->address, mapping->size_bytes);
         return;

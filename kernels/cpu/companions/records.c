@@ -42,14 +42,7 @@ static void pack(void *context, uint64_t begin, uint64_t end) {
         const char *record = (const char *)args->records + source * args->order.record_bytes;
         for (const rk_record_piece *part = self->pieces; part < self->pieces + self->piece_count;
              part++) {
-            union {
-                rk_u8 u8;
-                rk_u16 u16;
-                rk_u32 u32;
-                rk_u64 u64;
-            } key = {.u64 = 0};
-            rk_move(&key, 0, record + part->offset, 0, part->bytes);
-            uint64_t rank = rk_rank_at(part->order, part->bytes, &key, 0);
+            uint64_t rank = rk_rank_unaligned(part->order, part->bytes, record + part->offset);
             word |= part->shift < 0 ? rank >> -part->shift : rank << part->shift;
         }
         rk_store(self->words, self->plan.word_bytes, at, word);
