@@ -220,7 +220,7 @@ class BlockOrder : public Tile {
         });
         __syncthreads(); /* the starts are read */
         each([&](rk_u32 i) {
-            if (places[i] >> 24 == 0)
+            if (places[i] >> 24 == 0 && (rk_u16)places[i] < count)
                 shared.staged[(rk_u16)places[i]] = ranks[i];
         });
         __syncthreads();

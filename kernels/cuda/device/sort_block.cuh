@@ -10,7 +10,7 @@ namespace rk {
 template <class Key, rk_u32 THREADS, rk_u32 CAPACITY>
 struct BlockSort : BlockOrder<SortTile<Key, THREADS, CAPACITY>> {
     using Order = BlockOrder<SortTile<Key, THREADS, CAPACITY>>;
-    using Order::count, Order::first, Order::Order, Order::places, Order::ranks;
+    using Order::count, Order::first, Order::Order, Order::places, Order::position, Order::ranks;
 
     /* Writes the tile to the same positions of the outputs. */
     RK_DEVICE void sort(typename Order::Shared &shared) {
@@ -18,6 +18,8 @@ struct BlockSort : BlockOrder<SortTile<Key, THREADS, CAPACITY>> {
         this->load();
         bool lossy = this->make_ranks();
         lossy = this->place(shared, this->job.plane_count > KEY_PLANES<Key>, lossy);
+        /* Spares may have come to share a place, where their stores would race. */
+        this->set_spares(places, position(Order::ITEMS - 1));
         if (!lossy) {
             __syncthreads(); /* placing is done with shared memory */
             this->each([&](rk_u32 i) { shared.staged[places[i]] = this->least + ranks[i]; });
