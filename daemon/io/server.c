@@ -37,11 +37,12 @@ static bool turn(rk_server *server) {
         if (next_ns > now_ns)
             arm_deadline(server, next_ns, now_ns);
         bool polling = rk_engines_assist(server) || next_ns <= now_ns;
-        /* A finished job frees a slot, and a sent reply may let paused input through. */
-        bool collected = rk_engines_collect(server);
-        if (rk_connections_flush_changed(server))
+        /* A sent reply may let paused input through. A finished job frees a slot or a chain's next
+         * step, which starts before the job's reply is written. */
+        bool flushed = rk_connections_flush_changed(server);
+        if (flushed)
             server->linger_until_ns = uv_hrtime() + LINGER_NS;
-        else if (!collected)
+        if (!rk_engines_collect(server) && !flushed)
             return polling || now_ns < server->linger_until_ns;
     }
 }
