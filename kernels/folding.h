@@ -9,29 +9,21 @@ RK_SHARED rk_u64 rk_plain_nan(rk_u64 infinity) {
     return infinity | infinity >> 1;
 }
 
-/* rk_plain_key32 and rk_plain_key64: the key that stands for a rank. Zeros give +0, and what is
+/* rk_plain_key16 to rk_plain_key64: the key that stands for a rank. Zeros give +0, and what is
  * below every float gives -inf. */
-#define RK_DEFINE_PLAIN_KEY(width)                                                                 \
-    RK_SHARED rk_u##width rk_plain_key##width(rk_key_order order, rk_u##width rank) {              \
-        const rk_u##width sign = (rk_u##width)1 << ((width)-1);                                    \
-        const rk_u##width infinity = (rk_u##width)order.infinity;                                  \
-        const rk_u##width rising = rank ^ (rk_u##width)order.flip;                                 \
-        const rk_u##width key = rising & sign ? rising ^ sign : 0 - rising;                        \
-        const rk_u##width beyond = rising ? (rk_u##width)rk_plain_nan(infinity) : sign | infinity; \
-        return !infinity ? rising : !rising || !~rising ? beyond : key;                            \
+#define RK_DEFINE_PLAIN_KEY(width)                                                              \
+    RK_SHARED rk_u##width rk_plain_key##width(rk_key_order order, rk_u##width rank) {           \
+        const rk_u##width sign = (rk_u##width)((rk_u64)1 << ((width)-1));                       \
+        const rk_u##width rising = (rk_u##width)(rank ^ order.flip);                            \
+        const rk_u##width key = (rk_u##width)(rising & sign ? rising ^ sign : 0 - rising);      \
+        const rk_u##width beyond =                                                              \
+            (rk_u##width)(rising ? rk_plain_nan(order.infinity) : sign | order.infinity);       \
+        return !order.infinity ? rising : !rising || !(rk_u##width)(rising + 1) ? beyond : key; \
     }
+RK_DEFINE_PLAIN_KEY(16)
 RK_DEFINE_PLAIN_KEY(32)
 RK_DEFINE_PLAIN_KEY(64)
 #undef RK_DEFINE_PLAIN_KEY
-
-/* A key that is shifted left into a wider word is still a key, of this order. Sums there wrap as
- * the key's own would. So kernels need not exist for every width. */
-RK_SHARED rk_key_order rk_shifted_order(rk_key_order order, rk_u32 shift) {
-    rk_u64 below = ((rk_u64)1 << shift) - 1;
-    rk_key_order shifted = {order.infinity << shift,
-                            order.flip << shift | (order.flip & 1 ? below : 0)};
-    return shifted;
-}
 
 /* Bin i begins at low + i * step, which is where NumPy's linspace() puts it. */
 typedef struct rk_even_bins {

@@ -100,7 +100,7 @@ static inline uint64_t rk_extent_alignment(rk_extent extent) {
 
 enum { RK_PARTS = 3 };
 
-/* What only a companion's kernel can know. It leaves this at the start of its scratch. */
+/* What only a companion's kernel can know. A CPU's leaves it at the start of its scratch. */
 typedef struct rk_outcome {
     uint64_t fault; /* 0, or the complement of the first position at which an input is wrong */
     uint64_t counts[RK_PARTS];

@@ -42,11 +42,13 @@ bool rk_cuda_lay_out(const rankd_gpu *gpu, rk_job *job, rk_cuda_layout *layout) 
 }
 
 void rk_cuda_start(const rankd_plan *plan, rk_opcode code, const rk_args *args, char *scratch,
-                   cudaStream_t stream, rankd_error *error) {
+                   rk_outcome *outcome, cudaStream_t stream, rankd_error *error) {
     if (rk_is_of_records(code)) /* which may load a kernel */
         rk_cuda_slow_begin();
-    (rk_is_companion(code) ? rk_cuda_companion_launch : rk_cuda_launch)(plan, code, args, scratch,
-                                                                        stream, error);
+    if (rk_is_companion(code))
+        rk_cuda_companion_launch(plan, code, args, scratch, outcome, stream, error);
+    else
+        rk_cuda_launch(plan, code, args, scratch, stream, error);
     if (rk_is_of_records(code))
         rk_cuda_slow_end();
 }

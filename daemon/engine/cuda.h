@@ -44,9 +44,10 @@ bool rk_cuda_lay_out(const rankd_gpu *gpu, rk_job *job, rk_cuda_layout *layout);
 /* The part of that which is the same on every GPU. Returns the arrays' bytes. */
 uint64_t rk_cuda_lay_out_arrays(const rk_job *job, uint64_t *array_at);
 
-/* Queues the kernels of a plan from there. */
+/* Queues the kernels of a plan from there. A companion's may write the `outcome`, which is pinned.
+ */
 void rk_cuda_start(const rankd_plan *plan, rk_opcode code, const rk_args *args, char *scratch,
-                   cudaStream_t stream, rankd_error *error);
+                   rk_outcome *outcome, cudaStream_t stream, rankd_error *error);
 
 /* Whether `result` is success. If not, it becomes the error unless there is one already. */
 bool rk_cuda_check(cudaError_t result, const char *doing, rankd_error *error);

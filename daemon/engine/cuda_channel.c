@@ -16,6 +16,8 @@ cudaError_t rk_channel_init(rk_channel *channel, int priority) {
         result = cudaEventCreateWithFlags(&channel->kernel_began, cudaEventDefault);
     if (!result)
         result = cudaEventCreateWithFlags(&channel->kernel_ended, cudaEventBlockingSync);
+    if (!result)
+        result = cudaMallocHost((void **)&channel->outcome, sizeof *channel->outcome);
     for (size_t i = 0; i < RK_CHANNEL_SLICES && !result; i++) {
         rk_slice *slice = &channel->slices[i];
         result = cudaEventCreateWithFlags(&slice->copied,
@@ -31,6 +33,8 @@ void rk_channel_fini(rk_channel *channel) {
         cudaFreeHost(channel->slices[i].staging);
         cudaEventDestroy(channel->slices[i].copied);
     }
+    if (channel->outcome)
+        cudaFreeHost(channel->outcome);
     if (channel->kernel_ended)
         cudaEventDestroy(channel->kernel_ended);
     if (channel->kernel_began)
@@ -149,38 +153,31 @@ void rk_channel_launch(rk_channel *channel, const rankd_plan *plan, rk_opcode co
     nvtxRangePushA(plan->route);
     if (channel->timing ||
         rk_cuda_check(cudaEventRecord(channel->kernel_began, channel->stream), "timing", error))
-        rk_cuda_start(plan, code, args, scratch, channel->stream, error);
+        rk_cuda_start(plan, code, args, scratch, channel->outcome, channel->stream, error);
     channel->timing =
         rk_cuda_check(cudaEventRecord(channel->kernel_ended, channel->stream), "timing", error);
     nvtxRangePop();
 }
 
 /* Says whether the outputs are worth delivering. */
-static bool conclude(rk_channel *channel, rk_job *job, const char *scratch) {
-    rk_outcome outcome;
-    rk_channel_deliver(channel, (rk_site){(char *)&outcome, RK_PLACE_INLINE}, scratch,
-                       sizeof outcome);
+static bool conclude(rk_channel *channel, rk_job *job) {
     rk_channel_wait(channel);
     if (!channel->error.status)
-        rk_job_conclude(job, &outcome);
+        rk_job_conclude(job, channel->outcome);
     return !job->error.status;
 }
 
 /* With nothing to copy, a short job is not worth the microseconds that events take. */
 static void run_in_place(rk_channel *channel, rk_job *job, const rankd_plan *plan, char *scratch) {
     rankd_error *error = &channel->error;
-    rk_outcome *outcome = rk_job_has_outcome(job) ? (rk_outcome *)channel->slices[0].staging : NULL;
     if (!rk_channel_may_go_on(channel))
         return;
-    rk_cuda_start(plan, job->operation->code, &job->args, scratch, channel->stream, error);
-    if (outcome)
-        rk_cuda_check(cudaMemcpyAsync(outcome, scratch, sizeof *outcome, cudaMemcpyDeviceToHost,
-                                      channel->stream),
-                      "copying", error);
+    rk_cuda_start(plan, job->operation->code, &job->args, scratch, channel->outcome,
+                  channel->stream, error);
     rk_cuda_check(cudaStreamSynchronize(channel->stream), "running the job", error);
     channel->kernel_ns = rk_now_ns() - channel->began_ns;
-    if (outcome && !error->status)
-        rk_job_conclude(job, outcome);
+    if (!error->status && rk_job_has_outcome(job))
+        rk_job_conclude(job, channel->outcome);
 }
 
 /* An output is zeroed, so that what a kernel leaves unwritten shows nobody else's bytes. */
@@ -203,9 +200,9 @@ void rk_channel_run(rk_channel *channel, rk_job *job, const rk_cuda_layout *layo
             rk_channel_fetch(channel, device, rk_job_site(job, i), job->extents[i].bytes);
     }
     nvtxRangePop();
-    char *scratch = memory + layout->arrays_bytes;
-    rk_channel_launch(channel, &layout->plan, operation->code, &args, scratch);
-    if (rk_job_has_outcome(job) && !conclude(channel, job, scratch))
+    rk_channel_launch(channel, &layout->plan, operation->code, &args,
+                      memory + layout->arrays_bytes);
+    if (rk_job_has_outcome(job) && !conclude(channel, job))
         return;
     nvtxRangePushA("download");
     for (size_t i = 0; i < operation->array_count; i++)

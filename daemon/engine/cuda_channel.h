@@ -37,6 +37,7 @@ typedef struct rk_slice {
 typedef struct rk_channel {
     cudaStream_t stream;
     cudaEvent_t kernel_began, kernel_ended;
+    rk_outcome *outcome; /* pinned */
     rk_slice slices[RK_CHANNEL_SLICES];
     unsigned next_slice;
     bool timing; /* whether a kernel was launched since the last wait */

@@ -108,12 +108,8 @@ static void launch_kernel(rk_lane *lane, const rankd_gpu *gpu) {
     const rk_rider *first = lane->riders;
     rk_opcode code = first->job->operation->code;
     if (!lane->key) {
-        char *scratch = lane->device + lane->used_bytes;
-        rk_cuda_start(&first->layout.plan, code, &first->args, scratch, lane->stream, &lane->error);
-        if (rk_job_has_outcome(first->job))
-            rk_cuda_check(cudaMemcpyAsync(lane->table, scratch, sizeof(rk_outcome),
-                                          cudaMemcpyDeviceToHost, lane->stream),
-                          "copying from the GPU", &lane->error);
+        rk_cuda_start(&first->layout.plan, code, &first->args, lane->device + lane->used_bytes,
+                      (rk_outcome *)lane->table, lane->stream, &lane->error);
         return;
     }
     rk_cuda_sharer sharers[RK_CUDA_MOST_SHARERS];

@@ -20,12 +20,21 @@ bool rk_job_stopped(rk_job *job) {
     return true;
 }
 
+static void shorten_extents(rk_job *job) {
+    const rk_operation *operation = job->operation;
+    rk_extent extents[RK_MAX_ARRAYS];
+    operation->measure(&job->args, extents);
+    for (size_t i = 0; i < operation->array_count; i++)
+        job->extents[i].bytes = rk_min(job->extents[i].bytes, extents[i].bytes);
+}
+
 bool rk_job_prepare(rk_job *job) {
     if (rk_job_stopped(job))
         return false;
     if (job->prepared)
         return true;
     const rk_operation *operation = job->operation;
+    bool has_read_length = false;
     for (size_t i = 0; i < operation->array_count; i++) {
         if (!job->control_copies[i])
             continue;
@@ -33,15 +42,14 @@ bool rk_job_prepare(rk_job *job) {
                 job->extents[i].bytes);
         rk_args_set(operation, &job->args, i, job->control_copies[i]);
         job->places[i] = RK_PLACE_INLINE;
+        has_read_length |= operation->arrays[i].gives != 0;
+        if (operation->arrays[i].stays_on_host)
+            job->extents[i].bytes = 0;
     }
     if (rk_args_inspect(operation, &job->args, &job->error))
         return false;
-    rk_extent extents[RK_MAX_ARRAYS]; /* a length that was read may have shortened them */
-    operation->measure(&job->args, extents);
-    for (size_t i = 0; i < operation->array_count; i++)
-        job->extents[i].bytes = operation->arrays[i].stays_on_host
-                                    ? 0
-                                    : rk_min(job->extents[i].bytes, extents[i].bytes);
+    if (has_read_length)
+        shorten_extents(job);
     job->prepared = true;
     return true;
 }

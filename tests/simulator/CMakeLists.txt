@@ -1,6 +1,6 @@
 set(sources devices.c launches.c memory.c streams.c)
 add_library(rk_simulator OBJECT ${sources})
-target_link_libraries(rk_simulator PUBLIC rk_cuda_kernels rk_cpu_kernels rk_driver)
+target_link_libraries(rk_simulator PUBLIC rk_cuda_kernels rk_cpu_kernels rk_driver rk_wire)
 
 foreach(source ${sources})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})

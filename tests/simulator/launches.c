@@ -1,6 +1,7 @@
 /* Simulated launches: the GPU's plan decides the memory, and the CPU's kernels do the work. */
 #include "kernels/cpu/cpu_kernels.h"
 #include "kernels/cuda/companions/companions.h"
+#include "proto/codec.h"
 #include "proto/error.h"
 #include "proto/size.h"
 #include "tests/simulator/failure.h"
@@ -14,6 +15,7 @@ typedef struct launch {
     rk_args args;
     char *scratch;
     uint64_t scratch_bytes;
+    rk_outcome *outcome;
 } launch;
 
 static char *reach_from_kernel(const void *address, uint64_t bytes) {
@@ -39,20 +41,17 @@ static void run_launch(void *step) {
     void *scratch = aligned_alloc(64, (plan.scratch_bytes / 64 + 1) * 64);
     simulator_require(scratch, "no memory");
     rk_cpu_run(&plan, code, &asked->args, scratch, NULL, NULL);
-    if (rk_is_companion(code))
-        memcpy(asked->scratch, scratch, sizeof(rk_outcome));
+    if (asked->outcome)
+        memcpy(asked->outcome, scratch, sizeof(rk_outcome));
     free(scratch);
 }
 
-SIMULATED(rankd_status, rk_cuda_launch)
-(const rankd_plan *plan, rk_opcode code, const rk_args *args, void *scratch, cudaStream_t stream,
- rankd_error *error) {
-#define X(CODE, name) &rk_##name##_operation,
-    static const rk_operation *const operations[] = { RK_OPERATION_TABLE(X) };
-#undef X
+static rankd_status queue_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
+                                 void *scratch, rk_outcome *outcome, cudaStream_t stream,
+                                 rankd_error *error) {
     if (code == RK_OP_SORT && args->sort.shape.length == SIMULATED_FAILING_KEYS)
         return rk_fail(error, RANKD_DEVICE_FAULT, "a simulated launch failed");
-    launch asked = {operations[code], *args, NULL, plan->scratch_bytes};
+    launch asked = {rk_codecs[code].operation, *args, NULL, plan->scratch_bytes, outcome};
     if (plan->scratch_bytes) {
         simulator_require((uintptr_t)scratch % 256 == 0, "the scratch is misaligned");
         asked.scratch = reach_from_kernel(scratch, plan->scratch_bytes);
@@ -71,6 +70,12 @@ SIMULATED(rankd_status, rk_cuda_launch)
     return RANKD_OK;
 }
 
+SIMULATED(rankd_status, rk_cuda_launch)
+(const rankd_plan *plan, rk_opcode code, const rk_args *args, void *scratch, cudaStream_t stream,
+ rankd_error *error) {
+    return queue_launch(plan, code, args, scratch, NULL, stream, error);
+}
+
 /* CUB cannot size its scratch without a GPU. */
 SIMULATED(rankd_status, rk_cuda_companion_plan)
 (const rankd_gpu *gpu, rk_opcode code, const rk_args *args, rankd_plan *plan, rankd_error *error) {
@@ -80,9 +85,10 @@ SIMULATED(rankd_status, rk_cuda_companion_plan)
 }
 
 SIMULATED(rankd_status, rk_cuda_companion_launch)
-(const rankd_plan *plan, rk_opcode code, const rk_args *args, void *scratch, cudaStream_t stream,
- rankd_error *error) {
-    return rk_cuda_launch(plan, code, args, scratch, stream, error);
+(const rankd_plan *plan, rk_opcode code, const rk_args *args, void *scratch, rk_outcome *outcome,
+ cudaStream_t stream, rankd_error *error) {
+    outcome = (rk_outcome *)reach_from_kernel(outcome, sizeof *outcome);
+    return queue_launch(plan, code, args, scratch, outcome, stream, error);
 }
 
 /* A shared launch finds its jobs through a table that only the GPU's kernels can read. */

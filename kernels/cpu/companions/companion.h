@@ -58,7 +58,8 @@ static inline void rk_move(void *to, uint64_t to_at, const void *from, uint64_t 
         memcpy(target, source, bytes);
 }
 
-/* An array of keys, read into the top of 64 bits. */
+/* An array of keys, read into the top of 64 bits. There each is still a key, of a shifted order,
+ * and sums wrap as its own would. So the steps need not exist for every width. */
 typedef struct rk_keys {
     const void *data;
     size_t bytes;
@@ -69,7 +70,9 @@ typedef struct rk_keys {
 static inline rk_keys rk_keys_of(const void *data, rankd_dtype dtype, bool reversed) {
     size_t bytes = rankd_dtype_bytes(dtype);
     rk_u32 shift = 64 - 8 * (rk_u32)bytes;
-    return (rk_keys){data, bytes, shift, rk_shifted_order(rk_key_order_of(dtype, reversed), shift)};
+    rk_key_order own = rk_key_order_of(dtype, reversed);
+    rk_u64 below = own.flip & 1 ? ((rk_u64)1 << shift) - 1 : 0;
+    return (rk_keys){data, bytes, shift, {own.infinity << shift, own.flip << shift | below}};
 }
 
 static inline uint64_t rk_key_rank(const rk_keys *keys, uint64_t at) {

@@ -1,13 +1,13 @@
 add_library(rk_cuda_companions STATIC
-  companions.cu finding.cu group.cu moving.cu reduce.cu scan.cu select.cu tree.cu
+  companions.cu finding.cu group.cu moving.cu reduce.cu restarts.cu rows.cu scan.cu select.cu tree.cu
   compiler.c record_cache.c records.c)
 target_link_libraries(rk_cuda_companions PUBLIC rk_cuda_kernels ${CMAKE_DL_LIBS})
 target_compile_definitions(rk_cuda_companions PRIVATE CCCL_DISABLE_NVTX)
 target_compile_options(rk_cuda_companions PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;$<$<BOOL:${RANKD_WERROR}>:-Werror=all-warnings>>)
 
-set(embedded cuda/device/records.cuh cuda/device/record_job.h cuda/device/rows.cuh cuda/device/job.h
-             key_order.h)
+set(embedded cuda/device/records.cuh cuda/device/record_job.h cuda/device/ranks.cuh
+             cuda/device/rows.cuh cuda/device/job.h key_order.h)
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/kernels/)
 set_source_files_properties(compiler.c PROPERTIES OBJECT_DEPENDS "${embedded}"
                                                   COMPILE_OPTIONS -Wa,-I${PROJECT_SOURCE_DIR})

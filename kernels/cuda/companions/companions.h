@@ -8,14 +8,14 @@
 extern "C" {
 #endif
 
-/* As rk_cuda_plan() and rk_cuda_launch(), both while the GPU is current. The scratch begins with
- * the rk_outcome. Records have none; their launch may compile a kernel, and waits for the stream.
- */
+/* As rk_cuda_plan() and rk_cuda_launch(), both while the GPU is current. Kernels that count, or can
+ * find a fault, write the `outcome`, which is pinned. The launch of records may compile a kernel,
+ * and waits for the stream. */
 rankd_status rk_cuda_companion_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *args,
                                     rankd_plan *plan, rankd_error *error);
 rankd_status rk_cuda_companion_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
-                                      void *scratch, struct CUstream_st *stream,
-                                      rankd_error *error);
+                                      void *scratch, rk_outcome *outcome,
+                                      struct CUstream_st *stream, rankd_error *error);
 
 #ifdef __cplusplus
 }

@@ -16,6 +16,7 @@
 #define HEADERS(X)                                    \
     X(records, "kernels/cuda/device/records.cuh")     \
     X(record_job, "kernels/cuda/device/record_job.h") \
+    X(ranks, "kernels/cuda/device/ranks.cuh")         \
     X(rows, "kernels/cuda/device/rows.cuh")           \
     X(job, "kernels/cuda/device/job.h")               \
     X(key_order, "kernels/key_order.h")

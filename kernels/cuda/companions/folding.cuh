@@ -7,6 +7,8 @@
 #include "proto/shape.h"
 
 #include <cuda/functional>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 namespace rk {
 
@@ -15,7 +17,7 @@ struct Folding {
     rankd_dtype dtype;
     rankd_reduction reduction;
     rk_u32 length;
-    void *results; /* as words */
+    void *results;
 
     bool adds() const {
         return reduction == RANKD_REDUCTION_SUM || reduction == RANKD_REDUCTION_DIFFERENCE;
@@ -23,49 +25,56 @@ struct Folding {
 
     /* Then the order matters, and CUB's varies from run to run. */
     bool adds_floats() const {
-        return adds() && word_order(dtype).infinity;
+        return adds() && rk_key_order_of(dtype, false).infinity;
     }
 
     /* These three call `use` with a fold. */
 
     template <class Use>
-    void with_sum_of_floats(Steps &steps, Use use) const {
+    void with_sum_of_floats(Use use) const {
         if (dtype == RANKD_F64)
-            use(Sum<double>{(const double *)values, (double *)results});
+            use(sum<double>());
+        else if (dtype == RANKD_F32)
+            use(sum<float>());
+        else if (dtype == RANKD_F16)
+            use(sum<float, __half>());
         else
-            use(Sum<float>{(const float *)as_numbers(steps, values, dtype, length),
-                           (float *)results});
+            use(sum<float, __nv_bfloat16>());
     }
 
+    /* One that gives the same in any order. */
     template <class Use>
-    void with_fold_of_words(Steps &steps, Use use) const {
-        with_word(dtype, [&](auto word) {
-            using Word = decltype(word);
-            const Word *words = (const Word *)as_words(steps, values, dtype, length);
+    void with_exact_fold(Use use) const {
+        with_key_of(dtype, [&](auto key) {
+            using Key = decltype(key);
             if (adds())
-                use(Sum<Word>{words, (Word *)results});
+                use(sum<Key>());
             else
-                use(Best<Word>{
-                    words, (Word *)results, {word_order(dtype, reduction == RANKD_REDUCTION_MIN)}});
+                use(Best<Key>{(const Key *)values,
+                              (Key *)results,
+                              {rk_key_order_of(dtype, reduction == RANKD_REDUCTION_MIN)}});
         });
     }
 
     template <class Use>
-    void with_fold(Steps &steps, Use use) const {
+    void with_fold(Use use) const {
         if (adds_floats())
-            with_sum_of_floats(steps, use);
+            with_sum_of_floats(use);
         else
-            with_fold_of_words(steps, use);
+            with_exact_fold(use);
+    }
+
+    template <class T, class Given = T>
+    Sum<T, Given> sum() const {
+        return {(const Given *)values, (T *)results};
     }
 };
 
 /* Of the arguments of any of the three. */
 template <class Args>
-Folding folding_of(Steps &steps, const Args &args, rankd_dtype dtype, rk_u32 result_count,
-                   const rk_u64 *count = nullptr) {
-    rankd_dtype result_dtype = rankd_reduction_dtype(args.reduction, dtype);
+Folding folding_of(const Args &args, rankd_dtype dtype) {
     return {args.values, dtype, args.reduction, (rk_u32)rk_shape_span(&args.shape),
-            words_for(steps, args.out_values, result_dtype, result_count, count)};
+            args.out_values};
 }
 
 /* A fold as CUB takes it. CUB is tuned for the operators that it knows by name. */
@@ -75,8 +84,8 @@ cuda::std::plus<> operator_of(const Sum<T> &) {
     return {};
 }
 
-template <class Word>
-cuda::maximum<> operator_of(const Best<Word> &) {
+template <class Key>
+cuda::maximum<> operator_of(const Best<Key> &) {
     return {};
 }
 
@@ -85,8 +94,8 @@ const T *input_of(const Sum<T> &fold) {
     return fold.values;
 }
 
-template <class Word>
-auto input_of(const Best<Word> &fold) {
+template <class Key>
+auto input_of(const Best<Key> &fold) {
     return read_as(fold.take, fold.values);
 }
 
@@ -101,31 +110,34 @@ struct Put {
 
 template <class Fold>
 auto output_of(const Fold &fold) {
-    return write_by(Put<Fold>{fold});
+    if constexpr (cuda::std::is_same_v<Fold, Sum<typename Fold::Value>> &&
+                  cuda::std::is_integral_v<typename Fold::Value>)
+        return fold.results;
+    else
+        return write_by(Put<Fold>{fold});
 }
 
-inline rk_u32 *output_of(const Sum<rk_u32> &fold) {
-    return fold.results;
-}
-
-inline rk_u64 *output_of(const Sum<rk_u64> &fold) {
-    return fold.results;
-}
-
-/* Calls `use` with an iterator over keys as their plain words, which are equal if the keys are. */
+/* Calls `use` with an iterator over the plain keys, whose bits are equal if the keys are. */
 template <class Use>
-void with_plain_keys(Steps &steps, const void *keys, rankd_dtype dtype, rk_u32 length, Use use) {
-    const void *words = as_words(steps, keys, dtype, length);
-    with_word(dtype,
-              [&](auto word) { use(read_as(Plain<decltype(word)>{word_order(dtype)}, words)); });
+void with_plain_keys(const void *keys, rankd_dtype dtype, Use use) {
+    with_key_of(dtype, [&](auto key) {
+        use(read_as(Plain<decltype(key)>{rk_key_order_of(dtype, false)}, keys));
+    });
 }
 
-/* tree.cu. If the offsets have a fault, there are no rows. */
+/* rows.cu. Reports the outcome, if there are offsets. If they have a fault, every row is empty. */
 TreeRows rows_of(Steps &steps, const rankd_shape &shape);
+
+/* tree.cu */
 void queue_tree(Steps &steps, const Folding &folding, Wanted wanted, const TreeRows &rows);
 
+/* restarts.cu. Exact scans that start again with each run of equal keys, or with each row. */
+void scan_runs(Steps &steps, const Folding &folding, bool exclusive, const void *keys,
+               rankd_dtype dtype);
+void scan_rows(Steps &steps, const Folding &folding, bool exclusive, const TreeRows &rows);
+
 /* group.cu. The runs of equal keys, whose number becomes the outcome's first count. */
-TreeRows runs_of(Steps &steps, const void *keys, rankd_dtype dtype, rk_u32 length, void *out_words);
+TreeRows runs_of(Steps &steps, const void *keys, rankd_dtype dtype, rk_u32 length, void *out_keys);
 
 } // namespace rk
 #endif

@@ -11,30 +11,34 @@ namespace rk {
 
 TreeRows runs_of(Steps &steps, const void *keys, rankd_dtype dtype, rk_u32 length, void *out_keys) {
     const rk_u32 stretches = rk_ceil_div(length, RUN_STRETCH);
-    const void *words = as_words(steps, keys, dtype, length);
     rk_u32 *marks = steps.take<rk_u32>(stretches * RK_WARP),
            *before = steps.take<rk_u32>(stretches + 1);
     rk_u32 *edges = steps.take<rk_u32>(length + 1);
-    with_word(dtype, [&](auto word) {
-        using Word = decltype(word);
-        const RunJob<Word> job = {
-            (const Word *)words, {word_order(dtype)}, length, marks, before, edges,
-            {(Word *)out_keys},  steps.counts()};
+    with_key_of(dtype, [&](auto key) {
+        using Key = decltype(key);
+        const RunJob<Key> job = {(const Key *)keys,
+                                 {rk_key_order_of(dtype, false)},
+                                 length,
+                                 marks,
+                                 before,
+                                 edges,
+                                 {(Key *)out_keys},
+                                 steps.counts()};
         const Queue::Grid grid = {blocks_for(stretches, RK_WARPS)};
-        steps.launch(mark_heads<Word>, grid, job);
+        steps.launch(mark_heads<Key>, grid, job);
         RK_CUB(steps, DeviceScan::ExclusiveSum, before, before, stretches + 1);
-        steps.launch(list_heads<Word>, grid, job);
+        steps.launch(list_heads<Key>, grid, job);
     });
     return {edges, nullptr, length, length, (const rk_u32 *)steps.counts()};
 }
 
 /* Lengths and values each take a pass over the keys. */
 template <class Keys>
-static void group_by(Steps &steps, const rankd_group_args &args, const Folding &folding, Keys keys,
-                     void *wanted_keys) {
-    using Word = typename Keys::value_type;
+static void group_by(Steps &steps, const rankd_group_args &args, const Folding &folding,
+                     Keys keys) {
+    using Key = typename Keys::value_type;
     const int length = folding.length;
-    Word *out_keys = args.out_keys ? (Word *)wanted_keys : steps.take<Word>(length);
+    Key *out_keys = args.out_keys ? (Key *)args.out_keys : steps.take<Key>(length);
     rk_u64 *count = steps.counts();
     if (args.out_lengths && args.index_type == RANKD_I32)
         RK_CUB(steps, DeviceRunLengthEncode::Encode, keys, out_keys, (int32_t *)args.out_lengths,
@@ -45,14 +49,13 @@ static void group_by(Steps &steps, const rankd_group_args &args, const Folding &
     else if (!args.values)
         RK_CUB(steps, DeviceSelect::Unique, keys, out_keys, count, length);
     if (args.values && args.reduction == RANKD_REDUCTION_FIRST)
-        with_word(args.value_dtype, [&](auto word) {
-            auto *values =
-                (const decltype(word) *)as_words(steps, args.values, args.value_dtype, length);
-            RK_CUB(steps, DeviceSelect::UniqueByKey, keys, values, out_keys,
-                   (decltype(word) *)folding.results, count, length);
+        with_key_of(args.value_dtype, [&](auto value) {
+            using Item = decltype(value);
+            RK_CUB(steps, DeviceSelect::UniqueByKey, keys, (const Item *)args.values, out_keys,
+                   (Item *)args.out_values, count, length);
         });
     else if (args.values && !folding.adds_floats())
-        folding.with_fold_of_words(steps, [&](auto fold) {
+        folding.with_exact_fold([&](auto fold) {
             RK_CUB(steps, DeviceReduce::ReduceByKey, keys, out_keys, input_of(fold),
                    output_of(fold), count, operator_of(fold), length);
         });
@@ -60,19 +63,17 @@ static void group_by(Steps &steps, const rankd_group_args &args, const Folding &
 
 void queue_group(Steps &steps, const rankd_group_args &args) {
     const rk_u32 length = args.shape.length;
-    const rk_u64 *count = steps.counts();
-    const Folding folding = folding_of(steps, args, args.value_dtype, length, count);
-    void *out_keys = words_for(steps, args.out_keys, args.dtype, length, count);
+    const Folding folding = folding_of(args, args.value_dtype);
     const bool needs_tree = args.values && folding.adds_floats();
     if (!length)
         steps.clear(steps.outcome(), sizeof(rk_outcome));
     if (length && (args.out_lengths || !needs_tree))
-        with_plain_keys(steps, args.keys, args.dtype, length,
-                        [&](auto keys) { group_by(steps, args, folding, keys, out_keys); });
+        with_plain_keys(args.keys, args.dtype,
+                        [&](auto keys) { group_by(steps, args, folding, keys); });
     if (length && needs_tree)
-        queue_tree(steps, folding, LAST, runs_of(steps, args.keys, args.dtype, length, out_keys));
-    if (int64_t *out_count = args.out_count)
-        steps.each(1, [=] __device__(int) { *out_count = *count; });
+        queue_tree(steps, folding, LAST,
+                   runs_of(steps, args.keys, args.dtype, length, args.out_keys));
+    steps.report({args.out_count});
 }
 
 } // namespace rk

@@ -39,50 +39,34 @@ void queue_gather(Steps &steps, const rankd_gather_args &args) {
         gather_by<uint4>(steps, args);
     else
         with_key(grain & -grain, [&](auto unit) { gather_by<decltype(unit)>(steps, args); });
+    steps.report();
 }
 
-template <class Word>
-static void merge_words(Steps &steps, const rankd_merge_args &args) {
-    const rk_u32 left_length = args.shape.length, right_length = args.other_length;
-    const rk_u32 total = left_length + right_length, tiles = rk_ceil_div(total, MERGE_TILE<Word>);
-    rk_u32 *splits = steps.take<rk_u32>(tiles + 1);
-    rk_u64 *fault = steps.fault();
-    const MergeJob<Word> job = {
-        (const Word *)as_words(steps, args.keys, args.dtype, left_length),
-        (const Word *)as_words(steps, args.other_keys, args.dtype, right_length),
-        left_length,
-        right_length,
-        {word_order(args.dtype, args.descending)},
-        {{args.keys, args.other_keys, column_of(args.out_keys, rankd_dtype_bytes(args.dtype))},
-         {args.values, args.other_values, column_of(args.out_values, args.value_bytes)}},
-        splits,
-        steps.counts()};
-
-    const Column out_count = column_of(args.out_count, sizeof(int64_t));
-    steps.each(tiles + 1, [=] __device__(rk_u32 tile) {
-        splits[tile] = cub::MergePath(job.left, job.right, left_length, right_length,
-                                      lesser(tile * MERGE_TILE<Word>, total),
-                                      [&](Word a, Word b) { return job.rank(a) < job.rank(b); });
-        if (!tile) {
-            *fault = *job.unsorted = 0;
-            out_count(0, total);
-        }
-    });
-    if (tiles)
-        steps.launch(merge_tiles<Word>, Queue::Grid{tiles}, job);
-
-    /* The tiles know that the keys fall somewhere, but not where they first do. */
-    const rk_u32 threads = rk_min(total, 1 << 16);
-    steps.each(threads, [=] __device__(rk_u32 at) {
-        for (; *job.unsorted && at < total; at += threads)
-            if (at < left_length ? job.falls_at(job.left, at)
-                                 : job.falls_at(job.right, at - left_length))
-                return note_fault(fault, at);
-    });
+template <class Key>
+static void merge_keys(Steps &steps, const rankd_merge_args &args) {
+    const rk_u32 tiles = rk_ceil_div(args.shape.length + args.other_length, MERGE_TILE<Key>);
+    const MergeJob<Key> job = {
+        (const Key *)args.keys,
+        (const Key *)args.other_keys,
+        (rk_u32)args.shape.length,
+        (rk_u32)args.other_length,
+        {rk_key_order_of(args.dtype, args.descending)},
+        (Key *)args.out_keys,
+        {args.values, args.other_values, column_of(args.out_values, args.value_bytes)},
+        steps.take<rk_u32>(tiles + 1),
+        steps.counts(),
+        steps.fault()};
+    steps.launch(split_merge<Key>, steps.early(blocks_for(tiles + 1, RK_THREADS)), job, tiles,
+                 column_of(args.out_count, sizeof(int64_t)));
+    if (tiles) {
+        steps.launch(merge_tiles<Key>, steps.early(tiles), job);
+        steps.launch(find_fall<Key>, steps.early(rk_min(tiles, steps.gpu->multiprocessors)), job);
+    }
+    steps.report();
 }
 
 void queue_merge(Steps &steps, const rankd_merge_args &args) {
-    with_word(args.dtype, [&](auto word) { merge_words<decltype(word)>(steps, args); });
+    with_key_of(args.dtype, [&](auto key) { merge_keys<decltype(key)>(steps, args); });
 }
 
 } // namespace rk

@@ -13,7 +13,7 @@ struct Edge {
     TreeRows rows;
 
     RK_DEVICE int operator()(rk_u32 i) const {
-        return rows.edges ? __ldg(rows.edges + i) * (__ldg(rows.count) > 0) : i * rows.length;
+        return rows.edges ? __ldg(rows.edges + i) : i * rows.length;
     }
 };
 
@@ -27,7 +27,7 @@ struct Take {
 };
 
 void queue_reduce(Steps &steps, const rankd_reduce_args &args) {
-    const Folding folding = folding_of(steps, args, args.dtype, args.shape.rows);
+    const Folding folding = folding_of(args, args.dtype);
     const int length = folding.length;
     const TreeRows rows = rows_of(steps, args.shape);
     const bool is_whole = !rows.edges && rows.most == 1;
@@ -35,10 +35,9 @@ void queue_reduce(Steps &steps, const rankd_reduce_args &args) {
     if (folding.adds_floats() ||
         (!is_whole && (mean < SHORTEST_FOR_A_BLOCK || mean > LONGEST_FOR_A_BLOCK)))
         return queue_tree(steps, folding, LAST, rows);
-    folding.with_fold_of_words(steps, [&](auto fold) {
+    folding.with_exact_fold([&](auto fold) {
         const typename decltype(fold)::Value zero = 0;
-        const auto edges =
-            thrust::make_transform_iterator(thrust::counting_iterator<rk_u32>(0), Edge{rows});
+        const auto edges = read_by(Edge{rows});
         if (is_whole)
             RK_CUB(steps, DeviceReduce::TransformReduce, fold.values, output_of(fold), length,
                    operator_of(fold), Take<decltype(fold)>{fold}, zero);

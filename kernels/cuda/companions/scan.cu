@@ -18,7 +18,7 @@ template <class Fold>
 static void restart_at_rows(Steps &steps, Fold fold, TreeRows rows) {
     steps.each(rows.most, [=] __device__(rk_u32 i) {
         LongRow row = rows[i];
-        if (row.length && (!rows.count || *rows.count))
+        if (row.length)
             fold.put(row.first, fold.values[row.first]);
     });
 }
@@ -27,20 +27,17 @@ static void queue_differences(Steps &steps, const rankd_scan_args &args, const F
                               const TreeRows &rows) {
     auto subtract = [&](auto fold) {
         RK_CUB(steps, DeviceAdjacentDifference::SubtractLeftCopy, fold.values, output_of(fold),
-               (int)folding.length, cuda::std::minus<>{});
+               (int)folding.length, cuda::std::minus<typename decltype(fold)::Value>{});
         if (args.keys)
-            with_plain_keys(steps, args.keys, args.key_dtype, folding.length,
+            with_plain_keys(args.keys, args.key_dtype,
                             [&](auto keys) { restart_at_runs(steps, fold, keys, folding.length); });
         else if (rows.most > 1)
             restart_at_rows(steps, fold, rows);
     };
     if (folding.adds_floats())
-        return folding.with_sum_of_floats(steps, subtract);
-    with_word(args.dtype, [&](auto word) {
-        using Word = decltype(word);
-        subtract(Sum<Word>{(const Word *)as_words(steps, args.values, args.dtype, folding.length),
-                           (Word *)folding.results});
-    });
+        folding.with_sum_of_floats(subtract);
+    else
+        with_key_of(args.dtype, [&](auto key) { subtract(folding.sum<decltype(key)>()); });
 }
 
 template <class Fold>
@@ -53,35 +50,24 @@ static void scan_whole(Steps &steps, const Fold &fold, bool exclusive, int lengt
                length);
 }
 
-template <class Fold, class Keys>
-static void scan_by_key(Steps &steps, const Fold &fold, Keys keys, bool exclusive, int length) {
-    const cuda::std::equal_to<> equal;
-    if (exclusive)
-        RK_CUB(steps, DeviceScan::ExclusiveScanByKey, keys, input_of(fold), output_of(fold),
-               operator_of(fold), typename Fold::Value{}, length, equal);
-    else
-        RK_CUB(steps, DeviceScan::InclusiveScanByKey, keys, input_of(fold), output_of(fold),
-               operator_of(fold), length, equal);
-}
-
 void queue_scan(Steps &steps, const rankd_scan_args &args) {
-    const rk_u32 length = rk_shape_span(&args.shape);
-    const Folding folding = folding_of(steps, args, args.dtype, length);
+    const Folding folding = folding_of(args, args.dtype);
+    const rk_u32 length = folding.length;
     const TreeRows rows = rows_of(steps, args.shape);
     if (!length)
         return;
     if (args.reduction == RANKD_REDUCTION_DIFFERENCE)
-        return queue_differences(steps, args, folding, rows);
-    if (folding.adds_floats() || rows.most > 1) /* CUB has no scan of rows */
-        return queue_tree(steps, folding, args.exclusive ? EXCLUSIVE : INCLUSIVE,
-                          args.keys ? runs_of(steps, args.keys, args.key_dtype, length, nullptr)
-                                    : rows);
-    folding.with_fold_of_words(steps, [&](auto fold) {
-        if (!args.keys)
-            return scan_whole(steps, fold, args.exclusive, length);
-        with_plain_keys(steps, args.keys, args.key_dtype, length,
-                        [&](auto keys) { scan_by_key(steps, fold, keys, args.exclusive, length); });
-    });
+        queue_differences(steps, args, folding, rows);
+    else if (folding.adds_floats())
+        queue_tree(steps, folding, args.exclusive ? EXCLUSIVE : INCLUSIVE,
+                   args.keys ? runs_of(steps, args.keys, args.key_dtype, length, nullptr) : rows);
+    else if (args.keys)
+        scan_runs(steps, folding, args.exclusive, args.keys, args.key_dtype);
+    else if (rows.most > 1)
+        scan_rows(steps, folding, args.exclusive, rows);
+    else
+        folding.with_exact_fold(
+            [&](auto fold) { scan_whole(steps, fold, args.exclusive, length); });
 }
 
 } // namespace rk

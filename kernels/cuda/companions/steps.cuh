@@ -2,7 +2,7 @@
 #ifndef RK_CUDA_STEPS_CUH
 #define RK_CUDA_STEPS_CUH
 
-#include "kernels/cuda/device/words.cuh"
+#include "kernels/cuda/device/elements.cuh"
 #include "kernels/cuda/queue.h"
 
 #include <cub/device/device_for.cuh>
@@ -12,21 +12,18 @@
 
 namespace rk {
 
-/* An output of narrow elements, which the steps write as words. It may end at a `count`. */
-struct Narrowing {
-    const rk_u32 *words;
-    Column out;
-    rk_u32 length;
-    const rk_u64 *count;
+/* Where a client wants the outcome's counts. The last is what the others leave of `total`. */
+struct Tallies {
+    int64_t *out[RK_PARTS];
+    rk_u64 total;
 };
 
 struct Steps {
     const rankd_gpu *gpu;
     Queue queue;
+    rk_outcome *reported;   /* in pinned memory; the kernels work on one in the scratch */
     uint64_t scratch_bytes; /* so far, while planning */
     uint64_t used_bytes = 0;
-    Narrowing narrowings[RK_PARTS];
-    size_t narrowing_count = 0;
 
     bool are_planned() const {
         return queue.scratch;
@@ -74,6 +71,13 @@ struct Steps {
             queue.launch(arguments...);
     }
 
+    Queue::Grid early(rk_u32 blocks, rk_u32 threads = RK_THREADS) const {
+        return {blocks, threads, 0, Queue::early_if(gpu->architecture >= 90)};
+    }
+
+    /* Hands the outcome to the host. A kernel does that some 4 us sooner than a copy. */
+    void report(const Tallies &tallies = {});
+
     /* Calls use(i) on the GPU for each i below `count`. */
     template <class Count, class Use>
     void each(Count count, Use use) {
@@ -94,37 +98,25 @@ struct Steps {
         return cub::function(memory, bytes, __VA_ARGS__, stream);       \
     })
 
-/* Calls `use` with a word that holds a key of this type. */
 template <class Use>
-void with_word(rankd_dtype dtype, Use use) {
-    if (rankd_dtype_bytes(dtype) == 8)
-        use(rk_u64{});
-    else
-        use(rk_u32{});
-}
-
-inline rk_key_order word_order(rankd_dtype dtype, bool reversed = false) {
-    rk_u32 bytes = rankd_dtype_bytes(dtype);
-    return rk_shifted_order(rk_key_order_of(dtype, reversed), bytes < 4 ? 32 - 8 * bytes : 0);
+void with_key_of(rankd_dtype dtype, Use use) {
+    with_key(rankd_dtype_bytes(dtype), use);
 }
 
 inline Column column_of(void *data, size_t bytes) {
     return {data, data ? (rk_u32)bytes : 0};
 }
 
-/* These give elements of 32 or 64 bits as they are. Narrower ones are copied to the
- * scratch: to the top of a word, or as the float of the same value. */
-const void *as_words(Steps &steps, const void *elements, rankd_dtype dtype, rk_u32 length);
-const void *as_numbers(Steps &steps, const void *elements, rankd_dtype dtype, rk_u32 length);
+/* An iterator that reads each key through a function. */
+template <class Key, template <class> class Function>
+auto read_as(Function<Key> function, const void *keys) {
+    return thrust::make_transform_iterator((const Key *)keys, function);
+}
 
-/* Where to write an output as words. The last step narrows them, if it must. */
-void *words_for(Steps &steps, void *out, rankd_dtype dtype, rk_u32 length,
-                const rk_u64 *count = nullptr);
-
-/* An iterator that reads each word through a function. */
-template <class Word, template <class> class Function>
-auto read_as(Function<Word> function, const void *words) {
-    return thrust::make_transform_iterator((const Word *)words, function);
+/* One that reads get(index). */
+template <class Get>
+auto read_by(Get get) {
+    return thrust::make_transform_iterator(thrust::counting_iterator<rk_u32>(0), get);
 }
 
 /* One that calls put(index, value). */

@@ -5,22 +5,30 @@
 #ifndef RK_CUDA_BINS_CUH
 #define RK_CUDA_BINS_CUH
 
-#include "kernels/cuda/device/words.cuh"
+#include "kernels/cuda/device/elements.cuh"
 
 namespace rk {
 
 constexpr rk_u32 BIN_THREADS = 1024, BIN_BLOCKS = 2, MOST_SHARED_BINS = 8192;
 
+/* Keys of one byte are counted as they are, and only their 256 counts go to bins. */
 template <class Number>
 __global__ __launch_bounds__(BIN_THREADS,
                              BIN_BLOCKS) void count_even_bins(const Number *keys, rk_u32 length,
                                                               rk_even_bins bins, rk_u64 *counts) {
-    constexpr rk_u32 BATCH = 32 / sizeof(Number), TILE = BATCH * BIN_THREADS;
-    __shared__ rk_u32 slots[1 + MOST_SHARED_BINS]; /* the first is for the keys outside */
-    for (rk_u32 slot = threadIdx.x; slot <= bins.count; slot += BIN_THREADS)
+    constexpr bool BY_KEY = sizeof(Number) == 1;
+    constexpr rk_u32 BATCH = sizeof(Number) == 8 ? 4 : 8, TILE = BATCH * BIN_THREADS;
+    __shared__ rk_u32 slots[1 + MOST_SHARED_BINS]; /* of bins, the first is for keys outside */
+    const rk_u32 used = BY_KEY ? 256 : 1 + bins.count;
+    for (rk_u32 slot = threadIdx.x; slot < used; slot += BIN_THREADS)
         slots[slot] = 0;
     __syncthreads();
-    auto count = [&](Number key) { atomicAdd(&slots[1 + rk_even_bin(bins, (double)key)], 1); };
+    auto count = [&](Number key) {
+        if constexpr (BY_KEY)
+            atomicAdd(&slots[(rk_u8)key], 1);
+        else
+            atomicAdd(&slots[1 + rk_even_bin(bins, (double)key)], 1);
+    };
     rk_u32 first = blockIdx.x * TILE;
     for (; first + TILE <= length; first += gridDim.x * TILE) {
         Number batch[BATCH];
@@ -31,9 +39,11 @@ __global__ __launch_bounds__(BIN_THREADS,
     for (rk_u32 at = first + threadIdx.x; at < length; at += BIN_THREADS)
         count(keys[at]);
     __syncthreads();
-    for (rk_u32 bin = threadIdx.x; bin < bins.count; bin += BIN_THREADS)
-        if (slots[1 + bin])
-            atomicAdd(counts + bin, (rk_u64)slots[1 + bin]);
+    for (rk_u32 slot = threadIdx.x; slot < used; slot += BIN_THREADS) {
+        int bin = BY_KEY ? rk_even_bin(bins, (double)(Number)slot) : (int)slot - 1;
+        if (bin >= 0 && slots[slot])
+            atomicAdd(counts + bin, (rk_u64)slots[slot]);
+    }
 }
 
 } // namespace rk

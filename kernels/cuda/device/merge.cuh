@@ -5,33 +5,38 @@
 #ifndef RK_CUDA_MERGE_CUH
 #define RK_CUDA_MERGE_CUH
 
-#include "kernels/cuda/device/words.cuh"
+#include "kernels/cuda/device/elements.cuh"
 
 #include <cub/block/block_merge_sort.cuh>
 #include <cuda/std/functional>
 
 namespace rk {
 
-template <class Word>
-constexpr rk_u32 MERGE_ITEMS = sizeof(Word) == 4 ? 23 : 9; /* odd, to miss each other's banks */
-template <class Word>
-constexpr rk_u32 MERGE_TILE = RK_THREADS *MERGE_ITEMS<Word>;
+template <class Key>
+constexpr rk_u32 MERGE_ITEMS = sizeof(Key) <= 4 ? 23 : 9; /* odd, to miss each other's banks */
+template <class Key>
+constexpr rk_u32 MERGE_TILE = RK_THREADS *MERGE_ITEMS<Key>;
 
 struct MergedColumn {
     const void *left, *right;
     Column out;
 };
 
-template <class Word>
+template <class Key>
 struct MergeJob {
-    const Word *left, *right;
+    const Key *left, *right;
     rk_u32 left_length, right_length;
-    Rank<Word> rank;
-    MergedColumn columns[2]; /* the keys at their own width, and the values */
-    const rk_u32 *splits;    /* how many of the left come before each tile */
-    rk_u64 *unsorted;
+    Rank<Key> rank;
+    Key *out_keys;
+    MergedColumn values;
+    rk_u32 *splits; /* how many of the left come before each tile */
+    rk_u64 *unsorted, *fault;
 
-    RK_DEVICE bool falls_at(const Word *keys, rk_u32 at) const {
+    __host__ __device__ rk_u32 total() const {
+        return left_length + right_length;
+    }
+
+    RK_DEVICE bool falls_at(const Key *keys, rk_u32 at) const {
         return at && rank(keys[at]) < rank(keys[at - 1]);
     }
 };
@@ -40,8 +45,8 @@ struct MergeTile {
     rk_u32 left_first, right_first, left_count, count;
 };
 
-template <class Item, class Word>
-RK_DEVICE void move_merged(const MergedColumn &column, const MergeTile &tile, const Word *sources) {
+template <class Item, class Slot>
+RK_DEVICE void move_merged(const MergedColumn &column, const MergeTile &tile, const Slot *sources) {
     constexpr rk_u32 BATCH = sizeof(Item) <= 8 ? 5 : 3;
     const Item *left = (const Item *)column.left + tile.left_first;
     const Item *right = (const Item *)column.right + tile.right_first - tile.left_count;
@@ -60,26 +65,43 @@ RK_DEVICE void move_merged(const MergedColumn &column, const MergeTile &tile, co
     }
 }
 
-template <class Word>
-__global__ __launch_bounds__(RK_THREADS, 5) void merge_tiles(RK_PARAMETER MergeJob<Word> job) {
-    constexpr rk_u32 ITEMS = MERGE_ITEMS<Word>, SIZE = MERGE_TILE<Word>;
-    __shared__ Word stage[SIZE + ITEMS + 1]; /* SerialMerge reads past the end */
+template <class Key>
+__global__ __launch_bounds__(RK_THREADS) void split_merge(RK_PARAMETER MergeJob<Key> job,
+                                                          rk_u32 tiles, Column out_count) {
+    wait_for_earlier_kernels();
+    const rk_u32 tile = grid_thread();
+    if (tile <= tiles)
+        job.splits[tile] = cub::MergePath(job.left, job.right, job.left_length, job.right_length,
+                                          lesser(tile * MERGE_TILE<Key>, job.total()),
+                                          [&](Key a, Key b) { return job.rank(a) < job.rank(b); });
+    if (!tile) {
+        *job.fault = *job.unsorted = 0;
+        out_count(0, job.total());
+    }
+}
+
+template <class Key>
+__global__ __launch_bounds__(RK_THREADS, 5) void merge_tiles(RK_PARAMETER MergeJob<Key> job) {
+    constexpr rk_u32 ITEMS = MERGE_ITEMS<Key>, SIZE = MERGE_TILE<Key>;
+    using Slot = WideRank<Key>;              /* for a rank, and later for a source */
+    __shared__ Slot stage[SIZE + ITEMS + 1]; /* SerialMerge reads past the end */
+    wait_for_earlier_kernels();
     rk_u32 first = blockIdx.x * SIZE, left_first = job.splits[blockIdx.x];
     const MergeTile tile = {left_first, first - left_first, job.splits[blockIdx.x + 1] - left_first,
-                            lesser(job.left_length + job.right_length - first, SIZE)};
+                            lesser(job.total() - first, SIZE)};
     if (tile.left_count > tile.count) { /* the splits cross */
         *job.unsorted = true;
         return;
     }
 
-    const Word *left = job.left + tile.left_first;
-    const Word *right = job.right + tile.right_first - tile.left_count;
-    Word ranks[ITEMS];
+    const Key *left = job.left + tile.left_first;
+    const Key *right = job.right + tile.right_first - tile.left_count;
+    Slot ranks[ITEMS];
     each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
         rk_u32 at = i * RK_THREADS + threadIdx.x;
         ranks[i] = at < tile.count ? (at < tile.left_count ? left : right)[at] : 0;
     });
-    const MergedColumn &values = job.columns[1];
+    const MergedColumn &values = job.values;
     prefetch((const char *)values.left + (size_t)tile.left_first * values.out.bytes,
              tile.left_count * values.out.bytes);
     prefetch((const char *)values.right + (size_t)tile.right_first * values.out.bytes,
@@ -87,16 +109,16 @@ __global__ __launch_bounds__(RK_THREADS, 5) void merge_tiles(RK_PARAMETER MergeJ
     bool falls = threadIdx.x == 0 && tile.left_count && job.falls_at(job.left, tile.left_first);
     falls |= threadIdx.x == RK_WARP && tile.left_count < tile.count &&
              job.falls_at(job.right, tile.right_first);
-    /* Keys alone are made again from their ranks, unless one is a -0 or a NaN. */
-    const Word infinity = job.rank.order.infinity, nan_rank = ~(Word)job.rank.order.flip;
+    /* Keys alone are made again from their ranks, unless several keys share one. */
+    const rk_key_order order = {infinity_of<Key>(job.rank.order), job.rank.order.flip};
     bool is_lossy = false;
-    each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
-        is_lossy |= ranks[i] == SIGN<Word>;
-        stage[i * RK_THREADS + threadIdx.x] = ranks[i] = job.rank(ranks[i]);
-        is_lossy |= ranks[i] == nan_rank;
+    knowing(order, [&](rk_key_order known) {
+        each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
+            stage[i * RK_THREADS + threadIdx.x] = ranks[i] = Rank<Key>{known}(ranks[i]);
+            is_lossy |= is_shared(known, (Key)ranks[i]);
+        });
     });
-    const bool moves = __syncthreads_or(infinity && is_lossy) || values.out.bytes ||
-                       job.columns[0].out.bytes != sizeof(Word);
+    const bool moves = __syncthreads_or(is_lossy) || values.out.bytes || !job.out_keys;
     each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
         rk_u32 next = i * RK_THREADS + threadIdx.x + 1;
         falls |= (stage[next] < ranks[i]) & (next < tile.count) & (next != tile.left_count);
@@ -104,7 +126,7 @@ __global__ __launch_bounds__(RK_THREADS, 5) void merge_tiles(RK_PARAMETER MergeJ
 
     int left_count = tile.left_count, right_count = tile.count - tile.left_count;
     int before = lesser(threadIdx.x * ITEMS, tile.count), sources[ITEMS];
-    cuda::std::less<Word> less;
+    cuda::std::less<Slot> less;
     int of_left = cub::MergePath(stage, stage + left_count, left_count, right_count, before, less);
     /* Each way keeps one of the two results, which halves the registers. */
     auto merge_keeping = [&](const auto &kept) {
@@ -124,17 +146,28 @@ __global__ __launch_bounds__(RK_THREADS, 5) void merge_tiles(RK_PARAMETER MergeJ
     __syncthreads();
 
     if (!moves) {
-        Word *out = (Word *)job.columns[0].out.data + first + threadIdx.x;
-        const Word sign = infinity ? SIGN<Word> : 0;
-        return each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
-            Word rising = stage[i * RK_THREADS + threadIdx.x] ^ (Word)job.rank.order.flip;
-            if (i * RK_THREADS + threadIdx.x < tile.count)
-                out[i * RK_THREADS] = ~rising & sign ? 0 - rising : rising ^ sign;
+        Key *out = job.out_keys + first + threadIdx.x;
+        return knowing(order, [&](rk_key_order known) {
+            each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
+                Key key = key_of(known, (Key)stage[i * RK_THREADS + threadIdx.x]);
+                if (i * RK_THREADS + threadIdx.x < tile.count)
+                    out[i * RK_THREADS] = key;
+            });
         });
     }
-#pragma unroll 1
-    for (const MergedColumn &column : job.columns)
-        with_item(column.out, [&](auto item) { move_merged<decltype(item)>(column, tile, stage); });
+    if (job.out_keys)
+        move_merged<Key>({job.left, job.right, {job.out_keys}}, tile, stage);
+    with_item(values.out, [&](auto item) { move_merged<decltype(item)>(values, tile, stage); });
+}
+
+/* The tiles know that the keys fall somewhere, but not where they first do. */
+template <class Key>
+__global__ __launch_bounds__(RK_THREADS) void find_fall(RK_PARAMETER MergeJob<Key> job) {
+    wait_for_earlier_kernels();
+    for (rk_u32 at = grid_thread(); *job.unsorted && at < job.total(); at += grid_threads())
+        if (at < job.left_length ? job.falls_at(job.left, at)
+                                 : job.falls_at(job.right, at - job.left_length))
+            return note_fault(job.fault, at);
 }
 
 } // namespace rk

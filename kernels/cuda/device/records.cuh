@@ -4,8 +4,8 @@
 #ifndef RK_CUDA_RECORDS_CUH
 #define RK_CUDA_RECORDS_CUH
 
+#include "kernels/cuda/device/ranks.cuh"
 #include "kernels/cuda/device/record_job.h"
-#include "kernels/cuda/device/rows.cuh"
 
 namespace rk {
 
@@ -14,17 +14,13 @@ template <class Key, rk_u32 OFFSET, int SHIFT, rk_u64 INFINITY_BITS, rk_u64 FLIP
 struct Piece {
     template <class Unit>
     static RK_DEVICE rk_u64 of(const Unit *record) {
-        constexpr rk_key_order order = {INFINITY_BITS, FLIP};
         const char *bytes = (const char *)__builtin_assume_aligned(record, sizeof(Unit));
         Key key;
         if constexpr (sizeof(Key) <= sizeof(Unit) && OFFSET % sizeof(Key) == 0)
             key = *(const Key *)(bytes + OFFSET);
         else
             memcpy(&key, bytes + OFFSET, sizeof key);
-        rk_u64 rank = sizeof(Key) == 1   ? rk_rank8(order, key)
-                      : sizeof(Key) == 2 ? rk_rank16(order, key)
-                      : sizeof(Key) == 4 ? rk_rank32(order, key)
-                                         : rk_rank64(order, key);
+        rk_u64 rank = rank_of({INFINITY_BITS, FLIP}, key);
         if constexpr (SHIFT < 0)
             return rank >> -SHIFT;
         else
@@ -33,10 +29,9 @@ struct Piece {
 
     /* Its bits of a record of one word. The rank of a zero or a NaN does not tell them. */
     static RK_DEVICE rk_u64 unpack(rk_u64 word, bool &is_lossy) {
-        const Key rising = (Key)(word >> SHIFT % 64u) ^ (Key)FLIP,
-                  sign = INFINITY_BITS ? SIGN<Key> : 0;
-        is_lossy |= sign && (rising == sign || rising == (Key)~0ULL);
-        return (rk_u64)(Key)(~rising & sign ? 0 - rising : rising ^ sign) << 8 * OFFSET % 64;
+        const Key rank = (Key)(word >> SHIFT % 64u);
+        is_lossy |= is_shared({INFINITY_BITS, FLIP}, rank);
+        return (rk_u64)key_of({INFINITY_BITS, FLIP}, rank) << 8 * OFFSET % 64;
     }
 };
 

@@ -3,44 +3,44 @@
 #ifndef RK_CUDA_RUNS_CUH
 #define RK_CUDA_RUNS_CUH
 
+#include "kernels/cuda/device/elements.cuh"
 #include "kernels/cuda/device/team.cuh"
-#include "kernels/cuda/device/words.cuh"
 
 namespace rk {
 
 /* A mark has a bit for each of 32 keys. A warp takes 32 marks, and each lane keeps one. */
 constexpr rk_u32 RUN_STRETCH = RK_WARP * RK_WARP;
 
-template <class Word>
+template <class Key>
 struct RunJob {
-    const Word *keys;
-    Plain<Word> plain;
+    const Key *keys;
+    Plain<Key> plain;
     rk_u32 length;
     rk_u32 *marks;
     rk_u32 *before; /* for each stretch, and one more: first its heads, then all that precede it */
     rk_u32 *edges;
-    Optional<Word> out_keys;
+    Optional<Key> out_keys;
     rk_u64 *count;
 };
 
-template <class Word>
-__global__ __launch_bounds__(RK_THREADS) void mark_heads(RK_PARAMETER RunJob<Word> job) {
-    constexpr rk_u32 BATCH = 32 / sizeof(Word);
+template <class Key>
+__global__ __launch_bounds__(RK_THREADS) void mark_heads(RK_PARAMETER RunJob<Key> job) {
+    constexpr rk_u32 BATCH = 32 / sizeof(WideRank<Key>);
     const rk_u32 stretch = grid_thread() / RK_WARP, first = stretch * RUN_STRETCH,
                  last = job.length - 1;
     if (first > last)
         return;
-    Word carried = job.plain(job.keys[first - (first > 0)]);
+    Key carried = job.plain(job.keys[first - (first > 0)]);
     rk_u32 own = 0;
 #pragma unroll 1
     for (rk_u32 mark = 0; mark < RK_WARP; mark += BATCH) {
-        Word keys[BATCH]; /* past the end, the last key repeats */
+        Key keys[BATCH]; /* past the end, the last key repeats */
         each_of<BATCH>(BATCH, [&](rk_u32 i) {
             keys[i] = job.keys[lesser(first + (mark + i) * RK_WARP + lane(), last)];
         });
         each_of<BATCH>(BATCH, [&](rk_u32 i) {
-            Word key = job.plain(keys[i]);
-            Word previous =
+            Key key = job.plain(keys[i]);
+            Key previous =
                 __shfl_sync(ALL_LANES, lane() == RK_WARP - 1 ? carried : key, lane() - 1);
             rk_u32 heads = __ballot_sync(ALL_LANES, key != previous);
             own = lane() == mark + i ? heads : own;
@@ -54,8 +54,8 @@ __global__ __launch_bounds__(RK_THREADS) void mark_heads(RK_PARAMETER RunJob<Wor
 }
 
 /* The heads pass through shared memory, so that neighbouring lanes write neighbouring runs. */
-template <class Word>
-__global__ __launch_bounds__(RK_THREADS) void list_heads(RK_PARAMETER RunJob<Word> job) {
+template <class Key>
+__global__ __launch_bounds__(RK_THREADS) void list_heads(RK_PARAMETER RunJob<Key> job) {
     __shared__ rk_u16 stages[RK_WARPS][RUN_STRETCH];
     const rk_u32 stretch = grid_thread() / RK_WARP, first = stretch * RUN_STRETCH;
     if (first >= job.length)
@@ -69,7 +69,7 @@ __global__ __launch_bounds__(RK_THREADS) void list_heads(RK_PARAMETER RunJob<Wor
 #pragma unroll 4
     for (rk_u32 run = begin + lane(); run < end; run += RK_WARP) {
         rk_u32 head = job.edges[run] = first + stage[run - begin];
-        if (job.out_keys.words)
+        if (job.out_keys.keys)
             job.out_keys(run, job.plain(__ldg(job.keys + head)));
     }
     if (!lane() && job.length - first <= RUN_STRETCH) {

@@ -7,8 +7,8 @@
 #ifndef RK_CUDA_TREE_CUH
 #define RK_CUDA_TREE_CUH
 
+#include "kernels/cuda/device/elements.cuh"
 #include "kernels/cuda/device/team.cuh"
-#include "kernels/cuda/device/words.cuh"
 
 namespace rk {
 
@@ -86,9 +86,9 @@ struct TreeTile {
 
     /* Returns the total, if the tile is whole. */
     RK_DEVICE T sweep_up(rk_u32 first, rk_u32 count) {
-        const T *values = fold.values + first + member();
+        const auto *values = fold.values + first + member();
         each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
-            items[i] = i * LANES + member() < count ? values[i * LANES] : T{};
+            items[i] = i * LANES + member() < count ? (T)values[i * LANES] : T{};
         });
         if constexpr (LANES > 1) {
             __syncwarp(); /* the last tile has left the stage */

@@ -29,12 +29,13 @@ static int cut(Segments *segments, int mean) {
 SegmentCounts fill(Arena *a) {
     SegmentCounts counts = {cut(&a->of_32, 32), cut(&a->of_4096, 4096)};
     thrust::for_each_n(thrust::device, zero, LENGTH, [=] __device__(int i) {
-        a->i16[i] = a->i32[i] = a->i64[i] = mix(i, 1);
+        a->u8[i] = a->i16[i] = a->i32[i] = a->i64[i] = mix(i, 1);
         a->u32[i] = mix(i, 2);
         a->f64[i] = a->f32[i] = (mix(i, 3) >> 40) * 0x1p-24F;
+        a->f16[i] = a->f32[i];
         a->indices[i] = mix(i, 4) % LENGTH;
         a->flags[i] = mix(i, 5) % 2;
-        a->wide_run_keys[i] = a->of_32.keys[i];
+        a->narrow_run_keys[i] = a->wide_run_keys[i] = a->of_32.keys[i];
         a->sorted[i] = i * 64U + mix(i, 6) % 64;
         a->sorted_halves[i] =
             mix(i, 7) % 8 == 0 ? 900 : 1; /* gaps, so that the halves interleave unevenly */
@@ -43,6 +44,9 @@ SegmentCounts fill(Arena *a) {
     });
     for (uint32_t *half : {a->sorted_halves, a->sorted_halves + LENGTH / 2})
         thrust::inclusive_scan(thrust::device, half, half + LENGTH / 2, half);
+    thrust::for_each_n(thrust::device, zero, LENGTH, [=] __device__(int i) {
+        a->narrow_sorted_halves[i] = a->sorted_halves[i] >> 16;
+    });
     return counts;
 }
 

@@ -5,6 +5,7 @@
 
 #include "proto/operation.h"
 
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <functional>
 #include <vector>
@@ -29,8 +30,10 @@ struct Arena {
     int64_t i64[LENGTH], wide_run_keys[LENGTH];
     float f32[LENGTH];
     double f64[LENGTH];
-    int16_t i16[LENGTH];
-    uint8_t flags[LENGTH];
+    int16_t i16[LENGTH], narrow_run_keys[LENGTH];
+    __half f16[LENGTH];
+    uint16_t narrow_sorted_halves[LENGTH];
+    uint8_t u8[LENGTH], flags[LENGTH];
     uint32_t sorted[LENGTH], sorted_halves[LENGTH], u32[LENGTH];
     Segments of_32, of_4096; /* on average; their lengths are geometric */
     float edges[BINS + 1];

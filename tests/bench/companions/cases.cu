@@ -180,8 +180,6 @@ static std::vector<Case> folding_cases(SegmentCounts counts) {
          CUB(DeviceReduce::Sum, a->i32, OUT(int32_t, values), LENGTH)},
         {"reduce, maximum of f32", REDUCE(whole, F32, MAX, f32),
          CUB(DeviceReduce::Max, a->f32, OUT(float, values), LENGTH)},
-        {"reduce, maximum of i16", REDUCE(whole, I16, MAX, i16),
-         CUB(DeviceReduce::Max, a->i16, OUT(int16_t, values), LENGTH)},
         {"reduce, sum of f32", REDUCE(whole, F32, SUM, f32),
          CUB(DeviceReduce::Sum, a->f32, OUT(float, values), LENGTH), NEAR_F32},
         {"reduce, sum of f64", REDUCE(whole, F64, SUM, f64),
@@ -213,8 +211,56 @@ static std::vector<Case> folding_cases(SegmentCounts counts) {
     };
 }
 
+struct Negative {
+    __device__ bool operator()(int16_t key) const {
+        return key < 0;
+    }
+};
+
+static std::vector<Case> narrow_cases() {
+    static const int16_t zero = 0;
+    return {
+        {"merge u16", RK_OP_MERGE,
+         ARGS(merge, .shape = rankd_array(HALF), .other_length = HALF, .dtype = RANKD_U16,
+              .keys = a->narrow_sorted_halves, .other_keys = a->narrow_sorted_halves + HALF,
+              .out_keys = a->out.keys),
+         CUB(DeviceMerge::MergeKeys, a->narrow_sorted_halves, HALF, a->narrow_sorted_halves + HALF,
+             HALF, OUT(uint16_t, keys))},
+        {"select i16 by comparison", RK_OP_SELECT,
+         ARGS(select, .shape = whole, .dtype = RANKD_I16, .keys = a->i16,
+              .first_test = {.comparison = RANKD_COMPARISON_LESS, .bound = &zero},
+              .first = {.out_keys = a->out.keys, .out_count = a->out.counts}),
+         CUB(DeviceSelect::If, a->i16, OUT(int16_t, keys), a->out.counts, LENGTH, Negative{})},
+        {"histogram u8, 256 even bins", RK_OP_HISTOGRAM,
+         ARGS(histogram, .shape = whole, .dtype = RANKD_U8, .bins = BINS, .high = 256,
+              .keys = a->u8, .out_counts = OUT(int64_t, values)),
+         in_64_bits(CUB(DeviceHistogram::HistogramEven, a->u8, OUT(uint32_t, more), BINS + 1, 0,
+                        256, LENGTH))},
+        {"unique i16", RK_OP_GROUP,
+         ARGS(group, .shape = whole, .dtype = RANKD_I16, .keys = a->narrow_run_keys,
+              .out_keys = a->out.keys, .out_count = a->out.counts),
+         CUB(DeviceSelect::Unique, a->narrow_run_keys, OUT(int16_t, keys), a->out.counts, LENGTH)},
+        {"group by i16, sum of i16", GROUP(I16, narrow_run_keys, I16, SUM, i16),
+         CUB(DeviceReduce::ReduceByKey, a->narrow_run_keys, OUT(int16_t, keys), a->i16,
+             OUT(int16_t, values), a->out.counts, plus, LENGTH)},
+        {"reduce, maximum of i16", REDUCE(whole, I16, MAX, i16),
+         CUB(DeviceReduce::Max, a->i16, OUT(int16_t, values), LENGTH)},
+        {"reduce, maximum of u8", REDUCE(whole, U8, MAX, u8),
+         CUB(DeviceReduce::Max, a->u8, OUT(uint8_t, values), LENGTH)},
+        {"reduce, sum of f16", REDUCE(whole, F16, SUM, f16),
+         CUB(DeviceReduce::Reduce, a->f16, OUT(float, values), LENGTH, cuda::std::plus<float>{},
+             0.0F),
+         NEAR_F32},
+        {"scan, sum of i16", SCAN(whole, I16, SUM, i16, nullptr),
+         CUB(DeviceScan::InclusiveSum, a->i16, OUT(int16_t, values), LENGTH)},
+        {"difference of i16", SCAN(whole, I16, DIFFERENCE, i16, nullptr),
+         CUB(DeviceAdjacentDifference::SubtractLeftCopy, a->i16, OUT(int16_t, values), LENGTH)},
+    };
+}
+
 std::vector<Case> all_cases(SegmentCounts counts) {
-    std::vector<Case> cases = moving_cases(), more = folding_cases(counts);
-    cases.insert(cases.end(), more.begin(), more.end());
+    std::vector<Case> cases;
+    for (const auto &some : {moving_cases(), folding_cases(counts), narrow_cases()})
+        cases.insert(cases.end(), some.begin(), some.end());
     return cases;
 }

@@ -5,6 +5,7 @@
 #include "tests/support/bench.h"
 
 extern "C" {
+#include "proto/codec.h"
 #include "tests/support/daemon.h"
 }
 
@@ -65,18 +66,16 @@ static double step_us(rk_opcode code, const rk_args &args) {
 }
 
 /* Our kernels in this process, queued and waited for as CUB's are. */
-static double kernels_us(const rankd_gpu *gpu, rk_opcode code, const rk_args &given,
-                         void *scratch) {
-#define X(CODE, name) &rk_##name##_operation,
-    static const rk_operation *const operations[] = { RK_OPERATION_TABLE(X) };
-#undef X
+static double kernels_us(const rankd_gpu *gpu, rk_opcode code, const rk_args &given, void *scratch,
+                         rk_outcome *outcome) {
     rk_args args;
     rankd_plan plan;
-    require(rk_args_load(operations[code], &given, &args, &why), "loading");
+    require(rk_args_load(rk_codecs[code].operation, &given, &args, &why), "loading");
     require(rk_cuda_companion_plan(gpu, code, &args, &plan, &why), "planning");
     bench_require(plan.scratch_bytes <= SCRATCH_BYTES, "room for the scratch", nullptr);
     return median_us([&] {
-        require(rk_cuda_companion_launch(&plan, code, &args, scratch, nullptr, &why), "launching");
+        require(rk_cuda_companion_launch(&plan, code, &args, scratch, outcome, nullptr, &why),
+                "launching");
         require(cudaStreamSynchronize(nullptr), "waiting");
     });
 }
@@ -136,6 +135,8 @@ int main(int argc, char **argv) {
     Arena *own;
     Outputs *fetched;
     void *scratch;
+    rk_outcome *outcome;
+    require(cudaMallocHost(&outcome, sizeof *outcome), "allocating");
     require(cudaMalloc(&own, sizeof *own), "allocating");
     require(cudaMalloc(&fetched, sizeof *fetched), "allocating");
     require(cudaMalloc(&scratch, SCRATCH_BYTES), "allocating");
@@ -171,7 +172,7 @@ int main(int argc, char **argv) {
             fprintf(stderr, "%s: the results differ\n", one.shape);
             all_agree = false;
         }
-        record("kernels", kernels_us(gpu, one.code, one.args(own), scratch));
+        record("kernels", kernels_us(gpu, one.code, one.args(own), scratch, outcome));
     }
     if (strstr("records", part))
         bench_records(resident);
