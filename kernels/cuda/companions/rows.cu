@@ -5,20 +5,12 @@
 
 namespace rk {
 
-/* One block checks this many sooner than a cooperative launch of more does (2^14 rows). */
-constexpr rk_u32 EDGE_THREADS = 1024, ONE_BLOCK_EDGES = 1 << 15;
+constexpr rk_u32 EDGE_THREADS = 256, EDGE_BLOCKS_EACH = 4; /* on each multiprocessor */
 
-static RK_DEVICE void sync_grid() {
-    if (gridDim.x == 1)
-        __syncthreads();
-    else
-        cooperative_groups::this_grid().sync();
-}
-
-static __global__
-__launch_bounds__(EDGE_THREADS) void check_edges(const int64_t *__restrict__ offsets, rk_u32 rows,
-                                                 rk_u32 length, rk_u32 *edges, rk_u64 *fault,
-                                                 rk_outcome *reported) {
+static __global__ __launch_bounds__(EDGE_THREADS, EDGE_BLOCKS_EACH) void check_edges(
+    const int64_t *__restrict__ offsets, rk_u32 rows, rk_u32 length, rk_u32 *edges, rk_u64 *fault,
+    rk_outcome *reported) {
+    const cooperative_groups::grid_group grid = cooperative_groups::this_grid();
     /* The last edge repeats to fill a batch, so that no branch comes between its loads. */
     auto each_edge = [&](auto use) {
         constexpr rk_u32 BATCH = 8;
@@ -30,7 +22,7 @@ __launch_bounds__(EDGE_THREADS) void check_edges(const int64_t *__restrict__ off
     each_edge([&](rk_u32 i) { edges[i] = lesser<rk_u64>(offsets[i], ~0U); });
     if (!grid_thread())
         *fault = 0;
-    sync_grid(); /* the copy, before it is checked */
+    grid.sync(); /* the copy, before it is checked */
     rk_u32 wrong = ~0U;
     each_edge([&](rk_u32 i) {
         const rk_u32 edge = edges[i], previous = edges[i - (i > 0)];
@@ -39,7 +31,7 @@ __launch_bounds__(EDGE_THREADS) void check_edges(const int64_t *__restrict__ off
     });
     if (wrong <= rows)
         note_fault(fault, wrong);
-    sync_grid(); /* the verdict */
+    grid.sync(); /* the verdict */
     if (*(volatile rk_u64 *)fault) {
         each_edge([&](rk_u32 i) { edges[i] = 0; });
         if (!grid_thread())
@@ -52,14 +44,12 @@ TreeRows rows_of(Steps &steps, const rankd_shape &shape) {
     if (!shape.offsets)
         return {nullptr, nullptr, length, rows};
     rk_u32 *edges = steps.take<rk_u32>(rows + 1);
-    const Queue::Grid grid =
-        rows < ONE_BLOCK_EDGES
-            ? Queue::Grid{1, EDGE_THREADS}
-            : Queue::Grid{(rk_u32)steps.gpu->multiprocessors, EDGE_THREADS, 0, Queue::COOPERATIVE};
+    const rk_u32 blocks =
+        rk_min(rows / EDGE_THREADS + 1, EDGE_BLOCKS_EACH * steps.gpu->multiprocessors);
     if (steps.are_planned())
         steps.reported->fault = 0; /* which spares the kernel a write over PCIe */
-    steps.launch(check_edges, grid, shape.offsets, rows, length, edges, steps.fault(),
-                 steps.reported);
+    steps.launch(check_edges, Queue::Grid{blocks, EDGE_THREADS, 0, Queue::COOPERATIVE},
+                 shape.offsets, rows, length, edges, steps.fault(), steps.reported);
     return {edges, nullptr, length, rows};
 }
 
