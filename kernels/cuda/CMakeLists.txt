@@ -1,3 +1,5 @@
+list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CURRENT_SOURCE_DIR}/keep_report.sh)
+
 add_library(rk_cuda_kernels STATIC
   cuda_kernels.c plan_sample.c plan_sort.c plan_topk.c plan_topk_large.c
   rankd_kernels.c tuning.c launch_sample.cu launch_sort.cu launch_topk.cu

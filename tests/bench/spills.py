@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
 """Fails if a GPU kernel spills registers, unless allowed_spills.txt lets it.
 
-spills.py compile NVCC_COMMAND...   compiles, and keeps ptxas's report beside the object
-spills.py check OBJECT...           judges those reports
+spills.py OBJECT...   judges the reports of ptxas, which the build keeps beside the objects
 """
 
 import fnmatch
@@ -14,15 +13,6 @@ from pathlib import Path
 ARCHITECTURE = "sm_90"  # the one that the kernels are tuned for
 ALLOWED = Path(__file__).with_name("allowed_spills.txt")
 SKIPPED = 77
-REPORT_LINE = re.compile(r"ptxas info|\s+\d+ bytes stack frame")
-
-
-def compile_with_report(command: list[str]) -> int:
-    done = subprocess.run([*command, "-Xptxas=-v"], stderr=subprocess.PIPE, text=True)
-    lines = done.stderr.splitlines(keepends=True)
-    sys.stderr.writelines(line for line in lines if not REPORT_LINE.match(line))
-    Path(command[command.index("-o") + 1] + ".ptxas").write_text(done.stderr)
-    return done.returncode
 
 
 def parse(report: str) -> dict[str, int]:
@@ -60,7 +50,4 @@ def check(objects: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    actions = {"compile": compile_with_report, "check": check}
-    if len(sys.argv) < 3 or sys.argv[1] not in actions:
-        sys.exit(__doc__)
-    sys.exit(actions[sys.argv[1]](sys.argv[2:]))
+    sys.exit(check(sys.argv[1:]) if sys.argv[1:] else __doc__)
