@@ -10,7 +10,7 @@ set(RANKD_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,un
 option(RANKD_CUDA_COMPANIONS "Build the companions' GPU kernels; OFF makes a quick development build" ON)
 option(RANKD_DAEMON "Build the daemon and the kernels, and not only the client" ON)
 option(RANKD_TESTS "Build the tests and benchmarks" OFF)
-option(RANKD_STATIC "Link all libraries but OpenSSL into the daemon, so that it can be copied to a machine without them" ${RANKD_TESTS})
+option(RANKD_STATIC "Link all libraries but OpenSSL into the daemon and rankctl, so that they can be copied to a machine without them" ${RANKD_TESTS})
 option(RANKD_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -64,6 +64,18 @@ add_compile_definitions(_GNU_SOURCE RK_VERSION="${PROJECT_VERSION}" RK_HAVE_CUDA
 include_directories(${PROJECT_SOURCE_DIR})
 
 find_package(Threads REQUIRED)
+
+# Finds a shared library, which the system's security updates reach, or with RANKD_STATIC an archive.
+# The Debian package then carries the notice that the archive's own package has.
+function(rankd_find_library variable name package)
+  set(names lib${name}.so)
+  if(RANKD_STATIC)
+    set(names lib${name}_a.a lib${name}.a)
+    set_property(GLOBAL APPEND PROPERTY RANKD_STATIC_PACKAGES ${package})
+  endif()
+  find_library(library NAMES ${names} REQUIRED NO_CACHE)
+  set(${variable} ${library} PARENT_SCOPE)
+endfunction()
 
 add_subdirectory(proto)
 if(RANKD_DAEMON)

@@ -25,18 +25,6 @@ else()
   target_sources(rk_engine PRIVATE engine/cuda/absent.c)
 endif()
 
-# Finds a shared library, which the system's security updates reach, or with RANKD_STATIC an archive.
-# The Debian package then carries the notice that the archive's own package has.
-function(rankd_find_library variable name package)
-  set(names lib${name}.so)
-  if(RANKD_STATIC)
-    set(names lib${name}_a.a lib${name}.a)
-    set_property(GLOBAL APPEND PROPERTY RANKD_STATIC_PACKAGES ${package})
-  endif()
-  find_library(library NAMES ${names} REQUIRED NO_CACHE)
-  set(${variable} ${library} PARENT_SCOPE)
-endfunction()
-
 rankd_find_library(UV_LIBRARY uv libuv1-dev)
 rankd_find_library(HTTP_PARSER_LIBRARY http_parser libhttp-parser-dev)
 rankd_find_library(INIH_LIBRARY inih libinih-dev)

@@ -4,7 +4,8 @@
 
 build_dir=${RANKD_BUILD_DIR:-build}
 build_packages=(build-essential cmake ninja-build pkg-config libuv1-dev nanopb libnanopb-dev
-  protobuf-compiler python3-dev python3-protobuf libinih-dev libhttp-parser-dev libssl-dev libnghttp2-dev)
+  protobuf-compiler python3-dev python3-protobuf libinih-dev libhttp-parser-dev libssl-dev
+  libnghttp2-dev libcsv-dev)
 test_packages=(check libsubunit-dev librandom123-dev python3-numpy python3-pytest systemd mandoc
   openssl python3-grpcio protobuf-compiler-grpc python3-h2 python3-seccomp)
 

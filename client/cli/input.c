@@ -213,8 +213,8 @@ static rankd_status read_fortran_order(input *in, piece keys, rankd_error *error
     return status;
 }
 
-/* Puts the file's name before the cause. A long name loses its start, so that the cause fits. */
-static rankd_status name_file(const input *in, rankd_status status, const rankd_error *cause,
+/* A long name loses its start, so that the cause fits. */
+rankd_status input_name_error(const input *in, rankd_status status, const rankd_error *cause,
                               rankd_error *error) {
     enum { LEAST_NAME_BYTES = 32 };
     if (!status)
@@ -235,17 +235,17 @@ rankd_status input_open(input *in, const char *path, file_format format, rankd_d
     rankd_status status = source_open(&in->bytes, path, &cause);
     if (!status && !format)
         status = format_detect(path, in->bytes.ahead, &in->format, &cause);
-    return name_file(in, status, &cause, error);
+    return input_name_error(in, status, &cause, error);
 }
 
 rankd_status input_measure(input *in, const char *temp_dir, rankd_error *error) {
     rankd_error cause;
-    return name_file(in, measure(in, temp_dir, false, &cause), &cause, error);
+    return input_name_error(in, measure(in, temp_dir, false, &cause), &cause, error);
 }
 
 rankd_status input_measure_lazily(input *in, const char *temp_dir, rankd_error *error) {
     rankd_error cause;
-    return name_file(in, measure(in, temp_dir, true, &cause), &cause, error);
+    return input_name_error(in, measure(in, temp_dir, true, &cause), &cause, error);
 }
 
 rankd_status input_forbid_ties(input *in, tie_rules rules, rankd_error *error) {
@@ -264,8 +264,8 @@ rankd_status input_read(input *in, void *keys, uint64_t count, rankd_error *erro
     piece next = {&in->layout.shape, in->position, count, keys};
     bool transposes = in->layout.fortran_order && count;
     rankd_error cause;
-    return name_file(in, (transposes ? read_fortran_order : read_in_order)(in, next, &cause),
-                     &cause, error);
+    return input_name_error(in, (transposes ? read_fortran_order : read_in_order)(in, next, &cause),
+                            &cause, error);
 }
 
 void input_close(input *in) {

@@ -39,6 +39,10 @@ rankd_status input_forbid_ties(input *in, tie_rules rules, rankd_error *error);
  * stream of unknown length, and then corrects the shape. */
 rankd_status input_read(input *in, void *keys, uint64_t count, rankd_error *error);
 
+/* Returns `status`. If that is a failure, the error is the input's name followed by `cause`. */
+rankd_status input_name_error(const input *in, rankd_status status, const rankd_error *cause,
+                              rankd_error *error);
+
 /* Does nothing to a zeroed input. */
 void input_close(input *in);
 

@@ -41,8 +41,12 @@ rankd_status job_run(const options *opts, bool prints_indices,
                      rankd_status (*work)(job *j, rankd_error *error), rankd_error *error) {
     job j = {
         .opts = opts, .request = command_request_options(opts), .prints_indices = prints_indices};
-    rankd_status status = input_open(&j.in, opts->operands[1], opts->format, opts->dtype,
-                                     options_header(opts), error);
+    file_format format = format_has_rows(opts->format) ? FORMAT_TEXT : opts->format;
+    rankd_status status =
+        input_open(&j.in, opts->operands[1], format, opts->dtype, options_header(opts), error);
+    /* Raw keys need a type and have no columns, so this is text with control characters in it. */
+    if (j.in.format == FORMAT_RAW && !format && !opts->dtype && opts->by)
+        j.in.format = FORMAT_TEXT;
     if (!status && j.in.format != FORMAT_TEXT && (opts->given & OPTION(HEADER)))
         status = rk_invalid(error, "%s is not text, so --header has no line to skip", j.in.name);
     if (!status)
@@ -72,17 +76,27 @@ static rankd_status find_order(job *j, rankd_error *error) {
                                error);
     return j->opts->by
                ? rk_invalid(error,
-                            "it has no fields; --by is for a structured array in a .npy file")
+                            "it has no fields; --by is for CSV, TSV and structured .npy files")
                : RANKD_OK;
+}
+
+rankd_status job_check_directions(const job *j, bool has_directions, bool first_has_direction,
+                                  rankd_error *error) {
+    if (has_directions && j->opts->given & (OPTION(DESCENDING) | OPTION(SMALLEST)))
+        return rk_invalid(error, "--by gives directions of its own, so leave out %s",
+                          j->opts->given & OPTION(SMALLEST) ? "--smallest" : "--descending");
+    if (has_directions && !first_has_direction && j->opts->given & OPTION(K))
+        return rk_invalid(error, "--by gives a later field a direction, so give the first one too: "
+                                 "desc takes the largest, and asc the smallest");
+    return RANKD_OK;
 }
 
 rankd_status job_find_order(job *j, bool descending, rankd_error *error) {
     rankd_error cause;
     if (find_order(j, &cause))
         return rk_invalid(error, "%s: %s", j->in.name, cause.message);
-    if (j->by.has_directions && j->opts->given & (OPTION(DESCENDING) | OPTION(SMALLEST)))
-        return rk_invalid(error, "--by gives directions of its own, so leave out %s",
-                          j->opts->given & OPTION(SMALLEST) ? "--smallest" : "--descending");
+    if (job_check_directions(j, j->by.has_directions, j->by.first_has_direction, error))
+        return RANKD_INVALID_ARGUMENT;
     for (uint32_t i = 0; !j->by.has_directions && i < j->by.order.field_count; i++)
         j->by.order.fields[i].descending = descending;
     return RANKD_OK;

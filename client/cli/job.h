@@ -11,7 +11,7 @@
 #define OPTIONS_JOB                                                                              \
     (OPTION(OUTPUT) | OPTION(INDICES) | OPTION(DTYPE) | OPTION(FORMAT) | OPTION(OUTPUT_FORMAT) | \
      OPTIONS_HEADER | OPTION(ROUND) | OPTION(BY) | OPTION(MEMORY) | OPTION(TEMP_DIR) |           \
-     OPTION(ENGINE))
+     OPTION(ENGINE) | OPTIONS_TABLE)
 
 /* The most keys in a request, unless one row has more. Larger requests are no faster. */
 enum { JOB_PIECE_KEYS = 1 << 22 };
@@ -38,6 +38,10 @@ rankd_status job_run(const options *opts, bool prints_indices,
 /* Matches --by with the fields of the measured input. If --by gives no directions, `descending`
  * applies to every field. */
 rankd_status job_find_order(job *j, bool descending, rankd_error *error);
+
+/* Refuses directions in --by that conflict with the other options, or leave a top-k unclear. */
+rankd_status job_check_directions(const job *j, bool has_directions, bool first_has_direction,
+                                  rankd_error *error);
 
 /* Once the input is measured, makes reading fail if rounding would tie two different numbers among
  * the `winners` best, unless --round allows that. */

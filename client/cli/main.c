@@ -34,7 +34,9 @@ static void print_overview(void) {
 static void print_help(const command *cmd) {
     printf("Usage: rankctl %s%s\n%s\n", cmd->name, cmd->synopsis, cmd->summary);
     if (cmd->takes_input)
-        puts("Files are .npy, raw binary, or text with one number a line. - is stdin or stdout.");
+        printf(
+            "Files are .npy, raw binary, %sor text with one number a line. - is stdin or stdout.\n",
+            cmd->accepts & OPTIONS_TABLE ? "CSV, TSV, lines of words, " : "");
     puts("\nOptions:");
     options_print_help(cmd->accepts | OPTIONS_GLOBAL);
 }
@@ -52,6 +54,8 @@ static rankd_status check_usage(const command *cmd, const options *opts, rankd_e
                           cmd->takes_input ? "; name an output with -o" : "");
     if (options_restrict(opts, cmd->accepts | OPTIONS_GLOBAL, cmd->name, error))
         return RANKD_INVALID_ARGUMENT;
+    if (format_has_rows(opts->format) && !(cmd->accepts & OPTIONS_TABLE))
+        return rk_invalid(error, "%s reads no tables; give --format npy, raw or text", cmd->name);
     if ((opts->given & OPTIONS_HEADER) == OPTIONS_HEADER)
         return rk_invalid(error, "--header and --no-header are both given; give one");
     if ((opts->given & OPTIONS_TLS) && !command_is_remote(opts))

@@ -18,7 +18,9 @@ static choices dtypes = {
     RANKD_DTYPE_TABLE(X)
 #undef X
 };
-static choices formats = {[FORMAT_NPY] = "npy", "raw", "text"};
+static choices formats = {[FORMAT_NPY] = "npy", "raw", "text", "csv", "tsv", "lines"};
+static choices output_formats = {[FORMAT_NPY] = "npy", "raw", "text"};
+static choices decimals = {[DECIMAL_POINT] = "point", "comma"};
 static choices engines = {[RANKD_ENGINE_AUTO] = "auto", "cuda", "cpu"};
 static choices draws = {[DRAW_CDF] = "cdf", "gumbel"};
 static choices determinisms = RK_DETERMINISM_NAMES;
@@ -29,6 +31,7 @@ typedef enum value_kind {
     VALUE_NONE,
     VALUE_TEXT,
     VALUE_LIST,
+    VALUE_SEPARATOR,
     VALUE_COUNT,
     VALUE_INTEGER,
     VALUE_REAL,
@@ -55,9 +58,9 @@ static const option_row table[OPTION_COUNT] = {
     [OPTION_K] = {"k", "how many to take from each row", VALUE(COUNT, "K", k), .letter = 'k'},
     [OPTION_SMALLEST] = {"smallest", .help = "take the smallest keys, not the largest"},
     [OPTION_DESCENDING] = {"descending", .help = "put the largest key first"},
-    [OPTION_BY] = {"by", "the order of a structured array, such as 'price desc, name'",
+    [OPTION_BY] = {"by", "the columns or fields to order by, such as 'price desc, name'",
                    VALUE(TEXT, "FIELDS", by)},
-    [OPTION_OUTPUT] = {"output", "write the keys or tokens here, instead of printing",
+    [OPTION_OUTPUT] = {"output", "write the keys, rows or tokens here, instead of printing",
                        VALUE(TEXT, "FILE", output), .letter = 'o'},
     [OPTION_INDICES] = {"indices", "write where in its row each key was, from 0, as i64",
                         VALUE(TEXT, "FILE", indices)},
@@ -134,13 +137,27 @@ static const option_row table[OPTION_COUNT] = {
     [OPTION_DTYPE] = {"dtype", "the keys' type; raw input needs it", CHOICE("TYPE", dtype, dtypes)},
     [OPTION_FORMAT] = {"format", "the input's format; by default from its content and name",
                        CHOICE("FORMAT", format, formats)},
-    [OPTION_HEADER] = {"header", .help = "skip the first line of text, even if it is a number"},
-    [OPTION_NO_HEADER] = {"no-header", .help = "never skip the first line of text"},
+    [OPTION_HEADER] = {"header",
+                       .help = "the first line of text is a header, even if it is a number"},
+    [OPTION_NO_HEADER] = {"no-header", .help = "the first line of text is not a header"},
+    [OPTION_UNIQUE] = {"unique", .help = "of rows with equal keys, keep only the first"},
+    [OPTION_SEPARATOR] =
+        {"separator",
+         "what separates the cells, such as ';' or tab; by default from the first rows",
+         VALUE(SEPARATOR, "CHAR", separator)},
+    [OPTION_NO_QUOTES] = {"no-quotes",
+                          .help = "a quotation mark in a cell is an ordinary character"},
+    [OPTION_SKIP] = {"skip", "keep so many lines, such as a title, above the header",
+                     VALUE(COUNT, "N", skip_lines)},
+    [OPTION_DECIMAL] = {"decimal", "the decimal mark in cells; it also allows grouped digits",
+                        CHOICE("MARK", decimal, decimals)},
+    [OPTION_NULL_WORDS] = {"null", "cells that count as empty, such as NA,null",
+                           VALUE(LIST, "LIST", null_words)},
     [OPTION_ROUND] = {"round",
                       .help = "treat numbers in text as equal if they round to the same key"},
     [OPTION_OUTPUT_FORMAT] = {"output-format",
                               "the outputs' format; by default from their names or the input",
-                              CHOICE("FORMAT", output_format, formats)},
+                              CHOICE("FORMAT", output_format, output_formats)},
     [OPTION_MEMORY] = {"memory",
                        "work in pieces that fit in this; by default half of the usable RAM",
                        VALUE(MEMORY, "SIZE", memory_bytes)},
@@ -211,6 +228,12 @@ static rankd_status store(const option_row *row, const char *text, options *pars
         break;
     case VALUE_LIST:
         *(const char **)field = text;
+        break;
+    case VALUE_SEPARATOR:
+        text = strcmp(text, "tab") == 0 || strcmp(text, "\\t") == 0 ? "\t" : text;
+        *(char *)field = text[0];
+        if (strlen(text) != 1 || strchr("\"\r\n", text[0]))
+            expected = "tab, or one ASCII character that is not a quote or a line break";
         break;
     case VALUE_COUNT:
         expected = parse_number(text, RANKD_U64, field) ? NULL : "a whole number, 0 or more";
@@ -291,11 +314,11 @@ rankd_status options_parse(int argc, char **argv, options *parsed, rankd_error *
 
 rankd_status options_restrict(const options *parsed, option_set allowed, const char *command,
                               rankd_error *error) {
-    option_set stray = parsed->given & ~allowed;
-    if (!stray)
-        return RANKD_OK;
-    const option_row *row = &table[__builtin_ctzll(stray)];
-    return rk_invalid(error, "%s does not take %s%s", command, dashes(row), row->name);
+    for (option_id id = 0; id < OPTION_COUNT; id++)
+        if ((parsed->given & ~allowed) >> id & 1)
+            return rk_invalid(error, "%s does not take %s%s", command, dashes(&table[id]),
+                              table[id].name);
+    return RANKD_OK;
 }
 
 text_header options_header(const options *parsed) {

@@ -2,6 +2,7 @@
 #ifndef RK_CLI_OPTIONS_H
 #define RK_CLI_OPTIONS_H
 
+#include "client/cli/formats/cell.h"
 #include "client/cli/formats/format.h"
 #include "client/cli/formats/text.h"
 
@@ -49,6 +50,12 @@ typedef enum option_id {
     OPTION_FORMAT,
     OPTION_HEADER,
     OPTION_NO_HEADER,
+    OPTION_UNIQUE,
+    OPTION_SEPARATOR,
+    OPTION_NO_QUOTES,
+    OPTION_SKIP,
+    OPTION_DECIMAL,
+    OPTION_NULL_WORDS,
     OPTION_ROUND,
     OPTION_OUTPUT_FORMAT,
     OPTION_MEMORY,
@@ -69,13 +76,14 @@ typedef enum option_id {
     OPTION_COUNT
 } option_id;
 
-typedef uint64_t option_set;
+typedef unsigned __int128 option_set;
 
 #define OPTION(name) ((option_set)1 << OPTION_##name)
 #define OPTIONS_HEADER (OPTION(HEADER) | OPTION(NO_HEADER))
 /* Each of these is a range of consecutive options. */
 #define OPTIONS_GLOBAL (2 * OPTION(VERSION) - OPTION(ADDRESS))
 #define OPTIONS_TLS (2 * OPTION(TLS_SERVER_NAME) - OPTION(TLS_CA))
+#define OPTIONS_TABLE (2 * OPTION(NULL_WORDS) - OPTION(UNIQUE))
 #define OPTIONS_SAMPLING (2 * OPTION(OUT_TOP_LOGPROBS) - OPTION(TEMPERATURE))
 
 /* A field is zero if its option was not given. The strings are those of argv. */
@@ -93,6 +101,11 @@ typedef struct options {
     rankd_tie_break tie_break;
     rankd_ordering ordering;
     enum { DRAW_CDF, DRAW_GUMBEL } draw;
+
+    char separator;
+    uint64_t skip_lines;
+    decimal_mark decimal;
+    const char *null_words;
 
     float temperature, top_p, min_p, repetition, frequency, presence;
     int64_t top_k;

@@ -151,6 +151,18 @@ rankd_status output_write(output *out, piece next, rankd_error *error) {
     return fflush(out->file) || ferror(out->file) ? cannot_write(out, error) : RANKD_OK;
 }
 
+rankd_status output_write_bytes(output *out, span bytes, rankd_error *error) {
+    for (ssize_t put; bytes.size; span_take(&bytes, (size_t)put))
+        if ((put = write(fileno(out->file), bytes.at, bytes.size)) < 0)
+            return cannot_write(out, error);
+    return RANKD_OK;
+}
+
+void output_begin_sync(const output *out) {
+    if (out->target[0])
+        sync_file_range(fileno(out->file), 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 rankd_status output_commit(output *outputs, size_t count, rankd_error *error) {
     for (output *out = outputs; out < outputs + count; out++) {
         if (prepare_replacement(out, error))

@@ -34,6 +34,12 @@ rankd_status output_reserve(output *out, const array *shape, rankd_error *error)
 /* Call it with the pieces in order, and once even for an empty array. */
 rankd_status output_write(output *out, piece next, rankd_error *error);
 
+rankd_status output_write_bytes(output *out, span bytes, rankd_error *error);
+
+/* Starts to move what has been written to the disk, so that committing has less to wait for. Any
+ * thread may call it while another writes. */
+void output_begin_sync(const output *out);
+
 /* Syncs every open output, and then renames each into place. The first is renamed last, since it
  * may replace the input. */
 rankd_status output_commit(output *outputs, size_t count, rankd_error *error);

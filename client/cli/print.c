@@ -16,7 +16,8 @@ typedef struct abridgement {
     uint64_t most, edge;
 } abridgement;
 
-static const abridgement lines = {100, 10}, columns = {10, 4}, in_full = {UINT64_MAX, 0};
+static const abridgement lines = {PRINT_MOST_LINES, PRINT_EDGE_LINES}, columns = {10, 4},
+                         in_full = {UINT64_MAX, 0};
 
 static bool is_left_out(uint64_t at, uint64_t count, abridgement limit) {
     return count > limit.most && at >= limit.edge && at < count - limit.edge;
@@ -30,6 +31,10 @@ static uint64_t next_line(uint64_t at, uint64_t count, abridgement limit) {
         printf("... %" PRIu64 " more lines; -o FILE or a pipe gets them all ...\n",
                count - 2 * limit.edge);
     return count - limit.edge;
+}
+
+uint64_t print_next_line(uint64_t at, uint64_t count) {
+    return next_line(at, count, lines);
 }
 
 /* A record ends its line, whatever `after` is. */

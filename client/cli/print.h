@@ -4,6 +4,12 @@
 
 #include "client/cli/formats/array.h"
 
+enum { PRINT_MOST_LINES = 100, PRINT_EDGE_LINES = 10 };
+
+/* The next of `count` lines that a terminal shows, from `at` on. At a gap, prints how long it is.
+ */
+uint64_t print_next_line(uint64_t at, uint64_t count);
+
 /* These two take a result's pieces in order. */
 
 /* One key a line or, with several axes, one row a line. Records take a line each. */

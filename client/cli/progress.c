@@ -5,6 +5,7 @@
 #include "client/cli/display.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,12 +67,15 @@ static void draw(double elapsed_ms) {
 }
 
 void progress_add(uint64_t steps) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
     task.steps += (double)steps;
     double at_ms = task.label && steps ? now_us() / 1e3 : -INFINITY;
     if (at_ms >= task.next_draw_ms) {
         task.next_draw_ms = at_ms + REDRAW_MS;
         draw(at_ms - task.start_ms);
     }
+    pthread_mutex_unlock(&lock);
 }
 
 void progress_end(void) {

@@ -8,7 +8,7 @@
  * as `step_bytes` of input. */
 void progress_begin(const char *label, uint64_t total_steps, double step_bytes);
 void progress_relabel(const char *label);
-/* Does nothing outside a task. */
+/* Does nothing outside a task. Several threads may call it at once. */
 void progress_add(uint64_t steps);
 void progress_end(void);
 

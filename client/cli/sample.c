@@ -178,7 +178,8 @@ const command sample_command = {
     .synopsis = " IN [--temperature T] [--top-k K] [--top-p P] [--seed SEED] [-o TOKENS]",
     .summary = "Draws a token from each row of logits.",
     .takes_input = true,
-    .accepts = (OPTIONS_JOB & ~(OPTION(INDICES) | OPTION(MEMORY) | OPTION(BY))) | OPTIONS_SAMPLING,
+    .accepts = (OPTIONS_JOB & ~(OPTION(INDICES) | OPTION(MEMORY) | OPTION(BY) | OPTIONS_TABLE)) |
+               OPTIONS_SAMPLING,
     .check = check,
     .run = run,
 };

@@ -66,17 +66,21 @@ rankd_status scratch_append(const scratch *file, const void *data, uint64_t size
     return RANKD_OK;
 }
 
-rankd_status scratch_read(const scratch *file, uint64_t offset, void *data, uint64_t size_bytes,
-                          rankd_error *error) {
+bool disk_read(int fd, uint64_t offset, void *data, uint64_t size_bytes) {
     for (uint64_t done = 0; done < size_bytes;) {
         errno = ENODATA;
-        ssize_t got =
-            pread(file->fd, (char *)data + done, size_bytes - done, (off_t)(offset + done));
+        ssize_t got = pread(fd, (char *)data + done, size_bytes - done, (off_t)(offset + done));
         if (got <= 0)
-            return cannot("read", file->folder, error);
+            return false;
         done += (uint64_t)got;
     }
-    return RANKD_OK;
+    return true;
+}
+
+rankd_status scratch_read(const scratch *file, uint64_t offset, void *data, uint64_t size_bytes,
+                          rankd_error *error) {
+    return disk_read(file->fd, offset, data, size_bytes) ? RANKD_OK
+                                                         : cannot("read", file->folder, error);
 }
 
 void scratch_close(scratch *file) {

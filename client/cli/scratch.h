@@ -27,4 +27,7 @@ void scratch_close(scratch *file);
  */
 bool disk_has_room(int fd, uint64_t size_bytes);
 
+/* Reads exactly so many bytes. Sets errno if it returns false, to ENODATA at the file's end. */
+bool disk_read(int fd, uint64_t offset, void *data, uint64_t size_bytes);
+
 #endif

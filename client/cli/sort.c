@@ -1,5 +1,6 @@
 /* rankctl sort. */
 #include "client/cli/merge.h"
+#include "client/cli/table/table_job.h"
 
 static rankd_status sort_rows(job *j, const job_rows *rows, rankd_error *error) {
     rankd_sort_args args = {.size = sizeof args,
@@ -23,6 +24,8 @@ static rankd_status sort_records(job *j, const job_rows *rows, rankd_error *erro
 }
 
 static rankd_status work(job *j, rankd_error *error) {
+    if (table_job_is_wanted(j))
+        return table_job_run(j, j->opts->given & OPTION(DESCENDING), UINT64_MAX, error);
     const array *keys = &j->in.layout.shape;
     if (input_measure(&j->in, j->opts->temp_dir, error) ||
         job_find_order(j, j->opts->given & OPTION(DESCENDING), error) ||
@@ -42,7 +45,8 @@ static rankd_status run(const options *opts, rankd_error *error) {
 const command sort_command = {
     .name = "sort",
     .synopsis = " IN [-o OUT] [--descending] [--by FIELDS] [--indices FILE] [--memory SIZE]",
-    .summary = "Sorts along the last axis. Equal keys keep their order.",
+    .summary =
+        "Sorts an array along its last axis, or a table's rows. Equal keys keep their order.",
     .takes_input = true,
     .accepts = OPTIONS_JOB | OPTION(DESCENDING),
     .run = run,

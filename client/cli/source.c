@@ -85,6 +85,13 @@ rankd_status source_spool(source *from, const char *folder, rankd_error *error) 
     return source_fill(from, error);
 }
 
+bool source_read_at(const source *from, uint64_t offset, void *data, uint64_t size_bytes) {
+    if (from->fd >= 0)
+        return disk_read(from->fd, offset, data, size_bytes);
+    memcpy(data, from->buffer + offset, size_bytes);
+    return true;
+}
+
 void source_seek(source *from, uint64_t offset) {
     from->ended = from->fd < 0;
     if (from->ended) {

@@ -30,6 +30,10 @@ rankd_status source_fill(source *from, rankd_error *error);
 /* Reads `*size_bytes` bytes. At the end of the input it reads fewer, and updates the count. */
 rankd_status source_read(source *from, void *data, uint64_t *size_bytes, rankd_error *error);
 
+/* Reads from anywhere in a source that is not a stream, on any thread. If it fails it sets errno,
+ * to ENODATA at the end of the file. */
+bool source_read_at(const source *from, uint64_t offset, void *data, uint64_t size_bytes);
+
 /* The source must not be a stream. */
 void source_seek(source *from, uint64_t offset);
 

@@ -1,5 +1,5 @@
 /* rankctl topk. */
-#include "client/cli/job.h"
+#include "client/cli/table/table_job.h"
 #include "proto/base/error.h"
 #include "proto/base/size.h"
 #include "proto/ops/operation.h"
@@ -124,14 +124,13 @@ static rankd_status select_in_pieces(job *j, uint64_t width, rankd_error *error)
 
 static rankd_status work(job *j, rankd_error *error) {
     const options *opts = j->opts;
+    if (table_job_is_wanted(j))
+        return table_job_run(j, !(opts->given & OPTION(SMALLEST)), opts->k, error);
     const array *keys = &j->in.layout.shape;
     bool may_stream = opts->k <= rk_min(piece_capacity(j), JOB_PIECE_KEYS);
     if ((may_stream ? input_measure_lazily : input_measure)(&j->in, opts->temp_dir, error) ||
         job_find_order(j, !(opts->given & OPTION(SMALLEST)), error))
         return RANKD_INVALID_ARGUMENT;
-    if (j->by.has_directions && !j->by.first_has_direction)
-        return rk_invalid(error, "--by gives a later field a direction, so give the first one too: "
-                                 "desc takes the largest, and asc the smallest");
     uint64_t width = rk_min(opts->k, array_length(keys));
     uint64_t most = piece_capacity(j);
     bool rows_fit = job_rows_that_fit(j, width, false);
@@ -157,7 +156,7 @@ static rankd_status run(const options *opts, rankd_error *error) {
 const command topk_command = {
     .name = "topk",
     .synopsis = " IN -k K [--smallest] [--by FIELDS] [-o VALUES] [--indices FILE]",
-    .summary = "Takes the K largest keys along the last axis, best first.",
+    .summary = "Takes the K largest keys along the last axis, or rows of a table, best first.",
     .takes_input = true,
     .accepts = OPTIONS_JOB | OPTION(K) | OPTION(SMALLEST) | OPTION(DETERMINISM) |
                OPTION(TIE_BREAK) | OPTION(ORDERING),

@@ -14,8 +14,9 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/client/include/ ${PROJECT_SOURCE_DIR}/pr
 install(FILES $<TARGET_FILE:rankd_kernels> DESTINATION rankd RENAME librankd_kernels.so.0)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/kernels/include/ DESTINATION rankd/include)
 
-# auditwheel copies these libraries into a portable wheel. Debian's notices cite the Apache License.
+# auditwheel copies these libraries into a portable wheel. Debian's notices cite two licences.
 set(notices ${CMAKE_CURRENT_BINARY_DIR}/THIRD_PARTY_NOTICES)
-rankd_write_notices(${notices} libssl-dev libuv1-dev libnghttp2-dev libhttp-parser-dev libinih-dev)
-install(FILES ${notices} /usr/share/common-licenses/Apache-2.0 OPTIONAL
-        DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party)
+rankd_write_notices(${notices} libssl-dev libuv1-dev libnghttp2-dev libhttp-parser-dev libinih-dev
+                    libcsv-dev)
+install(FILES ${notices} /usr/share/common-licenses/Apache-2.0 /usr/share/common-licenses/LGPL-2.1
+        OPTIONAL DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party)

@@ -13,7 +13,7 @@ function(rankd_require_numpy result python)
 endfunction()
 find_program(NUMPY_PYTHON python3 HINTS /usr/bin VALIDATOR rankd_require_numpy REQUIRED)
 
-foreach(name rankctl large_files records text foreign outputs)
+foreach(name rankctl large_files records text tables foreign outputs)
   add_test(NAME ${name} COMMAND ${NUMPY_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT RANKD_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                                           TIMEOUT 900)

@@ -21,7 +21,7 @@ class Lines(Case):
             ("--no-header", b"0\n5\n7\n", rb"\A\Z"),
             ("", b"0\n5\n7\n", rb"read the 0 on line 1 as a number; give --header"),
         ]:
-            done = self.rankctl(f"sort x.csv {flag}")
+            done = self.rankctl(f"sort x.csv --format text {flag}")
             self.assertEqual(done.stdout, keys)
             self.assertRegex(done.stderr, note)
         self.assertEqual(self.rankctl("sort - --header", b"0\n").stdout, b"")

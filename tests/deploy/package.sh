@@ -54,7 +54,7 @@ dpkg --install rankd.deb
 [[ $(dpkg-query -W -f '${Depends}' rankd) == *libc6* ]]
 grep -qx "ExecStart=/usr/bin/rankd --config $config" /usr/lib/systemd/system/rankd.service
 # Each library comes from a package that gets security updates, or else its notice is carried.
-for library in libnghttp2 libuv1 libhttp-parser libinih libnanopb; do
+for library in libnghttp2 libuv1 libhttp-parser libinih libcsv libnanopb; do
   [[ $(dpkg-query -W -f '${Depends}' rankd) == *$library* ]] ||
     grep -qx "==== $library-dev ====" /usr/share/doc/rankd/copyright
 done

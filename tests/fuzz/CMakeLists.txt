@@ -15,6 +15,7 @@ rankd_fuzzer(grpc SOURCES grpc.c host.c LIBRARIES rk_grpc rk_engine rk_test_faul
 rankd_fuzzer(columns SOURCES columns.c LIBRARIES rk_cpu_kernels)
 rankd_fuzzer(npy SOURCES npy.c LIBRARIES rk_formats)
 rankd_fuzzer(text SOURCES text.c LIBRARIES rk_formats)
+rankd_fuzzer(table SOURCES table.c LIBRARIES rk_formats)
 rankd_fuzzer(config SOURCES config.c LIBRARIES rk_options)
 
 add_executable(fuzz_seeds seeds.c)

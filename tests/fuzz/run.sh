@@ -6,7 +6,7 @@ source deploy/common.sh
 
 fuzz_dir=$build_dir-fuzz
 corpus=$fuzz_dir/corpus
-all_targets=(session grpc columns npy text config)
+all_targets=(session grpc columns npy text table config)
 
 usage() {
   cat <<END
@@ -24,7 +24,7 @@ targets=()
 while (($#)); do
   case $1 in
   --seconds) seconds=${2:?--seconds needs a number} && shift ;;
-  session | grpc | columns | npy | text | config) targets+=("$1") ;;
+  session | grpc | columns | npy | text | table | config) targets+=("$1") ;;
   -h | --help) usage && exit 0 ;;
   *) usage >&2 && exit 2 ;;
   esac

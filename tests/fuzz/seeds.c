@@ -276,6 +276,20 @@ static void write_texts(void) {
     }
 }
 
+static void write_tables(void) {
+    static const char *const orders[] = {"", "b desc nulls first, a text", "-#2,\"a\"", "1 number"};
+    static const char *const texts[] = {
+        "a,b\n\"x,\n\"\"y\",1.50\n5\" z,-2e3\n,\n\nw,nan\n",
+        "\xef\xbb\xbfsep=;\r\na;b\r\n1.234,5;NA\r\n-0,25;18446744073709551616\r\n7;-inf",
+        "Title\na\tb\n31/12/2024\t$5\n", "a\r10\r9.5\r1e-400\r"};
+    for (int options = 0; options < 256; options += 13)
+        for (size_t i = 0; i < RK_COUNT(orders) * RK_COUNT(texts); i++) {
+            begin("table");
+            fprintf(file, "%c%s%c%s", options, orders[i / RK_COUNT(texts)], 0,
+                    texts[i % RK_COUNT(texts)]);
+        }
+}
+
 /* Any bytes describe a table, and few different ones make many ties. */
 static void write_columns(void) {
     for (uint64_t seed = 0, random = 1; seed < 64; seed++) {
@@ -309,6 +323,7 @@ int main(int argc, char **argv) {
     write_columns();
     write_npy_files();
     write_texts();
+    write_tables();
     write_configs();
     return fclose(file) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

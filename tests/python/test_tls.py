@@ -135,6 +135,16 @@ def test_rankctl_cuts_a_job_to_fit_the_frames(start_cpu_daemon, rankctl, random)
         equal(np.array(rankctl(*command, stdin="\n".join(map(str, x))).split(), int), expected)
 
 
+def test_rankctl_cuts_a_table_to_fit_the_frames(start_cpu_daemon, rankctl, random):
+    address = address_of(start_cpu_daemon(*listening(), "--max-frame", "64K"))
+    rows = [f"{n:03},{'long ' * (n % 9)}name\n" for n in random.integers(0, 999, 20_000)]
+    for by in ("n", "n,name"):
+        command = ["--address", address, *FLAGS, "sort", "-", "--by", by]
+        for flags, expected in [([], rows), (["--unique"], set(rows))]:
+            found = rankctl(*command, *flags, stdin="n,name\n" + "".join(rows))
+            assert found == "n,name\n" + "".join(sorted(expected))
+
+
 def test_the_environment_gives_the_defaults(address, monkeypatch):
     monkeypatch.setenv("RANKD_ADDRESS", address.replace("127.0.0.1", "localhost"))
     monkeypatch.setenv("SSL_CERT_FILE", "ca.pem")  # where OpenSSL finds the system's authorities

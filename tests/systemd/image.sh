@@ -6,7 +6,7 @@ mkdir -p "$1"
 cd "$1"
 trap 'rm -rf root unpacked' EXIT
 
-packages=systemd,openssl,libuv1,libnghttp2-14,libhttp-parser2.9,libinih1
+packages=systemd,openssl,libuv1,libnghttp2-14,libhttp-parser2.9,libinih1,libcsv3
 debootstrap --variant=minbase --include=$packages bookworm root
 
 # This kernel has NVMe and ext4 built in, so it needs neither modules nor an initial RAM disk.

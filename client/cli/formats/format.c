@@ -33,8 +33,12 @@ file_format format_of_path(const char *path) {
     return extension_of(path).format;
 }
 
+char format_separator(const char *path) {
+    return extension_of(path).separator;
+}
+
 bool format_is_table(const char *path) {
-    return extension_of(path).separator != ' ';
+    return format_separator(path) != ' ';
 }
 
 rankd_status format_check_output_name(const char *path, rankd_error *error) {

@@ -7,10 +7,26 @@
 
 #include <stdio.h>
 
-typedef enum file_format { FORMAT_UNSET, FORMAT_NPY, FORMAT_RAW, FORMAT_TEXT } file_format;
+typedef enum file_format {
+    FORMAT_UNSET,
+    FORMAT_NPY,
+    FORMAT_RAW,
+    FORMAT_TEXT,
+    /* Only --format gives these. Each is text that is read as rows, and not as an array. */
+    FORMAT_CSV,
+    FORMAT_TSV,
+    FORMAT_LINES,
+} file_format;
+
+static inline bool format_has_rows(file_format format) {
+    return format >= FORMAT_CSV;
+}
 
 /* What the extension says, or FORMAT_UNSET. */
 file_format format_of_path(const char *path);
+
+/* A comma for .csv, a tab for .tsv, and otherwise a space. */
+char format_separator(const char *path);
 
 /* Whether the extension is .csv or .tsv. */
 bool format_is_table(const char *path);

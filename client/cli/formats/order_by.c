@@ -37,8 +37,7 @@ static place find(place parent, span path) {
     return (place){0};
 }
 
-/* Takes a direction off either end of the term, if it has one. */
-static bool take_direction(span *term, bool *descending) {
+bool order_by_take_direction(span *term, bool *descending) {
     *descending = span_accept(term, "-");
     if (*descending || span_accept(term, "+"))
         return true;
@@ -109,7 +108,7 @@ static rankd_status add(order_by *by, place at, bool descending, rankd_error *er
 static rankd_status add_term(order_by *by, const record_type *type, span term, rankd_error *error) {
     place whole = {type->fields, 0}, found = find(whole, term);
     bool descending = false;
-    if (!found.field && take_direction(&term, &descending)) {
+    if (!found.field && order_by_take_direction(&term, &descending)) {
         found = find(whole, term);
         by->has_directions = true;
         by->first_has_direction |= !by->order.field_count;

@@ -15,6 +15,9 @@ typedef struct order_by {
 rankd_status order_by_parse(const char *list, const record_type *type, order_by *by,
                             rankd_error *error);
 
+/* Takes a direction off either end of one term of the list, if it has one. */
+bool order_by_take_direction(span *term, bool *descending);
+
 /* Fails with `complaint`, followed by the names of the type's fields. */
 rankd_status order_by_refuse(const char *complaint, const record_type *type, rankd_error *error);
 

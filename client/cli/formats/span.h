@@ -63,6 +63,10 @@ static inline bool span_has_any(span s, const char *set) {
     return s.size > 0;
 }
 
+static inline bool span_equals(span a, span b) {
+    return a.size == b.size && memcmp(a.at, b.at, a.size) == 0;
+}
+
 /* Whether it is `word`, whatever the case. */
 static inline bool span_is(span s, const char *word) {
     return s.size == strlen(word) && strncasecmp(s.at, word, s.size) == 0;

@@ -77,7 +77,7 @@ static rankd_status count_number(text_reader *r, text_line line, rankd_error *er
     snprintf(complaint, sizeof complaint,
              "is in column %zu, but the number on line %" PRIu64
              " is in column %zu, so the file has "
-             "two or more columns; pick one out, as with cut -f 2, or remove the tabs",
+             "two or more columns; choose among them with --by, or remove the tabs",
              line.tabs + 1, r->first_line, r->tabs + 1);
     return text_line_refuse(line, complaint, error);
 }

@@ -9,12 +9,11 @@
 
 #define BLANKS " \t\f\v"
 #define SEPARATORS ",;|"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define FULL_WIDTH "\xef\xbc" /* how the digits and signs of East Asian keyboards begin */
 
 enum { QUOTED_BYTES = 48 }; /* how much of a bad line its message shows */
 
-static bool marks_missing_value(span value) {
+bool text_marks_missing_value(span value) {
     static const char *const marks[] = {
         "",     "-",    "--",    "?",      ".",      "NA",     "N/A",     "N.A.",
         "<NA>", "NaT",  "null",  "(null)", "None",   "nil",    "missing", "undefined",
@@ -38,7 +37,7 @@ static bool is_comment(span text) {
     if (!hashes || !rest.size)
         return hashes == 1;
     return span_set_has(BLANKS, rest.at[0]) ||
-           (islower((unsigned char)rest.at[0]) && !marks_missing_value(text));
+           (islower((unsigned char)rest.at[0]) && !text_marks_missing_value(text));
 }
 
 /* A comment that follows a value needs a space before it, so that 1.#INF is not read as 1. */
@@ -57,7 +56,7 @@ static bool is_quoted(span value) {
 
 text_line text_line_split(span whole, uint64_t number) {
     text_line line = {.number = number};
-    span_accept(&whole, BYTE_ORDER_MARK); /* on any line, since files get concatenated */
+    span_accept(&whole, TEXT_BYTE_ORDER_MARK); /* on any line, since files get concatenated */
     span indent = span_take_while(&whole, BLANKS);
     for (size_t i = 0; i < indent.size; i++)
         line.tabs += indent.at[i] == '\t';
@@ -89,7 +88,7 @@ static bool has_columns(text_line line) {
 
 bool text_line_is_name(text_line line) {
     span value = line.value;
-    if (marks_missing_value(value) || !text_plausible(value) || has_columns(line) ||
+    if (text_marks_missing_value(value) || !text_plausible(value) || has_columns(line) ||
         span_accept(&value, "#") || span_accept(&value, FULL_WIDTH))
         return false;
     return isalpha((unsigned char)value.at[0]) || !span_has_any(value, SPAN_DIGITS);
@@ -104,20 +103,19 @@ static bool is_ascii(span value) {
 
 const char *text_line_diagnose(text_line line) {
     span value = line.value;
-    if (marks_missing_value(value))
+    if (text_marks_missing_value(value))
         return "marks a missing value; write nan, or remove the line";
     if (has_columns(line) && span_has_any(value, ",") && span_has_any(value, SPAN_DIGITS))
-        return "could be several columns, a decimal comma or grouped digits; write one number a "
-               "line, such as 1234.5";
+        return "could be several columns, a decimal comma or grouped digits; give --by, --decimal "
+               "comma or --decimal point, or write it like 1234.5";
     if (has_columns(line))
-        return "has two or more columns, and rankctl reads one; pick it out, as with cut -f 2, or "
-               "save the table as a structured .npy and give --by";
+        return "has two or more columns; choose among them with --by, or give --format lines";
     if (span_has_any(value, "#"))
         return "is not a number; write nan or inf for a cell that failed, or put spaces around the "
                "# of a comment";
     if (text_line_is_name(line))
         return "is not a number; apart from one header, a line of words must begin with # and a "
-               "space";
+               "space, unless you give --format lines";
     if (value.at[0] == '(' || value.at[value.size - 1] == '-')
         return "is not a number; write a negative one with its minus sign first, such as -1234.5";
     if (!is_ascii(value))

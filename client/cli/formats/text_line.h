@@ -6,6 +6,8 @@
 
 #include <rankd_types.h>
 
+#define TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 typedef enum line_kind { LINE_VALUE, LINE_EMPTY, LINE_COMMENT } line_kind;
 
 typedef struct text_line {
@@ -18,6 +20,9 @@ typedef struct text_line {
 
 /* `whole` is a line without its line ending. */
 text_line text_line_split(span whole, uint64_t number);
+
+/* Whether it is a word such as NA or null. */
+bool text_marks_missing_value(span value);
 
 /* Whether there is no byte that only binary data has. */
 bool text_plausible(span bytes);
