@@ -139,11 +139,15 @@ bool output_collides(const output *a, const output *b) {
     return a->file == b->file || (a->target[0] && strcmp(a->target, b->target) == 0);
 }
 
-rankd_status output_reserve(output *out, const array *shape, rankd_error *error) {
-    if (out->target[0] && out->format != FORMAT_TEXT &&
-        !disk_has_room(fileno(out->file), array_bytes(shape)))
+rankd_status output_reserve_bytes(output *out, uint64_t size_bytes, rankd_error *error) {
+    if (out->target[0] && !disk_has_room(fileno(out->file), size_bytes))
         return cannot_write(out, error);
     return RANKD_OK;
+}
+
+rankd_status output_reserve(output *out, const array *shape, rankd_error *error) {
+    return out->format == FORMAT_TEXT ? RANKD_OK
+                                      : output_reserve_bytes(out, array_bytes(shape), error);
 }
 
 rankd_status output_write(output *out, piece next, rankd_error *error) {

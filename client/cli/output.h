@@ -28,7 +28,9 @@ bool output_is_stdout(const output *out);
 /* Whether two open outputs would end up in one place. */
 bool output_collides(const output *a, const output *b);
 
-/* Fails at once if the disk has no room for such an array in a binary format. */
+/* These fail at once if the disk has no room for the bytes, or for such an array in a binary
+ * format. */
+rankd_status output_reserve_bytes(output *out, uint64_t size_bytes, rankd_error *error);
 rankd_status output_reserve(output *out, const array *shape, rankd_error *error);
 
 /* Call it with the pieces in order, and once even for an empty array. */

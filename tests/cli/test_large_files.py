@@ -210,38 +210,51 @@ class Failures(Case):
 
 
 class Resources(Case):
-    def test_a_file_of_ten_times_the_memory_keeps_to_it(self):
+    def output_within_16_mib(self, line, size):
         def peak_mib(process):
             status = Path(f"/proc/{process.pid}/status").read_text()
             return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
         if b"__asan_init" in (BIN / "rankctl").read_bytes():
             self.skipTest("the sanitizer keeps memory of its own")
-        x = self.random.integers(0, 2**64, 160 * MIB // 8, "u8")
-        x.tofile("x.bin")
-        line = "sort x.bin --dtype u64 --memory 16M -o - --indices order.bin --temp-dir ."
         with own_daemon("--engine", "cpu") as (daemon, address):
             idle_mib = peak_mib(daemon)
-            command = [BIN / "rankctl", *line.split(), "--address", address]
+            flags = f"--memory 16M -o - --temp-dir . --address {address}"
+            command = [BIN / "rankctl", *line.split(), *flags.split()]
             with subprocess.Popen(command, stdout=subprocess.PIPE) as rankctl:
-                keys = rankctl.stdout.read(x.nbytes - MIB)  # it cannot write the rest, and waits
+                output = rankctl.stdout.read(size - MIB)  # it cannot write the rest, and waits
                 used_mib = peak_mib(rankctl) + peak_mib(daemon) - idle_mib
-                keys += rankctl.stdout.read()
+                output += rankctl.stdout.read()
         self.assertEqual(rankctl.returncode, 0)
         self.assertLess(used_mib, 16 + 64)
-        keys = np.frombuffer(keys, "u8")
+        return output
+
+    def test_a_file_of_ten_times_the_memory_keeps_to_it(self):
+        x = self.random.integers(0, 2**64, 160 * MIB // 8, "u8")
+        x.tofile("x.bin")
+        output = self.output_within_16_mib("sort x.bin --dtype u64 --indices order.bin", x.nbytes)
+        keys = np.frombuffer(output, "u8")
         self.assertTrue((keys[1:] > keys[:-1]).all())
         self.assertTrue((x[np.fromfile("order.bin", "i8")] == keys).all())
+
+    def test_a_table_keeps_to_the_memory_though_its_rows_get_shorter(self):
+        long, short = b"2," + b"x" * 2000 + b"\n", b"1,\n"
+        size = Path("x.csv").write_bytes(b"n,s\n" + long * 40_000 + short * 2_000_000)
+        output = self.output_within_16_mib("sort x.csv --by n", size)
+        self.assertTrue(output == b"n,s\n" + short * 2_000_000 + long * 40_000)
 
     def test_the_default_memory_keeps_within_the_rlimits(self):
         if b"__asan_init" in (BIN / "rankctl").read_bytes():
             self.skipTest("the sanitizer needs terabytes of address space")
         x = self.keys("u8", 12 * MIB)
         x.tofile("x.bin")
-        self.rankctl(
-            "sort x.bin --dtype u64 -o x.bin --engine cpu",
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (96 * MIB, 96 * MIB)),
-        )
+        Path("x.csv").write_bytes(b"n,s\n" + b"2,b\n1,a\n" * MIB)
+        for line in ("x.bin --dtype u64 -o x.bin", "x.csv --by s -o x.csv"):
+            self.rankctl(
+                f"sort {line} --engine cpu",
+                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (96 * MIB, 96 * MIB)),
+            )
+        self.assertTrue(Path("x.csv").read_bytes() == b"n,s\n" + b"1,a\n" * MIB + b"2,b\n" * MIB)
         self.assertTrue(np.array_equal(np.fromfile("x.bin", "u8"), np.sort(x)))
 
     def test_only_a_terminal_gets_a_progress_bar(self):

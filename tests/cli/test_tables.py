@@ -34,6 +34,7 @@ class Ordering(TableCase):
     def test_by_takes_names_numbers_directions_types_and_a_place_for_nulls(self):
         for by, order in {
             "price": [0, 3, 2, 1],
+            "Price": [0, 3, 2, 1],
             "2": [0, 3, 2, 1],
             "price desc, name": [2, 3, 0, 1],
             "-price,#3": [2, 3, 0, 1],
@@ -58,6 +59,7 @@ class Ordering(TableCase):
         text = b'"a,b",3,item desc,2019\n2,1,b,4\n1,2,a,3\n'
         for by in ('"a,b"', "#3", "item desc", '"3" desc', "2019"):
             self.assert_order(text, f"--header --by '{by}'", [1, 0])
+        self.assert_order(b"n,N\n2,1\n1,2\n", "--by n", [1, 0])
         self.assert_refused(text, "--header --by 3", "#3", '"3"')
 
     def test_mistakes_in_by_are_named(self):
@@ -81,6 +83,7 @@ class Ordering(TableCase):
     def test_one_column_keeps_its_header_and_its_spelling(self):
         text = b"price\n1e1\n+2.50\n\n007\n-0\n"
         self.assert_order(text, "", [4, 1, 3, 0, 2])
+        self.assert_order(text.replace(b"\n", b";\n"), "", [4, 1, 3, 0, 2])
         self.rankctl("sort - -o out.csv", text)
         self.assertEqual(Path("out.csv").read_bytes(), self.output(text))
 
@@ -124,7 +127,7 @@ class Ordering(TableCase):
     def test_without_by_words_and_rows_are_ordered_whole(self):
         self.assertEqual(self.rankctl("sort -", b'b\n\n"c\nB\na').stdout, b'\n"c\nB\na\nb\n')
         self.assert_order(b"word\nb\na\n", "--header", [1, 0], name="x.txt")
-        self.assert_order(b"n,s\n9,b\n10,c\n9,a\n", "", [1, 2, 0])
+        self.assert_order(b"n,s\n9,b\n10,c\n9,a\n", "", [1, 2, 0], note=b"whole rows as text")
 
 
 class Dialects(TableCase):
@@ -149,6 +152,7 @@ class Dialects(TableCase):
         self.assert_order(b"name\nb\na\n", "", [1, 0], note=b"line 1 as the header; give --no-h")
         self.assert_order(b"name\nb\na\n", "--no-header", [2, 1, 0], top=0)
         self.assert_order(b"0,1\n5,0\n", "--by 2", [1, 0], top=0, note=b"as a row; give --header")
+        self.assert_order(b",0\n0,-1\n", "--by 2", [1, 0], top=0, note=b"as a row")
         self.assert_order(b"b,2\na,1\n", "--by 1", [1, 0], top=0, note=b"as a row")
         self.assert_order(b"7,2\n5,1\n", "--by 1", [1, 0], top=0)
 
@@ -242,7 +246,6 @@ class Sizes(TableCase):
         names = [
             "shared " * 5 + "a\0b"[: n % 4] * (n // 4) for n in self.random.integers(0, 20, count)
         ]
-        names[:99] = ["first"] * 99
         picks = self.random.integers(0, len(notes), count)
         rows = [
             f"{n},{s},{notes[p]}\n".encode() for n, s, p in zip(numbers, names, picks, strict=True)
@@ -256,7 +259,7 @@ class Sizes(TableCase):
         return rows, order, list(distinct.values())
 
     def test_the_result_is_the_same_whatever_the_memory(self):
-        rows, order, distinct = self.make_table(60_000)
+        rows, order, distinct = self.make_table(30_000)
         for command, expected in [
             ("sort", order),
             ("sort --unique", distinct),

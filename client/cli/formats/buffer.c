@@ -5,9 +5,7 @@
 
 #include <stdlib.h>
 
-bool buffer_reserve(buffer *b, size_t more) {
-    if (more <= b->capacity - b->size)
-        return true;
+bool buffer_grow(buffer *b, size_t more) {
     size_t capacity = rk_max(rk_add(b->size, more), 2 * b->capacity);
     char *data = b->has_failed ? NULL : realloc(b->data, capacity);
     if (data) {

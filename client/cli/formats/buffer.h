@@ -12,13 +12,17 @@ typedef struct buffer {
     bool has_failed;
 } buffer;
 
-/* Makes room for `more` bytes after the last. */
-bool buffer_reserve(buffer *b, size_t more);
+bool buffer_grow(buffer *b, size_t more);
 /* Leaves it zeroed. */
 void buffer_fini(buffer *b);
 
+/* Makes room for `more` bytes after the last. */
+static inline bool buffer_reserve(buffer *b, size_t more) {
+    return more <= b->capacity - b->size || buffer_grow(b, more);
+}
+
 static inline void buffer_append(buffer *b, const void *data, size_t size) {
-    if (!size || (size > b->capacity - b->size && !buffer_reserve(b, size)))
+    if (!size || !buffer_reserve(b, size))
         return;
     memcpy(b->data + b->size, data, size);
     b->size += size;

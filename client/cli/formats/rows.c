@@ -28,10 +28,10 @@ void row_reader_fini(row_reader *r) {
 static void end_cell(void *text, size_t size, void *context) {
     row_reader *r = context;
     if (r->ending)
-        r->row.flaw = "mixes two kinds of line ending; quote the cell, or use one kind throughout";
+        r->row->flaw = "mixes two kinds of line ending; quote the cell, or use one kind throughout";
     if (r->visit)
-        r->visit(r->context, r->row.cells, (span){text, size});
-    r->row.cells++;
+        r->visit(r->context, r->row->cells, (span){text, size});
+    r->row->cells++;
 }
 
 static void end_line(int byte, void *context) {
@@ -60,7 +60,8 @@ static const char *parse_line(row_reader *r, span line) {
 
 bool row_read(row_reader *r, span *text, bool is_end, table_row *row) {
     span rest = *text;
-    r->row = (table_row){0};
+    *row = (table_row){0};
+    r->row = row;
     r->ending = 0;
     const char *flaw = NULL;
     while (r->ending != r->line_end && !flaw) {
@@ -68,20 +69,21 @@ bool row_read(row_reader *r, span *text, bool is_end, table_row *row) {
         if (!end && !(is_end && rest.size))
             break;
         span line = span_take(&rest, end ? (size_t)(end + 1 - rest.at) : rest.size);
-        r->row.lines++;
-        if (!r->separator)
+        row->lines++;
+        if (text->size - rest.size > ROW_MOST_BYTES)
+            flaw = "begins a row of more than 512 MiB; close any quote in it, or give --no-quotes";
+        else if (!r->separator)
             r->ending = (unsigned char)r->line_end;
         else if (!(flaw = parse_line(r, line)) && !end)
             flaw = parse_line(r, (span){&r->line_end, 1});
     }
     if (r->ending != r->line_end) {
         csv_fini(&r->parser, NULL, NULL, NULL);
-        if (!flaw && !(is_end && r->row.lines))
+        if (!flaw && !(is_end && row->lines))
             return false;
-        r->row.flaw =
+        row->flaw =
             flaw ? flaw : "opens a quote that is never closed; close it, or give --no-quotes";
     }
-    *row = r->row;
     row->bytes = span_take(text, text->size - rest.size);
     return true;
 }

@@ -7,6 +7,9 @@
 #include <csv.h>
 #include <stdint.h>
 
+/* A longer row is flawed, so offsets into a few rows fit in 32 bits. */
+enum { ROW_MOST_BYTES = 1 << 29 };
+
 typedef struct dialect {
     char separator; /* 0 for plain lines, which have no cells */
     char line_end;  /* LF, which a CR may precede, or CR */
@@ -28,15 +31,16 @@ typedef struct row_reader {
     char line_end, separator;
     cell_visitor *visit; /* may be NULL */
     void *context;
-    table_row row;
-    int ending; /* the last CR or LF outside quotes in this row, or 0 */
+    table_row *row; /* the one that is being read */
+    int ending;     /* the last CR or LF outside quotes in this row, or 0 */
 } row_reader;
 
 void row_reader_init(row_reader *r, dialect how, cell_visitor *visit, void *context);
 void row_reader_fini(row_reader *r);
 
 /* Takes the next row from `text` and visits its cells. `is_end` says that no more text follows.
- * Returns false if there is no whole row, though it may have visited some cells. */
+ * Returns false if there is no whole row, though it may have visited some cells and changed `row`.
+ */
 bool row_read(row_reader *r, span *text, bool is_end, table_row *row);
 
 /* Whether it has nothing but white space. */

@@ -8,15 +8,20 @@
 
 #include <stdio.h>
 
-/* How many columns have this name. `column` is set to the last of them. */
+/* How many columns have this name or, if none has, this name in another case. `column` is set to
+ * the last of them. */
 static size_t count_named(const first_row *first, const table *t, span name, size_t *column) {
-    size_t count = 0;
-    for (size_t i = 0; i < t->columns && !first->is_data && name.size; i++)
-        if (span_equals(cell_trim(first->cells[i]), name)) {
+    size_t exact = 0, alike = 0;
+    for (size_t i = 0; i < t->columns && !first->is_data && name.size; i++) {
+        span cell = cell_trim(first->cells[i]);
+        if (cell.size != name.size || strncasecmp(cell.at, name.at, name.size) != 0)
+            continue;
+        if (span_equals(cell, name) || !exact)
             *column = i;
-            count++;
-        }
-    return count;
+        exact += span_equals(cell, name);
+        alike++;
+    }
+    return exact ? exact : alike;
 }
 
 static bool take_last_word(span *term, const char *word) {

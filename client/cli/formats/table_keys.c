@@ -27,19 +27,22 @@ static void refuse_cell(row_keys *k, const table_key *key, span cell) {
 
 static void add_number(row_keys *k, const table_key *key, key_cells *cells, span cell) {
     const cell_style *style = &k->table->style;
-    short_number value = {0};
+    if (!buffer_reserve(&cells->values, sizeof(short_number)))
+        return;
+    short_number *value = (short_number *)(cells->values.data + cells->values.size);
+    cells->values.size += sizeof *value;
+    *value = (short_number){0};
     int places = 0;
-    if (style->nulls || !cell_read_plain(style, cell, &value, &places)) {
+    if (style->nulls || !cell_read_plain(style, cell, value, &places)) {
         cell = cell_trim(cell);
         if (cell_is_null(style, cell))
             append_u32(&cells->nulls, k->rows);
-        else if (!cell_read_plain(style, cell, &value, &places) &&
-                 !cell_read(style, cell, &value, &places))
+        else if (!cell_read_plain(style, cell, value, &places) &&
+                 !cell_read(style, cell, value, &places))
             refuse_cell(k, key, cell);
     }
     cells->places = places > cells->places ? places : cells->places;
-    cells->decimals = -value.exponent > cells->decimals ? -value.exponent : cells->decimals;
-    buffer_append(&cells->values, &value, sizeof value);
+    cells->decimals = -value->exponent > cells->decimals ? -value->exponent : cells->decimals;
 }
 
 static void add_bytes(row_keys *k, const table_key *key, key_cells *cells, span cell) {
@@ -96,37 +99,35 @@ void row_keys_fini(row_keys *k) {
 }
 
 /* A row of the wrong shape explains any wrong cell in it, so this fault replaces that one. */
-static void refuse_row(row_keys *k, table_row row) {
+static void refuse_row(row_keys *k, const table_row *row) {
     const table *t = k->table;
     if (k->fault_lines == k->lines)
         k->fault.status = RANKD_OK;
-    if (row.flaw)
-        rk_error_set(first_fault(k), RANKD_INVALID_ARGUMENT, "%s", row.flaw);
+    if (row->flaw)
+        rk_error_set(first_fault(k), RANKD_INVALID_ARGUMENT, "%s", row->flaw);
     else
         rk_error_set(first_fault(k), RANKD_INVALID_ARGUMENT,
-                     "has %zu cell%s, where the first row has %zu; %s", row.cells,
-                     row.cells == 1 ? "" : "s", t->columns,
-                     row.cells < t->columns ? "add the empty ones, or remove the line"
+                     "has %zu cell%s, where the first row has %zu; %s", row->cells,
+                     row->cells == 1 ? "" : "s", t->columns,
+                     row->cells < t->columns ? "add the empty ones, or remove the line"
                      : t->columns == 1 && t->dialect.separator == ','
                          ? "give --decimal comma for decimal commas, or --separator or --format "
                            "lines for text with commas"
                          : "quote any cell that holds the separator, or give --separator");
 }
 
-static void add_row(row_keys *k, table_row row) {
+static void add_row(row_keys *k, const table_row *row) {
     const table *t = k->table;
-    if (row.bytes.size > TABLE_LONGEST_ROW_BYTES)
-        row.flaw = "begins a row of more than 512 MiB; close any quote in it, or give --no-quotes";
-    if (row.flaw || (row.cells != t->columns && !row_is_blank(row)))
+    if (row->flaw || (row->cells != t->columns && !row_is_blank(*row)))
         refuse_row(k, row);
     if (t->keys[0].type == KEY_ROW)
-        add_cell(k, 0, (span){row.bytes.at, row.bytes.size - 1});
-    else if (row.cells < t->columns)
+        add_cell(k, 0, (span){row->bytes.at, row->bytes.size - 1});
+    else if (row->cells < t->columns)
         for (uint32_t i = 0; i < t->key_count; i++)
-            if (t->keys[i].column >= row.cells)
+            if (t->keys[i].column >= row->cells)
                 add_cell(k, i, span_of(""));
     k->rows++;
-    k->lines += row.lines;
+    k->lines += row->lines;
 }
 
 /* Forgets the cells of a row that the text cut short. */
@@ -145,7 +146,7 @@ static void drop_partial_row(row_keys *k) {
 
 void row_keys_read(row_keys *k, span *text, size_t size, bool is_end) {
     const char *first = text->at;
-    for (table_row row; text->at < first + size; add_row(k, row)) {
+    for (table_row row; text->at < first + size; add_row(k, &row)) {
         if (!row_read(&k->reader, text, is_end, &row)) {
             drop_partial_row(k);
             return;

@@ -4,9 +4,6 @@
 
 #include "client/cli/formats/table.h"
 
-/* With this limit, a stretch's offsets fit in 32 bits. */
-#define TABLE_LONGEST_ROW_BYTES ((uint64_t)1 << 29)
-
 /* One key's cells. */
 typedef struct key_cells {
     buffer values;        /* a short_number for each row of a KEY_NUMBER, and otherwise bytes */

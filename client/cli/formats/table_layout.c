@@ -122,6 +122,7 @@ typedef struct sample {
     span *cells;  /* one for each column */
     int *figures; /* for each column, the later cells that are figures, less those that are words */
     size_t filled, first_filled; /* cells that are not empty, in this row and in the first */
+    bool fills_later_columns;    /* and so it is not one column with separators after it */
     size_t usual_cells;          /* of most rows */
     uint64_t title_lines;        /* before the first row that has several cells filled, or 0 */
 } sample;
@@ -145,13 +146,16 @@ static void keep_first_cell(void *context, size_t column, span cell) {
     s->cells[column] = (span){s->text.data + s->text.size, cell.size};
     buffer_append(&s->text, cell.at, cell.size);
     s->first_filled += cell_trim(cell).size > 0;
+    s->fills_later_columns |= column && cell_trim(cell).size;
 }
 
 static void count_later_cell(void *context, size_t column, span cell) {
     sample *s = context;
     s->filled += cell_trim(cell).size > 0;
-    if (column < s->first.cells)
-        s->figures[column] += is_figure(s->style, cell) - is_name(s->style, cell);
+    if (column >= s->first.cells)
+        return;
+    s->fills_later_columns |= column && cell_trim(cell).size;
+    s->figures[column] += is_figure(s->style, cell) - is_name(s->style, cell);
 }
 
 static void sample_later_rows(sample *s, row_reader *reader, span rest, bool is_end) {
@@ -175,10 +179,12 @@ static rankd_status take_sample(const layout *l, row_reader *reader, sample *s,
                                 rankd_error *error) {
     span rest = l->rest;
     uint64_t line = l->t->top_lines + 1;
-    for (; row_read(reader, &rest, l->is_end, &s->first) && row_is_blank(s->first); line++)
-        s->first = (table_row){0};
-    if (!s->first.lines)
-        return l->is_end ? RANKD_OK : refuse_long_top(error);
+    for (;; line++) {
+        if (!row_read(reader, &rest, l->is_end, &s->first))
+            return l->is_end ? RANKD_OK : refuse_long_top(error);
+        if (!row_is_blank(s->first))
+            break;
+    }
     if (s->first.flaw)
         return rk_invalid(error, "line %" PRIu64 " %s", line, s->first.flaw);
     s->cells = calloc(s->first.cells, sizeof *s->cells);
@@ -230,14 +236,18 @@ static rankd_status find_header_and_keys(layout *l, const sample *s, rankd_error
     first_row first = {s->cells, given ? given == HEADER_PRESENT : guess, given == HEADER_ABSENT};
     if (l->hints->by && table_by_parse(l->hints->by, &first, t, error))
         return RANKD_INVALID_ARGUMENT;
-    if (!l->hints->by && t->columns == 1)
+    if (!l->hints->by && !s->fills_later_columns)
         t->keys[t->key_count++] = (table_key){.is_guessed = true, .name = "1"};
+    else if (!l->hints->by && s->figures[0] > 0)
+        snprintf(l->guesses->order, sizeof l->guesses->order,
+                 "ordered whole rows as text, so 10 comes before 9; --by orders by columns");
 
-    /* pandas names unnamed columns from 0. */
-    bool is_sure = given || (figures ? !names && !span_is(s->cells[0], "0") : names_over_figures);
+    /* pandas numbers unnamed columns from 0, and gives its index no name. */
+    bool may_be_pandas = !s->cells[0].size || span_is(s->cells[0], "0");
+    bool is_sure = given || (figures ? !names && !may_be_pandas : names_over_figures);
     for (uint32_t i = 0; i < t->key_count; i++) {
         span cell = cell_trim(s->cells[t->keys[i].column]);
-        is_sure |= first.is_header && span_equals(cell, span_of(t->keys[i].name));
+        is_sure |= first.is_header && span_is(cell, t->keys[i].name);
     }
     if (!is_sure)
         snprintf(l->guesses->header, sizeof l->guesses->header,
@@ -275,7 +285,9 @@ static rankd_status find_top(layout *l, rankd_error *error) {
     const table_hints *hints = l->hints;
     if (hints->is_lines)
         return skip_lines(l, rk_add(hints->skip_lines, hints->header == HEADER_PRESENT), error);
-    if (memchr(l->rest.at, '\0', rk_min(l->rest.size, RK_KIB(1))))
+    /* UTF-16 has a zero byte on one side of each line break. */
+    size_t line_bytes = span_take_until(&(span){l->rest.at, l->rest.size}, "\n").size;
+    if (memchr(l->rest.at, '\0', rk_min(l->rest.size, line_bytes + 2)))
         return rk_invalid(error, "it has zero bytes, so it is UTF-16 or not text; convert it, as "
                                  "with iconv -f UTF-16 -t UTF-8");
     span_accept(&l->rest, TEXT_BYTE_ORDER_MARK);

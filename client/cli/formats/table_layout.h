@@ -18,7 +18,7 @@ typedef struct table_hints {
 
 /* Guesses that the user must be told of. One that was not made is empty. */
 typedef struct table_guesses {
-    char separator[128], header[128];
+    char separator[128], header[128], order[128];
 } table_guesses;
 
 /* `head` is the start of the text, or all of it if `is_end`. A key that --by gave no type is left

@@ -40,11 +40,11 @@ static uint64_t fewest_votes(const type_vote *vote) {
 bool type_vote_count(type_vote *vote, span *text, bool is_end) {
     row_reader reader;
     row_reader_init(&reader, vote->table->dialect, count_cell, vote);
-    table_row row = {0};
-    while (fewest_votes(vote) < ENOUGH_VOTES && row_read(&reader, text, is_end, &row))
-        continue;
+    bool has_read = false;
+    for (table_row row; fewest_votes(vote) < ENOUGH_VOTES && row_read(&reader, text, is_end, &row);)
+        has_read = true;
     row_reader_fini(&reader);
-    return !fewest_votes(vote) && row.lines && !is_end;
+    return !fewest_votes(vote) && has_read && !is_end;
 }
 
 rankd_status type_vote_conclude(const type_vote *vote, rankd_error *error) {

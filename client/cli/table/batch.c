@@ -19,8 +19,9 @@ enum { LONG_ROW_BYTES = 1 << 23 }; /* so long a row is read whatever the budget 
 enum { ENDING_BYTES = 2 };
 
 /* What rankctl and the daemon need together. A row has its start twice, its index, its group and
- * the engine's two sort items. A key is in its chunk, in the request and perhaps on a device. */
-enum { ROW_COST = 48, KEY_COST = 44, TEXT_KEY_COPIES = 3 };
+ * the engine's two sort items. A key is in the request, and first in its chunk and later on a
+ * device. */
+enum { ROW_COST = 48, KEY_COST = 32, TEXT_KEY_COPIES = 2 };
 
 static uint64_t cost_of(const table *t, uint64_t bytes, uint64_t rows) {
     bool copies_text = false;
@@ -235,8 +236,8 @@ static rankd_status find_starts(batch *b, rankd_error *error) {
 rankd_status batch_load(batch *b, rankd_error *error) {
     b->first = b->next;
     uint64_t left = b->from->size_bytes - b->first.bytes, least = 0;
-    uint64_t longest = rk_min(rk_max(most_cost(b) / (1 + TEXT_KEY_COPIES), LONG_ROW_BYTES),
-                              TABLE_LONGEST_ROW_BYTES);
+    uint64_t longest =
+        rk_min(rk_max(most_cost(b) / (1 + TEXT_KEY_COPIES), LONG_ROW_BYTES), ROW_MOST_BYTES);
     for (;;) {
         batch_clear(b);
         uint64_t size = rk_min(rk_max(likely_bytes(b), least), left);

@@ -7,7 +7,7 @@
 #include "proto/base/error.h"
 #include "proto/base/size.h"
 
-enum { TASK_BYTES = 1 << 19, TASKS_PER_SYNC = 32, PREFETCH_ROWS = 16 };
+enum { TASK_BYTES = 1 << 19, TASKS_PER_SYNC = 32, PREFETCH_ROWS = 32 };
 
 typedef struct gather {
     const batch *batch;

@@ -9,7 +9,7 @@
 #include "proto/base/error.h"
 #include "proto/base/size.h"
 
-#include <inttypes.h>
+#include <malloc.h>
 
 /* Options that only an array of numbers takes, and options that only rows with cells take. */
 #define OPTIONS_ARRAY \
@@ -100,10 +100,10 @@ static rankd_status survey(table_job *tj, const table_hints *hints, rankd_error 
     table_guesses guesses;
     if (table_find_layout(from->ahead, from->ended, hints, &tj->table, &guesses, error))
         return RANKD_INVALID_ARGUMENT;
-    if (guesses.separator[0])
-        display_message("%s: %s", in->name, guesses.separator);
-    if (guesses.header[0])
-        display_message("%s: %s", in->name, guesses.header);
+    const char *notes[] = {guesses.separator, guesses.header, guesses.order};
+    for (size_t i = 0; i < RK_COUNT(notes); i++)
+        if (notes[i][0])
+            display_message("%s: %s", in->name, notes[i]);
     buffer_append(&tj->top, from->ahead.at, tj->table.top_bytes);
     if (tj->top.has_failed)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "no memory for its header");
@@ -219,6 +219,9 @@ static rankd_status run(table_job *tj, bool descending, rankd_error *error) {
     for (uint32_t i = 0; !t->has_directions && i < t->key_count; i++)
         t->keys[i].descending = descending;
 
+    bool keeps_all = !(j->opts->given & (OPTION(K) | OPTION(UNIQUE)));
+    if (keeps_all && output_reserve_bytes(&j->files[JOB_KEYS], j->in.bytes.size_bytes, error))
+        return RANKD_INVALID_ARGUMENT;
     tj->batch = (batch){&j->in.bytes, t, &j->allowed,
                         rk_max(TOPK_BATCH_BYTES, rk_mul(tj->limit, TOPK_BYTES_PER_WINNER)),
                         .next = {t->top_bytes, t->top_lines, 0}};
@@ -236,6 +239,9 @@ static rankd_status run(table_job *tj, bool descending, rankd_error *error) {
 }
 
 rankd_status table_job_run(job *j, bool descending, uint64_t limit, rankd_error *error) {
+    /* Otherwise each thread reserves an arena of 64 MiB, which keeps what a batch has freed. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, (int)RK_KIB(128));
     table_job tj = {.job = j, .limit = limit};
     rankd_status status = run(&tj, descending, error);
     row_sink_fini(&tj.sink);
