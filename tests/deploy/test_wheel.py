@@ -32,6 +32,8 @@ with rankd.start() as r:
 
     sort = ["venv/bin/rankctl", "sort", "-", "--address", r.daemon.address]
     assert subprocess.check_output(sort, input=b"3\\n1\\n2\\n").split() == [b"1", b"2", b"3"]
+    table = subprocess.check_output([*sort, "--by", "n"], input=b"n,s\\n2,b\\n1,a\\n")
+    assert table.split() == [b"n,s", b"1,a", b"2,b"]
 """
 MANYLINUX = re.compile(r"(ld-linux.*|libc|libm|libgcc_s|libz|linux-vdso)\.so")
 
