@@ -121,11 +121,16 @@ static void report_numbers_in_text(const table_job *tj) {
                             tj->job->in.name, tj->table.keys[i].name, tj->table.keys[i].name);
 }
 
+static void free_batch(table_job *tj) {
+    batch_clear(&tj->batch);
+    workspace_fini(&tj->job->space);
+    tj->job->space = (workspace){0};
+}
+
 static rankd_status rank_next_batch(table_job *tj, ranking *order, rankd_error *error) {
     job *j = tj->job;
     batch *b = &tj->batch;
-    workspace_fini(&j->space);
-    j->space = (workspace){0};
+    free_batch(tj);
     rankd_error cause;
     rankd_status status = input_name_error(&j->in, batch_load(b, &cause), &cause, error);
     if (status)
@@ -174,6 +179,8 @@ static rankd_status write_batch(table_job *tj, ranking order, rankd_error *error
         (j->prints && output_commit(j->files, JOB_OUTPUTS, error)) || open_sink(tj, error) ||
         (tj->sink.out && gather_to_sink(&tj->batch, order, &tj->sink, error)))
         return RANKD_INVALID_ARGUMENT;
+    output_begin_sync(&j->files[JOB_KEYS]);
+    free_batch(tj); /* this is slow, so it is done while the disk is busy */
     return j->prints ? RANKD_OK : output_commit(j->files, JOB_OUTPUTS, error);
 }
 
@@ -189,9 +196,7 @@ static rankd_status merge_batches(table_job *tj, ranking order, rankd_error *err
     rankd_status status = scratch_open(&tj->runs.file, j->opts->temp_dir, 0, error);
     while (!status && !(status = write_run(tj, order, error)) && !tj->batch.is_last)
         status = rank_next_batch(tj, &order, error);
-    batch_clear(&tj->batch);
-    workspace_fini(&j->space);
-    j->space = (workspace){0};
+    free_batch(tj);
     if (status)
         return status;
     run_merge merge = {.memory_bytes = j->allowed.memory_bytes,
