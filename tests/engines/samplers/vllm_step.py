@@ -18,7 +18,8 @@ def _seen_from_gpu(pinned: torch.Tensor) -> torch.Tensor:
 
 
 def _upload(data: Any, device: Any, dtype: Any) -> torch.Tensor:
-    return torch.tensor(data, dtype=dtype, pin_memory=ON_GPU).to(device, non_blocking=True)
+    x = torch.tensor(data, dtype=dtype)
+    return (x.pin_memory() if ON_GPU else x).to(device, non_blocking=True)
 
 
 def _ignore(*_: Any, **__: Any) -> None:

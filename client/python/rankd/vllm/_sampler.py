@@ -1,4 +1,4 @@
-"""vLLM's sampler with its whole call replaced. rankd reads its tables by slot, where they lie."""
+"""vLLM's sampler with its whole call replaced. rankd reads its tables by slot."""
 
 from __future__ import annotations
 
@@ -18,11 +18,19 @@ from .._errors import Error
 from .._history import DenseHistory
 from .._plugin import open_kernels, warn_once
 from ._logprobs import Logprobs
+from ._parameters import Parameters
 
 log = logging.getLogger("vllm.rankd")  # vLLM shows only the loggers under its own
 
 # What a request needs. A step passes rankd only the tables that one of its requests needs.
 GREEDY, RANDOM, TOP_K, TOP_P, MIN_P, PENALTIES, EDITS, LOGPROBS = (1 << bit for bit in range(8))
+_TABLES = {
+    RANDOM: ("temperature", "seed"),  # every rank has the same seeds
+    TOP_K: ("top_k",),
+    TOP_P: ("top_p",),
+    MIN_P: ("min_p",),
+    PENALTIES: ("repetition_penalty", "frequency_penalty", "presence_penalty"),
+}
 
 
 class Sampler(StockSampler):  # type: ignore[misc]
@@ -36,6 +44,7 @@ class Sampler(StockSampler):  # type: ignore[misc]
         self._has_custom = bool(custom)
         self._editors = self.logits_processors if custom else [self._bias, self._bad_words]
         self._history = DenseHistory(penalties.output_bin_counts, penalties.prompt_bin_mask)
+        self._parameters, self._has_new_requests = Parameters(self), False
         slots = self.req_states.max_num_reqs
         self._needs = np.full(slots, GREEDY, np.uint8)
         self._ones = torch.ones(slots, dtype=torch.int32, device=self.req_states.device)
@@ -61,6 +70,13 @@ class Sampler(StockSampler):  # type: ignore[misc]
             LOGPROBS: parameters.logprobs is not None or parameters.logprob_token_ids,
         }
         self._needs[slot] = sum(need for need, is_needed in needs.items() if is_needed)
+        self._has_new_requests = True
+
+    def apply_staged_writes(self) -> None:
+        super().apply_staged_writes()
+        if self._has_new_requests:
+            self._parameters.refresh()
+            self._has_new_requests = False
 
     def __call__(self, logits: torch.Tensor, input_batch: InputBatch) -> SamplerOutput:
         # A token's position is the length of the sequence before it.
@@ -108,21 +124,12 @@ class Sampler(StockSampler):  # type: ignore[misc]
         )
 
     def _add_parameters(self, options: dict[str, Any], needs: int) -> None:
-        states, penalties = self.sampling_states, self.penalties_state
-        options["draw"] = "gumbel"
-        options["temperature"] = states.temperature.gpu if needs & RANDOM else 0.0
-        options["seed"] = states.seeds.gpu if needs & RANDOM else 0  # every rank has the same ones
-        if needs & TOP_K:
-            options["top_k"] = states.top_k.gpu
-        if needs & TOP_P:
-            options["top_p"] = states.top_p.gpu
-        if needs & MIN_P:
-            options["min_p"] = states.min_p.gpu
+        options.update(draw="gumbel", temperature=0.0, seed=0)
+        for need, names in _TABLES.items():
+            for name in names if needs & need else ():
+                options[name] = self._parameters.tables[name]
         if needs & PENALTIES:
             options["history"] = self._history
-            options["repetition_penalty"] = penalties.repetition_penalty.gpu
-            options["frequency_penalty"] = penalties.frequency_penalty.gpu
-            options["presence_penalty"] = penalties.presence_penalty.gpu
 
     def _edit(self, logits: torch.Tensor, batch: InputBatch) -> torch.Tensor:
         warn_once(
