@@ -5,6 +5,7 @@
 #include "tests/oracle/oracle.h"
 
 #include <assert.h>
+#include <err.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,10 +26,29 @@ static struct {
     char running[2048];
     tally tallies[MAX_ROUTES];
     unsigned runs_in_test, failures_in_test;
+    unsigned long turns;
 } * ledger;
+
+/* This process takes one run in every `shard_count`. */
+static unsigned long shard, shard_count = 1;
+
+static void read_shard(void) {
+    char *text = getenv("RANKD_TEST_SHARD");
+    if (!text)
+        return;
+    shard = strtoul(text, &text, 10) - 1;
+    shard_count = *text == '/' ? strtoul(text + 1, NULL, 10) : 0;
+    if (shard >= shard_count)
+        errx(EXIT_FAILURE, "set RANKD_TEST_SHARD to I/N, with I from 1 to N, or unset it");
+}
+
+bool ledger_is_our_turn(void) {
+    return ledger->turns++ % shard_count == shard;
+}
 
 void ledger_open(const backend *engine) {
     tested = engine;
+    read_shard();
     ledger = mmap(NULL, sizeof *ledger, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert(ledger != MAP_FAILED);
 }
@@ -57,7 +77,7 @@ void ledger_begin_test(void) {
 void ledger_end_test(void) {
     ck_assert_msg(!ledger->failures_in_test, "%u of %u runs failed", ledger->failures_in_test,
                   ledger->runs_in_test);
-    ck_assert_msg(ledger->runs_in_test, "nothing ran");
+    ck_assert_msg(ledger->runs_in_test || shard_count > 1, "nothing ran");
 }
 
 static void describe_shape(const rankd_shape *shape, FILE *log) {
@@ -149,5 +169,5 @@ void ledger_audit(const rk_operation *only) {
     }
     fflush(stdout);
     ck_assert_msg(!skipped_routes()[0], "routes were skipped: %s", skipped_routes());
-    ck_assert_msg(!idle, "%u routes never ran", idle);
+    ck_assert_msg(!idle || shard_count > 1, "%u routes never ran", idle);
 }

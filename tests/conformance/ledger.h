@@ -12,6 +12,9 @@ void ledger_open(const backend *engine);
 void ledger_begin_test(void);
 void ledger_end_test(void);
 
+/* Asked once for each run. False if $RANKD_TEST_SHARD leaves that run to another process. */
+bool ledger_is_our_turn(void);
+
 /* Call these before and after each run. `failure` is NULL if the run passed. */
 void ledger_begin_run(const job *work, variant way, const char *route);
 void ledger_end_run(const rk_operation *operation, const char *route, const rankd_error *failure);

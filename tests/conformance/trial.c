@@ -88,7 +88,7 @@ static void run_variant(trial *state, variant way) {
                          chosen.scratch_bytes);
     if (way.route && status == RANKD_UNSUPPORTED)
         return;
-    if (tested->plan && ledger_skips(asked->operation, chosen.route))
+    if ((tested->plan && ledger_skips(asked->operation, chosen.route)) || !ledger_is_our_turn())
         return;
     if (!status && way.route && strcmp(way.route, chosen.route) != 0)
         status = rk_fail(&why, RANKD_INTERNAL, "the route that was forced is %s", way.route);
