@@ -55,6 +55,7 @@ struct rk_request {
 
     /* For an operation: */
     const rk_mapping *gpu_memory; /* a region that ties it to one GPU, or NULL */
+    bool may_change_engine;       /* its client left the choice to the daemon */
     rankd_fence fence;            /* zeroed if it has none */
     rk_standing standing;
     rk_chain *chain;                       /* or NULL */

@@ -81,6 +81,7 @@ rankd_status rk_schedule(rk_request *request, rankd_engine wanted, rankd_error *
     rankd_status status = rk_schedule_choose_engine(request, wanted, error);
     if (status)
         return status;
+    request->may_change_engine = !wanted;
     if (request->deadline_ns != RK_NEVER)
         rk_schedule_watch_deadline(request);
     if (request->earlier_step)

@@ -93,6 +93,20 @@ static void queue_as_large(rk_request *request, uint64_t now_ns) {
     rk_queue_add(request, request->queued_ns);
 }
 
+/* A job that a GPU has no room for goes to the CPU, unless it asked for a GPU or is tied to one. */
+static bool move_to_cpu(rk_core *core, rk_request *request) {
+    rk_job *job = &request->job;
+    if (!request->may_change_engine || job->refused_by == RK_NO_LIMIT || job->stop ||
+        core->config.engines[job->engine].kind == RANKD_ENGINE_CPU ||
+        rk_schedule_choose_engine(request, RANKD_ENGINE_CPU, NULL))
+        return false;
+    job->refused_by = RK_NO_LIMIT;
+    job->error.status = RANKD_OK;
+    job->size_class = RK_LARGE;
+    rk_queue_add(request, request->queued_ns);
+    return true;
+}
+
 void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns) {
     rk_request *request = RK_CONTAINER(job, rk_request, job);
     rk_list_remove(&request->flow_link);
@@ -101,6 +115,8 @@ void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns) {
         queue_as_large(request, now_ns);
         return;
     }
+    if (move_to_cpu(core, request))
+        return;
     core->jobs_done[request->job.engine]++;
     core->refusals.memory_limit += job->refused_by == RK_MEMORY_LIMIT;
     core->refusals.client_memory_limit += job->refused_by == RK_CLIENT_MEMORY_LIMIT;

@@ -174,6 +174,32 @@ START_TEST(the_last_slot_is_kept_for_a_client_that_has_none) {
 }
 END_TEST
 
+START_TEST(a_job_past_a_gpus_memory_moves_to_the_cpu_unless_it_asked_for_a_gpu) {
+    rig_configure();
+    rig_add_gpus();
+    rig.config.engines[0].cost.fixed_ns = 1e9;
+    rig_start();
+    rk_pb_TopKRequest message = small_topk();
+    message.has_options = true;
+    message.options.engine = _i ? rk_pb_Engine_ENGINE_CUDA : rk_pb_Engine_ENGINE_AUTO;
+    send_topk(session, 1, &message);
+    rk_job *job = rig.jobs[--rig.job_count];
+    ck_assert_uint_eq(job->engine, 1);
+    job->refused_by = RK_MEMORY_LIMIT;
+    job->error = (rankd_error){RANKD_TOO_LARGE, "past the memory-limit"};
+    rk_core_job_done(rig.core, job, rig.now_ns);
+    rk_core_advance(rig.core, rig.now_ns);
+    if (_i) {
+        expect_error(session, 1, RANKD_TOO_LARGE, "memory-limit");
+    } else {
+        ck_assert(rig.job_count == 1 && rig.job_engines[0] == 0);
+        run_job();
+        expect_small_topk(take_reply(session), 1);
+    }
+    rig_stop();
+}
+END_TEST
+
 START_TEST(many_short_rows_make_a_large_job) {
     static const float logits[2 * 15000];
     uint64_t rows = _i ? 15000 : 32;
@@ -269,6 +295,7 @@ void add_scheduling_tests(Suite *suite) {
 
     tests = test_case(suite, "choice");
     tcase_add_test(tests, auto_follows_the_engine_that_answers_sooner);
+    tcase_add_loop_test(tests, a_job_past_a_gpus_memory_moves_to_the_cpu_unless_it_asked_for_a_gpu, 0, 2);
     tcase_add_loop_test(tests, the_last_slot_is_kept_for_a_client_that_has_none, 0, 2);
     tcase_add_loop_test(
         tests, a_small_job_that_uses_too_much_cpu_is_stopped_unless_it_has_committed, 0, 2);
