@@ -1,5 +1,6 @@
 /* Simulated launches: the GPU's plan decides the memory, and the CPU's kernels do the work. */
 #include "kernels/cpu/cpu_kernels.h"
+#include "kernels/cuda/columns/sort.h"
 #include "kernels/cuda/companions/companions.h"
 #include "kernels/cuda/companions/records.h"
 #include "kernels/cuda/deliver.h"
@@ -105,6 +106,20 @@ SIMULATED(rankd_status, rk_cuda_companion_launch)
  cudaStream_t stream, rankd_error *error) {
     outcome = (rk_outcome *)reach_from_kernel(outcome, sizeof *outcome);
     return queue_launch(plan, code, args, scratch, outcome, stream, error);
+}
+
+SIMULATED(rankd_status, rk_cuda_sort_columns_plan)
+(const rankd_gpu *gpu, rk_opcode code, const rk_args *args, rankd_plan *plan, rankd_error *error) {
+    return __wrap_rk_cuda_companion_plan(gpu, code, args, plan, error);
+}
+
+SIMULATED(rankd_status, rk_cuda_sort_columns_launch)
+(const rankd_plan *plan, const rk_args *args, char *scratch, rk_outcome *outcome,
+ cudaStream_t stream, rk_cuda_checkpoint checkpoint, rankd_error *error) {
+    if (!checkpoint.may_go_on(checkpoint.context))
+        return RANKD_CANCELLED;
+    return __wrap_rk_cuda_companion_launch(plan, RK_OP_SORT_COLUMNS, args, scratch, outcome, stream,
+                                           error);
 }
 
 SIMULATED(rankd_status, rk_cuda_records_launch)

@@ -112,9 +112,9 @@ static bool queue(rk_ahead *ahead, const rk_job *job) {
     delivery->delivered = &gate->words->delivered;
     delivery->step = job->step.word_is_pinned ? job->step.word : NULL;
     rankd_error error = {0}; /* a step that is launched in the usual way will meet it again */
-    if (!ahead->layout.kernel->launch(&ahead->layout.plan, job->operation->code, &ahead->args,
-                                      ahead->device + OWN_ARRAYS_BYTES, NULL, gate->stream,
-                                      &error) &&
+    rk_cuda_work work = {&ahead->layout.plan, job->operation->code, &ahead->args,
+                         ahead->device + OWN_ARRAYS_BYTES, .stream = gate->stream};
+    if (!ahead->layout.kernel->launch(&work, &error) &&
         rk_cuda_check(rk_cuda_deliver(delivery, gate->stream), "delivering", &error))
         return true;
     ahead->state = RK_AHEAD_UNSUITED;

@@ -109,14 +109,14 @@ static void launch_kernel(rk_batch *batch, const rankd_gpu *gpu) {
     const rk_batch_entry *first = batch->entries;
     rk_opcode code = first->job->operation->code;
     if (!batch->key) {
-        const rk_cuda_kernel *kernel = first->layout.kernel;
-        char *scratch = batch->device + batch->used_bytes;
-        if (kernel->launch_with_values)
-            kernel->launch_with_values(&first->layout.plan, code, &first->args, first->on_host,
-                                       scratch, batch->stream, &batch->error);
-        else
-            kernel->launch(&first->layout.plan, code, &first->args, scratch,
-                           (rk_outcome *)batch->table, batch->stream, &batch->error);
+        rk_cuda_work work = {&first->layout.plan,
+                             code,
+                             &first->args,
+                             batch->device + batch->used_bytes,
+                             batch->stream,
+                             (rk_outcome *)batch->table,
+                             .on_host = first->on_host};
+        first->layout.kernel->launch(&work, &batch->error);
         return;
     }
     rk_cuda_sharer sharers[RK_CUDA_MOST_SHARERS];

@@ -158,6 +158,13 @@ void rk_copy_stream_fill(rk_copy_stream *stream, rk_site to, int byte, uint64_t 
             memset(to.address + at, byte, rk_min(DIRECT_SLICE_BYTES, bytes - at));
 }
 
+/* No round of a launch takes longer than its first may. */
+static bool may_take_a_round(void *context) {
+    rk_copy_stream *stream = context;
+    rk_job_vouch_until(stream->job, rk_now_ns() + stream->round_ns);
+    return rk_copy_stream_may_go_on(stream);
+}
+
 static void launch(rk_copy_stream *stream, const rankd_plan *plan, const rk_operation *operation,
                    const rk_args *args, char *scratch) {
     rk_extent extents[RK_MAX_ARRAYS];
@@ -165,10 +172,16 @@ static void launch(rk_copy_stream *stream, const rankd_plan *plan, const rk_oper
     uint64_t bytes = plan->scratch_bytes;
     for (size_t i = 0; i < operation->array_count; i++)
         bytes += rk_args_get(operation, args, i) ? extents[i].bytes : 0;
-    rk_job_vouch_until(stream->job, rk_now_ns() + bytes * KERNEL_NS_PER_BYTE);
-    rk_cuda_kernel_of(operation->code)
-        ->launch(plan, operation->code, args, scratch, stream->outcome, stream->handle,
-                 &stream->error);
+    stream->round_ns = bytes * KERNEL_NS_PER_BYTE;
+    rk_job_vouch_until(stream->job, rk_now_ns() + stream->round_ns);
+    rk_cuda_work work = {plan,
+                         operation->code,
+                         args,
+                         scratch,
+                         stream->handle,
+                         stream->outcome,
+                         .checkpoint = {may_take_a_round, stream}};
+    rk_cuda_kernel_of(operation->code)->launch(&work, &stream->error);
 }
 
 void rk_copy_stream_launch(rk_copy_stream *stream, const rankd_plan *plan,

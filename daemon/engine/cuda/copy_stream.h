@@ -48,6 +48,7 @@ typedef struct rk_copy_stream {
     rk_job *job; /* the whole job, even while the stream runs a piece of it */
     bool spins;  /* whether to wait by polling, since the job is too short to be worth a sleep */
     uint64_t began_ns, kernel_ns;
+    uint64_t round_ns; /* the longest that the last launch may go without a checkpoint */
     rankd_error error;
 } rk_copy_stream;
 

@@ -101,7 +101,9 @@ static void order_runs(const sorter *self, const rk_word *word, size_t at, size_
             self->begins_group[at] = 1;
         if ((next = end_of_run(self, at, end)) == at + 1)
             continue;
-        run ties = {at, next - at, rk_word_next(&self->fields, word, self->items[at])};
+        run ties = {
+            at, next - at,
+            rk_word_next(&self->fields, word, rk_item_word(&self->fields, self->items[at]))};
         if (ties.cursor.field == self->fields.count)
             continue;
         if (at >= fetched)

@@ -8,10 +8,6 @@
 
 #define SPECIALISED static inline __attribute__((always_inline))
 
-/* Text in a word is padded with zeros and followed by its length, so that "a" sorts before "a\0".
- * A length of one more than the word holds says that the text goes on. */
-enum { LENGTH_BITS = 3, MOST_TEXT_BYTES = (1 << LENGTH_BITS) - 2 };
-
 static rk_u64 low_mask(unsigned bits) {
     return ((rk_u64)1 << bits) - 1;
 }
@@ -44,20 +40,11 @@ static void read_ranks(const rk_field *field, const rk_u64 *rows, size_t count,
     }
 }
 
-static bool may_be_null(const rk_field *field) {
-    return field->column.validity && field->kind != RK_NULL_FLAG;
-}
-
-/* What is left of each row's text past `depth` bytes. A null has none. */
 static void read_texts(const rk_field *field, uint64_t depth, const rk_u64 *rows, size_t count,
                        rk_text *restrict texts) {
     const rankd_column column = field->column;
     for (size_t i = 0; i < count; i++) {
-        rk_text text;
-        rk_column_text(&column, rows[i], &text);
-        uint64_t skipped =
-            rk_column_is_valid(&column, rows[i]) ? rk_min(depth, text.bytes) : text.bytes;
-        texts[i] = (rk_text){text.start + skipped, text.bytes - skipped};
+        texts[i] = rk_column_text_past(&column, rows[i], depth);
         if (column.values)
             __builtin_prefetch((const char *)column.values + texts[i].start);
     }
@@ -77,7 +64,7 @@ static void survey_ranks(void *context, uint64_t begin, uint64_t end) {
         size_t count = 0;
         for (uint64_t stop = rk_min(begin + RK_WORD_BATCH, end); begin < stop; begin++) {
             rows[count] = begin;
-            count += !may_be_null(&field) || rk_column_is_valid(&field.column, begin);
+            count += !rk_field_may_be_null(&field) || rk_column_is_valid(&field.column, begin);
         }
         read_ranks(&field, rows, count, ranks);
         for (size_t i = 0; i < count; i++) {
@@ -102,93 +89,21 @@ static void check_offsets(void *context, uint64_t begin, uint64_t end) {
         rk_raise(&self->fault, ~((RK_FAULT_OFFSETS + self->field->key) * RK_FAULT_KIND + begin));
 }
 
-/* Writes a key's fields, and returns their number. */
-static unsigned list_fields(const rankd_sort_key *key, unsigned number, rk_field *fields) {
-    const rankd_column *column = &key->column;
-    rk_field *next = fields,
-             field = {*column, RK_NULL_FLAG, number, .order = {0, !key->nulls_first}};
-    if (column->validity)
-        *next++ = field;
-    if (column->type == RANKD_COLUMN_TYPE_DECIMAL) {
-        field.kind = RK_NUMBER;
-        for (unsigned limbs = column->item_bytes / 8, limb = limbs; limb--;) {
-            field.order =
-                rk_key_order_of(limb + 1 == limbs ? RANKD_I64 : RANKD_U64, key->descending);
-            field.limb = limb;
-            *next++ = field;
-        }
-        return (unsigned)(next - fields);
-    }
-    if (column->type == RANKD_COLUMN_TYPE_NUMBER) {
-        field.kind = RK_NUMBER;
-        field.order = rk_key_order_of(column->dtype, key->descending);
-    } else if (column->type == RANKD_COLUMN_TYPE_BOOLEAN) {
-        field.kind = RK_BOOLEAN;
-        field.order.flip = key->descending;
-    } else {
-        field.kind = RK_TEXT;
-        field.order.flip = key->descending ? UINT64_MAX : 0;
-    }
-    *next++ = field;
-    return (unsigned)(next - fields);
-}
-
 bool rk_fields_survey(rk_fields *fields, const rankd_sort_columns_args *sort, const rk_team *team,
                       rk_outcome *outcome) {
-    unsigned listed = 0;
-    for (unsigned key = 0; key < sort->key_count; key++)
-        listed += list_fields(&sort->keys[key], key, fields->at + listed);
-    fields->count = fields->group_count = 0;
-    fields->row_bits = rk_bit_length(sort->shape.length);
-    for (rk_field *field = fields->at; field < fields->at + listed && !outcome->fault; field++) {
-        survey found = {.field = field};
+    rk_field_range ranges[RK_MOST_FIELDS] = {0};
+    rk_fields_list(fields, sort, 64 - rk_bit_length(sort->shape.length));
+    for (unsigned i = 0; i < fields->count && !outcome->fault; i++) {
+        survey found = {.field = &fields->at[i]};
         if (!rk_team_stretches(team, sort->shape.length, sizeof(rk_u64),
-                               field->kind == RK_TEXT ? check_offsets : survey_ranks, &found))
+                               found.field->kind == RK_TEXT ? check_offsets : survey_ranks, &found))
             return false;
         outcome->fault = found.fault;
-        uint64_t varying = found.any_ones & found.any_zeros;
-        if (varying) {
-            field->least = ~found.not_least;
-            field->equal_bits = (unsigned)__builtin_ctzll(varying);
-            field->bits = rk_bit_length((found.greatest - field->least) >> field->equal_bits);
-        } else if (field->kind != RK_TEXT) {
-            continue;
-        }
-        fields->group_count += field->key < sort->group_keys;
-        fields->at[fields->count++] = *field;
+        ranges[i] =
+            (rk_field_range){found.greatest, found.not_least, found.any_ones, found.any_zeros};
     }
+    rk_fields_narrow(fields, ranges, sort->group_keys);
     return true;
-}
-
-rk_word rk_word_at(const rk_fields *fields, rk_cursor from) {
-    rk_word word = {from, from, 0};
-    unsigned end = from.field < fields->group_count ? fields->group_count : fields->count;
-    for (uint64_t room = 64 - fields->row_bits; word.to.field < end;) {
-        const rk_field *field = &fields->at[word.to.field];
-        if (field->kind == RK_TEXT) {
-            if (room > LENGTH_BITS)
-                word.text_bytes = (unsigned)rk_min((room - LENGTH_BITS) / 8, MOST_TEXT_BYTES);
-            break;
-        }
-        uint64_t left = field->bits - word.to.depth;
-        if (left > room) {
-            word.to.depth += room;
-            break;
-        }
-        room -= left;
-        word.to = (rk_cursor){word.to.field + 1, 0};
-    }
-    return word;
-}
-
-rk_cursor rk_word_next(const rk_fields *fields, const rk_word *word, rk_u64 item) {
-    if (!word->text_bytes)
-        return word->to;
-    rk_u64 length =
-        (item >> fields->row_bits ^ fields->at[word->to.field].order.flip) & low_mask(LENGTH_BITS);
-    return length > word->text_bytes
-               ? (rk_cursor){word->to.field, word->to.depth + word->text_bytes}
-               : (rk_cursor){word->to.field + 1, 0};
 }
 
 /* Appends bits [begin, end) of a field's value, counted from its highest. The mask keeps a value
@@ -199,7 +114,7 @@ static void append_bits(const rk_field *field, unsigned begin, unsigned end, con
     const rk_u64 least = field->least, mask = low_mask(end - begin);
     const unsigned below = field->equal_bits + field->bits - end;
     read_ranks(field, rows, count, ranks);
-    for (size_t i = 0; i < count && may_be_null(field); i++)
+    for (size_t i = 0; i < count && rk_field_may_be_null(field); i++)
         ranks[i] = rk_column_is_valid(&field->column, rows[i]) ? ranks[i] : least;
     for (size_t i = 0; i < count; i++)
         words[i] = words[i] << (end - begin) | ((ranks[i] - least) >> below & mask);
@@ -219,17 +134,13 @@ static inline rk_u64 load_head(const rankd_column *column, rk_text text) {
 
 static void append_text(const rk_field *field, uint64_t depth, unsigned bytes, const rk_u64 *rows,
                         size_t count, rk_u64 *restrict words) {
-    assert(bytes <= MOST_TEXT_BYTES);
+    assert(bytes <= RK_MOST_TEXT_BYTES);
+    const rk_field own = *field;
     rk_text texts[RK_WORD_BATCH];
-    const unsigned bits = 8 * bytes + LENGTH_BITS;
-    const rk_u64 flip = field->order.flip & low_mask(bits);
-    read_texts(field, depth, rows, count, texts);
-    for (size_t i = 0; i < count; i++) {
-        rk_u64 head = load_head(&field->column, texts[i]);
-        head &= ~(UINT64_MAX >> 8 * rk_min(texts[i].bytes, bytes));
-        head = head >> (64 - bits) | rk_min(texts[i].bytes, bytes + 1);
-        words[i] = words[i] << bits | (head ^ flip);
-    }
+    read_texts(&own, depth, rows, count, texts);
+    for (size_t i = 0; i < count; i++)
+        words[i] = words[i] << (8 * bytes + RK_LENGTH_BITS) |
+                   rk_word_text(&own, bytes, load_head(&own.column, texts[i]), texts[i].bytes);
 }
 
 static void list_rows(const rk_fields *fields, const rk_u64 *items, size_t count,
@@ -240,7 +151,7 @@ static void list_rows(const rk_fields *fields, const rk_u64 *items, size_t count
 
 void rk_word_pack(const rk_fields *fields, const rk_word *word, rk_u64 *items, size_t count) {
     const rk_cursor to = word->to;
-    const unsigned row_bits = fields->row_bits;
+    const unsigned row_bits = rk_item_row_bits(fields);
     rk_u64 rows[RK_WORD_BATCH];
     for (size_t batch; (batch = rk_min(count, RK_WORD_BATCH)); items += batch, count -= batch) {
         list_rows(fields, items, batch, rows);

@@ -4,6 +4,7 @@
 #ifndef RK_CPU_COMPANION_H
 #define RK_CPU_COMPANION_H
 
+#include "kernels/columns/column.h"
 #include "kernels/cpu/kernel.h"
 #include "kernels/folding.h"
 #include "proto/base/size.h"
@@ -39,12 +40,6 @@ static inline void rk_raise(_Atomic uint64_t *maximum, uint64_t value) {
     for (uint64_t seen = *maximum; seen < value;)
         if (atomic_compare_exchange_weak(maximum, &seen, value))
             break;
-}
-
-/* Reads an i32 or an i64 once. A negative one comes out larger than any length. */
-static inline uint64_t rk_index_at(const void *indices, rankd_dtype type, uint64_t at) {
-    return (uint64_t)(type == RANKD_I32 ? ((const volatile int32_t *)indices)[at]
-                                        : ((const volatile int64_t *)indices)[at]);
 }
 
 /* A loop that reads items from all over memory asks for each so many steps early. */

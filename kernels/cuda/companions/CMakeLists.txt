@@ -1,6 +1,7 @@
 add_library(rk_cuda_companions STATIC
   companions.cu differences.cu finding.cu group.cu moving.cu reduce.cu restarts.cu rows.cu
-  run_sums.cu scan.cu select.cu tree.cu  compiler.c record_cache.c records.c)
+  run_sums.cu scan.cu select.cu tree.cu  compiler.c record_cache.c records.c
+  ../columns/gather.cu ../columns/reduce.cu ../columns/sort.cu)
 target_link_libraries(rk_cuda_companions PUBLIC rk_cuda_kernels ${CMAKE_DL_LIBS})
 target_compile_definitions(rk_cuda_companions PRIVATE CCCL_DISABLE_NVTX)
 target_compile_options(rk_cuda_companions PRIVATE

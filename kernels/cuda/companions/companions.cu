@@ -19,6 +19,19 @@ void Steps::report(const Tallies &tallies) {
     launch(report_outcome, early(1, 1), outcome(), tallies, reported);
 }
 
+Steps Steps::of(const rankd_plan &plan, char *scratch, rk_outcome *outcome, cudaStream_t stream) {
+    cudaGetLastError(); /* CUB would take an earlier call's for its own */
+    return {(const rankd_gpu *)plan.reserved[0], {stream, scratch}, outcome, plan.scratch_bytes};
+}
+
+rankd_status Steps::status(rankd_error *error) const {
+    if (!queue.error)
+        return RANKD_OK;
+    return rk_fail(
+        error, queue.error == cudaErrorMemoryAllocation ? RANKD_OUT_OF_MEMORY : RANKD_DEVICE_FAULT,
+        "queueing the kernels failed: %s", cudaGetErrorString(queue.error));
+}
+
 static rankd_status take_steps(Steps &steps, rk_opcode code, const rk_args &args,
                                rankd_error *error) {
     steps.take<rk_outcome>(1);
@@ -32,12 +45,7 @@ static rankd_status take_steps(Steps &steps, rk_opcode code, const rk_args &args
     default:
         abort();
     }
-    if (!steps.queue.error)
-        return RANKD_OK;
-    return rk_fail(error,
-                   steps.queue.error == cudaErrorMemoryAllocation ? RANKD_OUT_OF_MEMORY
-                                                                  : RANKD_DEVICE_FAULT,
-                   "queueing the kernels failed: %s", cudaGetErrorString(steps.queue.error));
+    return steps.status(error);
 }
 
 rankd_status rk_cuda_companion_plan(const rankd_gpu *gpu, rk_opcode code, const rk_args *args,
@@ -52,8 +60,6 @@ rankd_status rk_cuda_companion_plan(const rankd_gpu *gpu, rk_opcode code, const 
 rankd_status rk_cuda_companion_launch(const rankd_plan *plan, rk_opcode code, const rk_args *args,
                                       void *scratch, rk_outcome *outcome, cudaStream_t stream,
                                       rankd_error *error) {
-    const rankd_gpu *gpu = (const rankd_gpu *)plan->reserved[0];
-    cudaGetLastError(); /* CUB would take an earlier call's for its own */
-    Steps steps = {gpu, {stream, (char *)scratch}, outcome, plan->scratch_bytes};
+    Steps steps = Steps::of(*plan, (char *)scratch, outcome, stream);
     return take_steps(steps, code, *args, error);
 }

@@ -32,13 +32,17 @@ static void gather_by(Steps &steps, const rankd_gather_args &args) {
     });
 }
 
-void queue_gather(Steps &steps, const rankd_gather_args &args) {
-    steps.clear(steps.outcome(), sizeof(rk_outcome));
+void queue_items(Steps &steps, const rankd_gather_args &args) {
     uintptr_t grain = (uintptr_t)args.items | (uintptr_t)args.out_items | args.item_bytes;
     if (grain % 16 == 0)
         gather_by<uint4>(steps, args);
     else
         with_key(grain & -grain, [&](auto unit) { gather_by<decltype(unit)>(steps, args); });
+}
+
+void queue_gather(Steps &steps, const rankd_gather_args &args) {
+    steps.clear(steps.outcome(), sizeof(rk_outcome));
+    queue_items(steps, args);
     steps.report();
 }
 

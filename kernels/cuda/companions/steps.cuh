@@ -25,6 +25,13 @@ struct Steps {
     uint64_t scratch_bytes; /* so far, while planning */
     uint64_t used_bytes = 0;
 
+    /* For queueing what was planned. */
+    static Steps of(const rankd_plan &plan, char *scratch, rk_outcome *outcome,
+                    cudaStream_t stream);
+
+    /* Of all the steps so far. */
+    rankd_status status(rankd_error *error) const;
+
     bool are_planned() const {
         return queue.scratch;
     }
@@ -138,6 +145,11 @@ void queue_reduce(Steps &steps, const rankd_reduce_args &args);
 void queue_scan(Steps &steps, const rankd_scan_args &args);
 void queue_histogram(Steps &steps, const rankd_histogram_args &args);
 void queue_gather(Steps &steps, const rankd_gather_args &args);
+void queue_gather_column(Steps &steps, const rankd_gather_column_args &args);
+void queue_reduce_column(Steps &steps, const rankd_reduce_column_args &args);
+
+/* A gather's one step, which notes its fault and reports nothing. */
+void queue_items(Steps &steps, const rankd_gather_args &args);
 
 } // namespace rk
 #endif

@@ -221,7 +221,7 @@ class Rig:
         arrays = {field: Out(x) for field, x in inputs.items()}
         slack, widest = 0, max(x[:1].nbytes for x in inputs.values())
         for name in ("length", "other_length"):
-            if not args.layout and hasattr(args, name) and self.chance(0.2):
+            if not args.layout and hasattr(args, f"{name}_from") and self.chance(0.2):
                 more = self.pick([0, 1, 5000 if 0 < widest < 200 else 2])
                 arrays[f"{name}_from"] = count(getattr(args, name))
                 setattr(args, name, getattr(args, name) + more)
