@@ -57,6 +57,23 @@ def start_cpu_daemon():
 
 
 @pytest.fixture
+def start_staging(gpu_note, monkeypatch):
+    """A daemon with a real or simulated GPU, and a client to which 64 KiB is a large array."""
+    program = BIN / ("rankd_simulated" if gpu_note else "rankd")
+    if not program.exists():
+        pytest.skip(gpu_note)
+    monkeypatch.setattr(rankd._host_call, "LARGE_BYTES", 64 << 10)
+    monkeypatch.setattr(rankd._copying, "PIECE_BYTES", 128 << 10)
+    with contextlib.ExitStack() as stack:
+
+        def start(*options):
+            daemon = stack.enter_context(contextlib.closing(Daemon(*options, program=program)))
+            return daemon, stack.enter_context(rankd.connect(daemon.address))
+
+        yield start
+
+
+@pytest.fixture
 def start_rankctl():
     with contextlib.ExitStack() as stack:
 

@@ -27,8 +27,10 @@ ENDS = ("last", "first")
 LARGE = 150_000  # several runs of ties are each long enough for the whole team
 
 
-@pytest.fixture(params=["daemon", "local"])
+@pytest.fixture(params=["daemon", "local", "staged"])
 def either(request, r):
+    if request.param == "staged":
+        return request.getfixturevalue("start_staging")()[1]
     return r if request.param == "daemon" else rankd.local(threads=3)
 
 
@@ -374,14 +376,35 @@ def test_offsets_that_fall_are_refused(either, refused):
         either.sort(pa.table({"key": [3, 2, 1], "text": broken}), order="key")
 
 
-def test_only_a_plain_column_runs_on_a_gpu(r, refused, engine):
-    assert r.sort(TABLE, order="a", engine=engine)["a"].to_pylist() == [1, 2]
-    assert r.last_report.engine == engine
-    r.sort(TABLE, order="text")
-    assert r.last_report.engine == "cpu"
-    if engine == "cuda":
-        with refused("no GPU kernel for sort_columns", rankd.Status.UNSUPPORTED):
-            r.sort(TABLE, order="text", engine=engine)
+def test_either_engine_sorts_a_table(r, engine):
+    for order in "a", "text":
+        assert r.sort(TABLE, order=order, engine=engine) == TABLE.sort_by(order)
+        assert r.last_report.engine == engine
+
+
+def test_a_long_pandas_frame_is_moved_as_pandas_would(either, random):
+    count = rankd._frames.MANY_ROWS + 1
+    numbers = random.integers(0, 1000, count)
+    columns = {
+        "key": numbers,
+        "half": numbers.astype("f2"),
+        "flag": numbers > 500,
+        "time": numbers.astype("M8[s]"),
+        "zoned": pd.to_datetime(numbers, unit="s", utc=True),
+        "text": pd.array(numbers.astype(str), "str"),
+        "objects": pd.Series(numbers.astype(str), dtype=object),
+        "nullable": pd.array(np.where(numbers % 3, numbers, None), "Int64"),
+        "arrow": pd.arrays.ArrowExtensionArray(pa.array(numbers, mask=numbers % 2 == 0)),
+        "category": pd.Categorical(numbers % 5),
+        "complex": numbers * 1j,
+    }
+    frame = pd.DataFrame(columns).rename_axis(columns="fields").rename(columns={"half": "flag"})
+    frame.index, frame.attrs = pd.Index(numbers[::-1], name="label"), {"source": "a test"}
+    found, expected = either.sort(frame, order="key"), frame.sort_values("key", kind="stable")
+    pd.testing.assert_frame_equal(found, expected)
+    assert found.attrs == frame.attrs
+    found.iloc[0, 0] = -1
+    pd.testing.assert_series_equal(either.sort(frame["key"]), expected["key"])
 
 
 def test_a_missing_pyarrow_is_named(r, refused, monkeypatch):

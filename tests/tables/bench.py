@@ -23,27 +23,27 @@ CUSTOMERS = 1_000_000
 
 
 class Case(NamedTuple):
-    call: Callable[[Any, pa.Table], pa.Table]
+    call: Callable[[Any, pa.Table, str], pa.Table]  # with an engine
     query: str
     compared: list[str]  # the columns that do not depend on how DuckDB breaks ties
 
 
 CASES = {
     "sort by two numbers": Case(
-        lambda r, table: r.sort(table, order=["day", ("price", "desc")]),
+        lambda r, table, engine: r.sort(table, order=["day", ("price", "desc")], engine=engine),
         "select * from {} order by day, price desc",
         ["day", "price"],
     ),
     "sort by a string": Case(
-        lambda r, table: r.sort(table, order="name"), "select * from {} order by name", ["name"]
+        lambda r, table, engine: r.sort(table, order="name", engine=engine), "select * from {} order by name", ["name"]
     ),
     "sum by a million keys": Case(
-        lambda r, table: r.group_by(table, "customer", {"cents": "sum"}),
+        lambda r, table, engine: r.group_by(table, "customer", {"cents": "sum"}, engine=engine),
         "select customer, sum(cents)::bigint as cents_sum from {} group by 1 order by 1",
         ["customer", "cents_sum"],
     ),
     "top 100": Case(
-        lambda r, table: r.topk(table, 100, order=["price", "day"])[0],
+        lambda r, table, engine: r.topk(table, 100, order=["price", "day"], engine=engine)[0],
         "select * from {} order by price desc, day desc limit 100",
         ["price", "day"],
     ),
@@ -78,25 +78,30 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def measure(case: Case, table: pa.Table, client: rankd.Client, duck: Any, runs: int) -> list[float]:
+    """The times on the GPU, if there is one, on the CPU engine, in process, and in DuckDB."""
+
     def through_arrow() -> pa.Table:
         return duck.sql(case.query.format("arrow")).to_arrow_table()
 
-    ways: list[Callable[[], Any]] = [
-        functools.partial(case.call, client, table),
-        functools.partial(case.call, rankd.local(), table),
-        through_arrow,
-        lambda: duck.execute("create table result as " + case.query.format("own")),
+    ours: list[Callable[[], Any]] = [
+        *(functools.partial(case.call, client, table, engine) for engine in engines_of(client)),
+        functools.partial(case.call, rankd.local(), table, "auto"),
     ]
     expected = through_arrow().select(case.compared)
-    for way in ways[:2]:
+    for way in ours:
         if not way().select(case.compared).equals(expected):
             raise SystemExit("rankd's result differs from DuckDB's")
     del expected
+    own = functools.partial(duck.execute, "create table result as " + case.query.format("own"))
     rounds = []
     for _ in range(runs):
-        rounds.append([seconds(way) for way in ways])
+        rounds.append([seconds(way) for way in (*ours, through_arrow, own)])
         duck.execute("drop table result")
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def engines_of(client: rankd.Client) -> list[str]:
+    return list(dict.fromkeys(device.engine for device in client.info().devices))
 
 
 def main() -> None:
@@ -109,9 +114,9 @@ def main() -> None:
     duck = duckdb.connect(config={"threads": cores})
     duck.register("arrow", table).execute("create table own as select * from arrow")
     print(f"{options.rows:,} rows, {cores} cores, DuckDB {duckdb.__version__}; seconds\n")
-    print("| Case | Daemon | `local()` | DuckDB, Arrow to Arrow | DuckDB, its own tables |")
-    print("|---|---|---|---|---|")
     with rankd.start() as client:
+        ways = [*engines_of(client), "local()", "DuckDB, Arrow to Arrow", "DuckDB, its own tables"]
+        print(f"| Case | {' | '.join(ways)} |\n" + "|---" * (1 + len(ways)) + "|")
         for name, case in CASES.items():
             if options.only in name:
                 times = measure(case, table, client, duck, options.runs)

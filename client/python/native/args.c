@@ -257,10 +257,27 @@ static PyObject *args_arrays(rk_py_args *self, PyObject *Py_UNUSED(unused)) {
     return arrays;
 }
 
+static PyObject *args_move_arrays(rk_py_args *self, PyObject *arguments) {
+    rk_py_job *job = &self->job;
+    unsigned long long start, size_bytes, target;
+    if (!PyArg_ParseTuple(arguments, "KKK", &start, &size_bytes, &target))
+        return NULL;
+    bool moved = false;
+    for (size_t i = 0; i < job->operation->array_count; i++) {
+        const char *array = rk_args_get(job->operation, &job->args, i);
+        if ((uintptr_t)array - start >= size_bytes)
+            continue;
+        rk_args_set(job->operation, &job->args, i, array + (ptrdiff_t)(target - start));
+        moved = true;
+    }
+    return PyBool_FromLong(moved);
+}
+
 static PyMethodDef methods[] = {
     {"set_value", RK_METHOD(args_set_value), METH_VARARGS, NULL},
     {"has_value", RK_METHOD(args_has_value), METH_VARARGS, NULL},
     {"arrays", RK_METHOD(args_arrays), METH_NOARGS, NULL},
+    {"move_arrays", RK_METHOD(args_move_arrays), METH_VARARGS, NULL},
     {0},
 };
 

@@ -64,11 +64,13 @@ def reduce(
     if "max" in names:
         found["max"], args.out_maxes = call.reserve(count, np.dtype(DTYPES[source.dtype]))
     call.run(args)
+    found = {name: call.fetch(result) for name, result in found.items()}
+    counts = found["count"]
 
     results = {}
     for name in names:
         if name == "count":
-            results[name] = pa.array(counts.copy())
+            results[name] = pa.array(counts)
         elif name == "sum":
             results[name] = _sums(found["sum"], counts, kind, label)
         elif name == "mean":
@@ -83,7 +85,7 @@ def reduce(
 
 def _array(kind: pa.DataType, values: NDArray[Any], counts: NDArray[Any]) -> pa.Array:
     validity = None if counts.all() else pa.py_buffer(np.packbits(counts > 0, bitorder="little"))
-    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(values.copy())])
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values))])
 
 
 def _fit_int64(sums: NDArray[Any]) -> Any:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _copying as copying
 from ._args import DTYPES
 from ._errors import invalid
 from ._library import native
@@ -85,10 +86,12 @@ def clone(x: Array) -> Array:
 
 def copy(target: Array, source: Array) -> None:
     """With a GPU at either end, this is only queued on the current stream."""
-    if isinstance(target, np.ndarray):
-        target[...] = source
-    else:
+    if not isinstance(target, np.ndarray):
         target.copy_(source, non_blocking=True)
+    elif target.nbytes > copying.PIECE_BYTES and not np.may_share_memory(target, source):
+        copying.copy(target, source)
+    else:
+        target[...] = source
 
 
 def is_packed(x: Array) -> bool:

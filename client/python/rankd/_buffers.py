@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from ._args import COLUMN_TYPES, DTYPES
 from ._call import Call
+from ._copying import Parts
 from ._library import MAX_ITEM_BYTES
 
 NUMBER, BOOLEAN, DECIMAL, FIXED_BINARY, BINARY, LARGE_BINARY = map(
@@ -19,9 +18,6 @@ NUMBER, BOOLEAN, DECIMAL, FIXED_BINARY, BINARY, LARGE_BINARY = map(
 )
 BYTE = np.dtype(np.uint8)
 MOST_BINARY_BYTES = 2**31 - 1  # of values with 32-bit offsets
-
-_TASK_BYTES = 8 << 20  # of a copy; less than this is not worth a thread
-_MOST_THREADS = 16  # more do not copy faster
 
 
 class Column(NamedTuple):
@@ -84,7 +80,7 @@ def place(call: Call, column: pa.ChunkedArray) -> Column:
         parts = [
             _view(chunk, 1, BYTE, chunk.offset * width, len(chunk) * width) for chunk in chunks
         ]
-        return layout._replace(values=_join(call, parts, BYTE))
+        return layout._replace(values=call.read_parts(Parts(parts, BYTE)))
     return _place_binary(call, chunks, layout)
 
 
@@ -101,7 +97,7 @@ def _place_bits(call: Call, chunks: list[pa.Array], buffer: int) -> int:
         for chunk in chunks
     ]
     joined = pa.concat_arrays([pa.array([], pa.bool_()), *parts])
-    return _join(call, [_view(joined, 1, BYTE, 0, -(-len(joined) // 8))], BYTE)
+    return call.read(_view(joined, 1, BYTE, 0, -(-len(joined) // 8)))
 
 
 def _place_binary(call: Call, chunks: list[pa.Array], layout: Column) -> Column:
@@ -118,39 +114,6 @@ def _place_binary(call: Call, chunks: list[pa.Array], layout: Column) -> Column:
         layout = layout._replace(type=LARGE_BINARY)
     return layout._replace(
         values_bytes=total,
-        values=_join(call, values, BYTE),
-        offsets=_join(call, offsets, offset_dtype(layout), shifts) if chunks else None,
+        values=call.read_parts(Parts(values, BYTE)),
+        offsets=call.read_parts(Parts(offsets, offset_dtype(layout), shifts)) if chunks else None,
     )
-
-
-def _join(
-    call: Call, parts: list[NDArray[Any]], dtype: Any, shifts: list[int] | None = None
-) -> int:
-    """The address of the parts laid end to end, each with its shift added."""
-    shifts = shifts or [0] * len(parts)
-    if len(parts) == 1 and not shifts[0] and (address := call.read_in_place(parts[0])):
-        return address
-    joined, address = call.reserve(sum(map(len, parts)), dtype)
-    step, at = _TASK_BYTES // dtype.itemsize, 0
-    tasks: list[list[tuple[NDArray[Any], NDArray[Any], int]]] = [
-        [] for _ in range(0, len(joined), step)
-    ]
-    for part, shift in zip(parts, shifts, strict=True):
-        for first in range(0, len(part), step):
-            piece = part[first : first + step]
-            tasks[at // step].append((joined[at : at + len(piece)], piece, shift))
-            at += len(piece)
-    if len(tasks) > 1:  # NumPy copies without the GIL
-        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as threads:
-            list(threads.map(_copy, tasks))
-    elif tasks:
-        _copy(tasks[0])
-    return address
-
-
-def _copy(pieces: list[tuple[NDArray[Any], NDArray[Any], int]]) -> None:
-    for target, source, shift in pieces:
-        if shift:
-            np.add(source, shift, out=target, dtype=target.dtype)
-        else:
-            target[...] = source

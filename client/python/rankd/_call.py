@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from . import _arrays as arrays
 from . import _convert as convert
 from . import _outputs as outputs
 from ._arrays import Array, DType, Shape
+from ._copying import Parts
 from ._errors import invalid
 from ._library import native
 
@@ -73,14 +75,21 @@ class Call:
         address = arrays.is_packed(x) and self._in_place(x, packed=True)
         if not address:
             copy, address = self._temporary(x.shape, x.dtype, x.nbytes)
-            arrays.copy(copy, x)
+            self._fill(copy, address, x)
             self._input_copies[address] = copy
             self.held.append(x)
         return address
 
-    def read_in_place(self, x: Array) -> int:
-        """The address of a packed array if the kernel can read it where it lies, or else 0."""
-        return self._in_place(x, packed=True) if x.nbytes else EMPTY_ARRAY
+    def read_parts(self, parts: Parts) -> int:
+        """The address of the one array that they make."""
+        if not parts:
+            return EMPTY_ARRAY
+        is_whole = len(parts.arrays) == 1 and not parts.shifts[0]
+        if is_whole and parts.arrays[0].dtype == parts.dtype:
+            return self.read(parts.arrays[0])
+        joined, address = self.reserve(len(parts), parts.dtype)
+        self._fill(joined, address, parts)
+        return address
 
     def read_rows(self, x: Array) -> tuple[int, int]:
         """Like `read`, but there may be gaps between rows. Also returns their stride."""
@@ -149,7 +158,7 @@ class Call:
         return address
 
     def reserve(self, length: int, dtype: DType) -> tuple[Array, int]:
-        """Like `write`, for a result that is to be `cut`."""
+        """Like `write`, for a result that is read only through `cut` or `fetch`, or by a later job."""
         if not length:
             return arrays.empty((0,), dtype, self.keys), EMPTY_ARRAY
         return self._temporary((length,), dtype, length * dtype.itemsize)
@@ -160,8 +169,20 @@ class Call:
             return result
         length = int(self._counts[count])
         part = arrays.empty((length,), result.dtype, self.keys)
-        arrays.copy(part, result[:length])
+        self._copy_out(part, result[:length])
         return part
+
+    def fetch(self, x: Array) -> Array:
+        """After `run`, a part of a reserved result as an array that outlives the call."""
+        return x
+
+    def lies_on_gpu(self, x: Array) -> bool:
+        """Whether a reserved result on the host is also on the daemon's GPU, for later jobs."""
+        return False
+
+    def part(self) -> contextlib.AbstractContextManager[None]:
+        """A block whose temporaries may be freed at its end, before the call's."""
+        return contextlib.nullcontext()
 
     def operand(self, x: Any, name: str) -> Array:
         """Converts `x`, which must be of the same library and device as the keys."""
@@ -234,17 +255,30 @@ class Call:
         self.held.append(array)
         return array, arrays.address_of(array)
 
+    def _fill(self, temporary: Array, address: int, x: Array | Parts) -> None:
+        if isinstance(x, Parts):
+            x.copy_to(temporary)
+        else:
+            arrays.copy(temporary, x)
+
+    def _copy_out(self, target: Array, part: Array) -> None:
+        """`part` is of a temporary."""
+        arrays.copy(target, part)
+
     def _run(self, args: native.Args) -> None:
         """Runs the job, and calls `_deliver`."""
         raise NotImplementedError
 
     def _deliver(self) -> None:
+        self._deliver_each(self._deliveries)
+
+    def _deliver_each(self, deliveries: list[tuple[Array, Array]]) -> None:
         for finish, stand_in in self._finishes:
             finish(stand_in)
         try:
-            for result, stand_in in self._deliveries:
+            for result, stand_in in deliveries:
                 outputs.deliver(result, stand_in)
         except KeyboardInterrupt:  # must not leave sorted keys beside unsorted values
-            for result, stand_in in self._deliveries:
+            for result, stand_in in deliveries:
                 outputs.deliver(result, stand_in)
             raise

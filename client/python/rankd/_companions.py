@@ -16,6 +16,7 @@ from ._call import Call
 from ._connection import Connection
 from ._daemon_call import DaemonCall
 from ._errors import Error, Status, invalid
+from ._host_call import HostCall
 from ._local import Local, local
 from ._operations import Engine, Operations, options_of
 from ._resident import KeysT, ResidentArray, ResidentCall
@@ -209,7 +210,7 @@ class Companions(Operations):
         if isinstance(x, np.ndarray) or not x.is_cuda:
             if fence:
                 raise invalid(f"a fence orders a CUDA stream, but the {name} are on the host")
-            return DaemonCall(self._connection, x, options)
+            return HostCall(self._connection, x, options)
         if fence and self._connection.is_remote:
             raise Error(Status.UNSUPPORTED, "a fence needs a unix: address, and not TLS")
         return _cuda_call_type(fence)(self._connection, x, options)

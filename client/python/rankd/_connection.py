@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +12,7 @@ from ._errors import Error, Status
 from ._info import fetch_info
 from ._library import Options, native
 from ._memory import Memory
+from ._waiting import NEVER, in_background
 
 if TYPE_CHECKING:
     from ._chain import Chain
@@ -32,26 +31,6 @@ stranded: list[object] = []
 class _ThreadState(threading.local):
     report: tuple[Any, ...] | None = None
     chain: Chain | None = None
-
-
-def _interruptibly(wait: Callable[[], None]) -> None:
-    """Calls a function that may wait long in librankd. After Ctrl-C it ends in the background."""
-    if threading.current_thread() is not threading.main_thread():  # which alone gets signals
-        return wait()
-    outcome: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            wait()
-            outcome.set_result(None)
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    thread = threading.Thread(target=run, name="rankd-connect", daemon=True)
-    thread.start()
-    while thread.is_alive():
-        thread.join(0.05)  # a signal may be delivered to another thread, and not wake this one
-    return outcome.result()
 
 
 def _is_in_a_call(frame: FrameType | None) -> bool:
@@ -74,7 +53,7 @@ class Connection:
             self.handle.connect(address, *options)
             self._learn_daemon()
 
-        _interruptibly(connect)
+        NEVER.wait_for(in_background(connect))
         self.memory = Memory(self.handle, staging_bytes)
         self.staging_bytes = staging_bytes
         self.gpus: dict[int, GpuMemory] = {}  # by PyTorch's ordinal
@@ -102,7 +81,7 @@ class Connection:
             with self:
                 self._reconnect()
 
-        _interruptibly(replace)
+        NEVER.wait_for(in_background(replace))
 
     def _reconnect(self) -> None:
         self.handle.reconnect()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 
+from . import _arrays as arrays
 from ._arrays import Array, DType, Shape
 from ._call import Call, Runner
 from ._connection import Connection
@@ -37,6 +38,11 @@ class DaemonCall(Call):
 
     def has_feature(self, name: str) -> bool:
         return name in self.connection.features
+
+    def fetch(self, x: Array) -> Array:
+        copy = arrays.empty(x.shape, x.dtype, x)
+        arrays.copy(copy, x)
+        return copy
 
     def settle(self, wait: bool) -> bool:
         """Releases the memory of a call that returned early, if its request has now ended."""

@@ -15,6 +15,8 @@ from ._errors import invalid
 Rows = NDArray[Any]  # of integers
 Gather = Callable[[pa.ChunkedArray, Rows], pa.ChunkedArray]
 
+MANY_ROWS = 50_000
+
 
 class Frame:
     """A caller's table, or a column as a table of one. Columns go by their positions."""
@@ -87,15 +89,35 @@ class _Arrow(Frame):
 
 
 class _Pandas(Frame):
-    def __init__(self, x: Any) -> None:
-        self._pd = sys.modules["pandas"]
+    def __init__(self, x: Any, gather: Gather) -> None:
+        self._pd, self._gather = sys.modules["pandas"], gather
         super().__init__(x, list(x.columns) if isinstance(x, self._pd.DataFrame) else None)
 
     def take(self, rows: Rows) -> Any:
-        return self.x.take(rows)
+        """pandas moves rows on one thread, which is quicker only if there are few."""
+        x, pd = self.x, self._pd
+        if len(rows) < MANY_ROWS or type(x) not in (pd.DataFrame, pd.Series):
+            return x.take(rows)
+        if self.is_column:
+            taken = self.take_column(0, rows)
+        else:
+            taken = self.assemble({at: self.take_column(at, rows) for at in range(len(self.names))})
+            taken.columns = x.columns
+        taken.index = x.index.take(rows)
+        return taken.__finalize__(x, method="take")
 
     def take_column(self, at: int, rows: Rows) -> Any:
-        return self.x.iloc[:, at].take(rows).reset_index(drop=True)
+        column = self.x if self.is_column else self.x.iloc[:, at]
+        dtype = column.dtype
+        if isinstance(column.array, self._pd.arrays.ArrowExtensionArray):
+            values = dtype.__from_arrow__(self._gather(column.array.__arrow_array__(), rows))
+        elif isinstance(dtype, np.dtype) and dtype.kind in "biufmM" and dtype.itemsize <= 8:
+            bits = pa.chunked_array([column.to_numpy().view(f"u{dtype.itemsize}")])
+            moved = self._gather(bits, rows).chunk(0)
+            values = np.require(np.frombuffer(moved.buffers()[1], dtype, len(rows)), None, "W")
+        else:
+            values = column.array.take(rows)
+        return self._pd.Series(values, dtype=dtype, copy=False)
 
     def adopt(self, result: pa.Array, source: int | None) -> Any:
         """A nullable or Arrow-backed source gives its like, so no integer becomes a float."""
@@ -159,7 +181,7 @@ def frame_of(x: Any, library: str, gather: Gather) -> Frame:
     kinds back, since the capsule protocol has no way to build one of its own.
     """
     if library == "pandas":
-        return _Pandas(x)
+        return _Pandas(x, gather)
     if library == "polars":
         return _Polars(x)
     if isinstance(x, pa.RecordBatchReader):

@@ -24,6 +24,11 @@ class Args:
     def has_value(self, parameter: str, number: float, /) -> bool: ...
     def arrays(self) -> list[tuple[str, int, int, int]]:
         """The name, address, size in bytes and role of each array that is not such a value."""
+    def move_arrays(self, start: int, size_bytes: int, target: int, /) -> bool:
+        """Points the arrays that begin in that range at the same places from `target` on.
+
+        Says whether there were any.
+        """
 
 # Through the daemon
 

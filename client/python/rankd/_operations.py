@@ -94,7 +94,7 @@ class Operations:
         raise NotImplementedError
 
     def _row_mover(self) -> Local:
-        """The kernels that move a table's rows, which never leave this process."""
+        """The kernels that move a table's rows, unless a GPU does."""
         raise invalid("a standing request takes arrays, and no table or column; use .to_numpy()")
 
     @contextlib.contextmanager

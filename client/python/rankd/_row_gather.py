@@ -1,4 +1,4 @@
-"""Moves the rows of an Arrow column in this process, so that only keys cross to the daemon."""
+"""Moves the rows of an Arrow column: on the GPU if their order is there, or else in this process."""
 
 from __future__ import annotations
 
@@ -20,10 +20,13 @@ from ._local import Local
 _FEW = 8  # a selection of under one row in so many is not worth joining the chunks for
 
 
-def gather(local: Local, column: pa.ChunkedArray, rows: Rows) -> pa.ChunkedArray:
-    """No row may be named twice."""
+def gather(ordering: Call, local: Local, column: pa.ChunkedArray, rows: Rows) -> pa.ChunkedArray:
+    """`rows` are from the call `ordering`, and name no row twice."""
     if column.num_chunks > 1 and 0 < _FEW * len(rows) < len(column):
         column, rows = _pick_from_chunks(column, rows)
+    if buffers.layout_of(column.type) and ordering.lies_on_gpu(rows):
+        with ordering.part():
+            return pa.chunked_array(_gather_flat(ordering, column, rows))
     if not len(rows) or not buffers.layout_of(column.type) or not _has_kernels(local):
         return pa.chunked_array(_take(column, rows))
     with local._call(rows, "rows", "auto", None) as call:
@@ -75,12 +78,13 @@ def _gather_flat(call: Call, column: pa.ChunkedArray, rows: Rows) -> list[pa.Arr
         size = source.values_bytes
         if length < len(column):  # the offsets alone say how much less is needed
             call.run(args)
-            size = int(offsets[-1])
+            size = int(call.fetch(offsets[-1:])[0])
         args.out_values_bytes = size
     if source.validity:
         validity, args.out_validity = call.reserve(-(-length // 8), buffers.BYTE)
     values, args.out_values = call.reserve(size, buffers.BYTE)
     call.run(args)
+    validity, offsets, values = (x if x is None else call.fetch(x) for x in (validity, offsets, values))
     if offsets is not None and source.type != getattr(buffers.layout_of(column.type), "type", 0):
         return _narrow(column.type, validity, offsets, values)
     return [_array(column.type, length, validity, *[offsets] * (offsets is not None), values)]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from . import _buffers as buffers
-from ._args import SortArgs, SortColumnsArgs, TopkArgs
+from ._args import GatherArgs, SortArgs, SortColumnsArgs, TopkArgs
 from ._arrays import dtype_code
 from ._call import Call
 from ._errors import invalid
@@ -29,14 +29,22 @@ class Key(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """These arrays are the call's, and end with it."""
+    """These arrays are the call's, which must `fetch` them before they are read."""
 
+    call: Call
     rows: Rows  # in sorted order
     offsets: Rows  # where each group begins among those, and then their end
 
-    @property
+    def sizes(self) -> Rows:
+        return np.diff(self.call.fetch(self.offsets))
+
     def first_rows(self) -> Rows:
-        return self.rows[self.offsets[:-1]]
+        args = GatherArgs(length=len(self.offsets) - 1, other_length=len(self.rows))
+        args.indices, args.items = self.call.read(self.offsets), self.call.read(self.rows)
+        args.item_bytes = INDEX.itemsize
+        rows, args.out_items = self.call.reserve(args.length, INDEX)
+        self.call.run(args)
+        return cast(Rows, self.call.fetch(rows))
 
 
 def comparable(call: Call, column: pa.ChunkedArray, label: str) -> pa.ChunkedArray:
@@ -80,9 +88,9 @@ def _rank_dictionary(call: Call, column: pa.ChunkedArray, label: str) -> pa.Chun
 
 
 def _dense_ranks(call: Call, keys: list[Key]) -> Rows:
-    rows, offsets = group(call, keys, len(keys))
-    ranks = np.empty(len(rows), INDEX)
-    ranks[rows] = np.repeat(np.arange(len(offsets) - 1, dtype=INDEX), np.diff(offsets))
+    groups = group(call, keys, len(keys))
+    ranks, sizes = np.empty(len(groups.rows), INDEX), groups.sizes()
+    ranks[call.fetch(groups.rows)] = np.repeat(np.arange(len(sizes), dtype=INDEX), sizes)
     return ranks
 
 
@@ -103,7 +111,7 @@ def _describe(call: Call, keys: list[Key], group_keys: int) -> SortColumnsArgs:
 
 
 def _describe_plain(call: Call, key: Key, limit: int) -> SortArgs | TopkArgs:
-    """Numbers with no nulls need only an ordinary sort or top-k, which a GPU can run too."""
+    """Numbers with no nulls need only an ordinary sort or top-k, which can run in pieces."""
     column = buffers.place(call, key.column)
     alike = {"length": len(key.column), "dtype": column.dtype, "keys": column.values}
     if limit:
@@ -112,7 +120,7 @@ def _describe_plain(call: Call, key: Key, limit: int) -> SortArgs | TopkArgs:
 
 
 def sort(call: Call, keys: list[Key], most: int | None = None) -> Rows:
-    """The first `most` rows in sorted order, or all. The array is the call's, and ends with it."""
+    """The first `most` rows in sorted order, or all."""
     column = keys[0].column
     count = len(column) if most is None else min(most, len(column))
     if not count:
@@ -126,7 +134,7 @@ def sort(call: Call, keys: list[Key], most: int | None = None) -> Rows:
         args.limit = limit
     rows, args.out_indices = call.reserve(count, INDEX)
     call.run(args)
-    return cast(Rows, rows)
+    return cast(Rows, call.fetch(rows))
 
 
 def group(call: Call, keys: list[Key], group_keys: int) -> Groups:
@@ -136,4 +144,4 @@ def group(call: Call, keys: list[Key], group_keys: int) -> Groups:
     offsets, args.out_offsets = call.reserve(args.length + 1, np.dtype(np.int64))
     count, args.out_count = call.reserve(1, np.dtype(np.int64))
     call.run(args)
-    return Groups(rows, offsets[: count[0] + 1])
+    return Groups(call, rows, offsets[: call.fetch(count)[0] + 1])

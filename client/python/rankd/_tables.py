@@ -21,11 +21,11 @@ from ._row_order import Groups, Key
 
 
 class Table:
-    """One call on a table. Only its keys go to `call`, and `local` moves its rows."""
+    """One call on a table. `call` orders its rows, and moves them unless `local` is faster."""
 
     def __init__(self, call: Call, local: Local, x: Any, library: str) -> None:
         self._call = call
-        self._frame = frame_of(x, library, functools.partial(gather, local))
+        self._frame = frame_of(x, library, functools.partial(gather, call, local))
 
     def sort(self, order: Any, descending: bool, nulls: str) -> Any:
         return self._frame.take(row_order.sort(self._call, self._keys(order, descending, nulls)))
@@ -47,8 +47,8 @@ class Table:
     def unique(self, return_counts: bool) -> Any:
         keys = self._keys(None, False, "last")
         groups = row_order.group(self._call, keys, len(keys))
-        distinct = self._frame.take(groups.first_rows)
-        return (distinct, np.diff(groups.offsets)) if return_counts else distinct
+        distinct = self._frame.take(groups.first_rows())
+        return (distinct, groups.sizes()) if return_counts else distinct
 
     def group_by(self, by: Any, wanted: Any) -> Any:
         frame, shared = self._frame, self._find_all(by, "keys")
@@ -65,11 +65,11 @@ class Table:
 
         keys = [self._key(at) for at in shared]
         groups = row_order.group(self._call, keys, len(keys))
-        first_rows = groups.first_rows
+        first_rows = groups.first_rows()
         results = [frame.take_column(at, first_rows) for at in shared]
         for at, names in asked:
             if at is None:
-                results.append(frame.adopt(pa.array(np.diff(groups.offsets)), None))
+                results.append(frame.adopt(pa.array(groups.sizes()), None))
             else:
                 results += self._aggregate(keys, groups, at, columns[at], names)
         return frame.assemble(dict(zip(titles, results, strict=True)))
@@ -81,7 +81,7 @@ class Table:
         for name in names:
             if name in ("min", "max") and not aggregates.compares(column.type):
                 by_value = [*keys, self._key(at, descending=name == "max")]
-                best = row_order.group(self._call, by_value, len(keys)).first_rows
+                best = row_order.group(self._call, by_value, len(keys)).first_rows()
                 found[name] = frame.take_column(at, best)
         if others := [name for name in names if name not in found]:
             reduced = aggregates.reduce(self._call, groups, column, others, frame.label(at))
@@ -139,7 +139,8 @@ class Table:
 
 
 def _first_of_each(groups: Groups, k: int) -> Rows:
-    kept = np.minimum(np.diff(groups.offsets), min(k, len(groups.rows)))
-    skipped = groups.offsets[:-1] - (np.cumsum(kept) - kept)
-    rows: Rows = groups.rows[np.arange(kept.sum()) + np.repeat(skipped, kept)]
-    return rows
+    sizes = groups.sizes()
+    kept = np.minimum(sizes, min(k, len(groups.rows)))
+    skipped = np.cumsum(sizes - kept) - (sizes - kept)
+    rows: Rows = groups.call.fetch(groups.rows)
+    return rows[np.arange(kept.sum()) + np.repeat(skipped, kept)]
