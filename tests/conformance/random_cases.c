@@ -106,6 +106,22 @@ START_TEST(every_mix_of_outputs_works_in_every_layout) {
 }
 END_TEST
 
+/* A sort guesses its digits from a few keys, and the guess must not change the answer. */
+START_TEST(columns_and_skewed_keys_sort_right) {
+    static const rankd_dtype dtypes[] = {RANKD_F32, RANKD_I64, RANKD_I32, RANKD_F64};
+    uint64_t random = suite_stream(tcase_name());
+    for (unsigned kind = 0; kind < KEYGEN_COLUMNS_END; kind++) {
+        for (unsigned i = 0; i < (small ? 1 : RK_COUNT(dtypes)) && kind != KEYGEN_KIND_COUNT; i++) {
+            uint64_t length = small ? 12000 : 20000 + draw_scaled(&random, 21);
+            recipe plan = recipe_draw_rows(RK_OP_SORT, 1, length, &random);
+            plan.kind = (keygen_kind)kind;
+            plan.dtype = dtypes[(kind + i) % RK_COUNT(dtypes)];
+            recipe_run(&plan);
+        }
+    }
+}
+END_TEST
+
 START_TEST(sorting_in_place_is_right_in_every_layout) {
     uint64_t random = suite_stream(tcase_name());
     for (layout shape = 0; shape < LAYOUT_COUNT; shape++) {
@@ -276,6 +292,7 @@ void add_random_cases(Suite *suite, scale size, const backend *engine) {
     tested = engine;
     small = size == SCALE_SMALL;
     suite_add_trials(suite, random_sorts_are_right);
+    suite_add_trials(suite, columns_and_skewed_keys_sort_right);
     suite_add_trials(suite, random_topks_are_right);
     if (engine->plan)
         suite_add_trials(suite, each_route_is_right_on_every_kind_of_data);

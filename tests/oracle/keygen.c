@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { PERIOD = 1024, NARROW_VALUES = 1024, ZIPF_BITS = 20 };
+enum { PERIOD = 1024, NARROW_VALUES = 1024, ZIPF_BITS = 20, ID_BITS = 24 };
 static const uint64_t STATE_STEP = 0x9e3779b97f4a7c15;
 
 typedef struct format {
@@ -74,15 +74,17 @@ uint64_t keygen_next(uint64_t *state) {
     return bits ^ bits >> 31;
 }
 
+/* Box and Muller's transform, in single precision where that leaves the tails intact. */
+static double normal(uint64_t bits, double sigma) {
+    float uniform = (float)((uint32_t)bits + 0.5) * 0x1p-32F;
+    float angle = (float)(uint32_t)(bits >> 32) * (float)(2 * M_PI * 0x1p-32);
+    return sigma * sqrt(-2.0 * logf(uniform)) * cosf(angle);
+}
+
 /* The same `label` always gives the same key. */
 static uint64_t ordinary(const format *type, uint64_t label) {
     uint64_t bits = keygen_next(&label);
-    if (!type->fraction_bits)
-        return bits;
-    /* Box and Muller's transform, in single precision where that leaves the tails intact. */
-    float uniform = (float)((uint32_t)bits + 0.5) * 0x1p-32F;
-    float angle = (float)(uint32_t)(bits >> 32) * (float)(2 * M_PI * 0x1p-32);
-    return encode(type, 3 * sqrt(-2.0 * logf(uniform)) * cosf(angle));
+    return type->fraction_bits ? encode(type, normal(bits, 3)) : bits;
 }
 
 static uint64_t special(const format *type, uint64_t bits) {
@@ -95,8 +97,8 @@ static uint64_t special(const format *type, uint64_t bits) {
 }
 
 /* Each power of two is as likely as the next, so label n comes up about as often as 1 / n. */
-static uint64_t zipf_label(uint64_t bits) {
-    uint64_t power = (uint64_t)1 << (uint32_t)bits % ZIPF_BITS;
+static uint64_t zipf_label(uint64_t bits, unsigned label_bits) {
+    uint64_t power = (uint64_t)1 << (uint32_t)bits % label_bits;
     return power | (bits >> 32 & (power - 1));
 }
 
@@ -105,6 +107,27 @@ static uint64_t rising(const format *type, uint64_t index, uint64_t count) {
     if (count <= type->last)
         return nth_finite(type, index * (type->last / count));
     return nth_finite(type, index / (count / (type->last + 1) + 1));
+}
+
+static uint64_t column_key(const format *type, keygen_kind kind, uint64_t bits, uint64_t index,
+                           uint64_t count) {
+    const uint64_t day_us = 86400000000, today_us = type->bytes == 8 ? 20000 * day_us : 0;
+    switch (kind) {
+    case KEYGEN_PRICES:
+        return encode(type,
+                      round(100 * exp(3 + normal(bits, 1))) / (type->fraction_bits ? 100 : 1));
+    case KEYGEN_TIMESTAMPS:
+        return encode(type, (double)(today_us + bits % day_us));
+    case KEYGEN_DATES:
+        return encode(type, (double)(16000 + bits % 4000));
+    case KEYGEN_POPULAR_IDS:
+        return encode(type, (double)zipf_label(bits, ID_BITS));
+    case KEYGEN_HASHED_IDS:
+        return ordinary(type, zipf_label(bits, ID_BITS));
+    default:
+        return encode(type, (double)(today_us + (bits % 100 ? 8 * index + (bits >> 32) % 800
+                                                            : (bits >> 8) % (8 * count))));
+    }
 }
 
 void keygen_fill(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind kind, uint64_t seed) {
@@ -150,11 +173,12 @@ void keygen_fill_part(void *keys, rankd_dtype dtype, uint64_t count, keygen_kind
             bits = bits % 1000 ? lowest : ordinary(&type, bits);
             break;
         case KEYGEN_ZIPF:
-            bits = ordinary(&type, salt + zipf_label(bits));
+            bits = ordinary(&type, salt + zipf_label(bits, ZIPF_BITS));
             break;
         case KEYGEN_RANDOM_BITS:
-        case KEYGEN_KIND_COUNT:
             break;
+        default:
+            bits = column_key(&type, kind, bits, i, count);
         }
         store(keys, type.bytes, i, bits);
     }
@@ -166,7 +190,7 @@ void keygen_set(void *keys, rankd_dtype dtype, uint64_t index, double value) {
 }
 
 const char *keygen_name(keygen_kind kind) {
-    static const char *const names[KEYGEN_KIND_COUNT] = {
+    static const char *const names[KEYGEN_COLUMNS_END] = {
         [KEYGEN_NORMAL] = "normal",
         [KEYGEN_RANDOM_BITS] = "random bits",
         [KEYGEN_SPECIALS] = "specials",
@@ -178,6 +202,12 @@ const char *keygen_name(keygen_kind kind) {
         [KEYGEN_PERIODIC] = "periodic",
         [KEYGEN_MOSTLY_LOWEST] = "mostly lowest",
         [KEYGEN_ZIPF] = "zipf",
+        [KEYGEN_PRICES] = "prices",
+        [KEYGEN_TIMESTAMPS] = "timestamps",
+        [KEYGEN_DATES] = "dates",
+        [KEYGEN_POPULAR_IDS] = "popular ids",
+        [KEYGEN_HASHED_IDS] = "hashed ids",
+        [KEYGEN_NEARLY_SORTED] = "nearly sorted",
     };
     return names[kind];
 }

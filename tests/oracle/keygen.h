@@ -21,6 +21,14 @@ typedef enum keygen_kind {
     KEYGEN_MOSTLY_LOWEST, /* -inf or the least integer, but for one key in a thousand */
     KEYGEN_ZIPF,
     KEYGEN_KIND_COUNT,
+    /* Columns as tables have them, for types of 32 bits or more. */
+    KEYGEN_PRICES,        /* log-normal about 20, in whole cents */
+    KEYGEN_TIMESTAMPS,    /* the microseconds of one day, in any order */
+    KEYGEN_DATES,         /* 4,000 days */
+    KEYGEN_POPULAR_IDS,   /* up to 2^24, where id n comes up about as often as 1 / n */
+    KEYGEN_HASHED_IDS,    /* the same, but spread over the whole type */
+    KEYGEN_NEARLY_SORTED, /* rising, but each is late by up to 100 places, and 1% are anywhere */
+    KEYGEN_COLUMNS_END,
 } keygen_kind;
 
 const char *keygen_name(keygen_kind kind);

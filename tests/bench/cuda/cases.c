@@ -46,6 +46,18 @@ static const bench_shape sorts[] = {
     {RANKD_F32, 1 << 20, 16, .shortest = 1, .giant = 1 << 23, .indices = true},
 };
 
+/* Each column is sorted with values, at each of the lengths. */
+static const struct {
+    rankd_dtype dtype;
+    keygen_kind kind;
+} columns[] = {
+    {RANKD_F32, KEYGEN_NORMAL},     {RANKD_F64, KEYGEN_NORMAL},
+    {RANKD_F64, KEYGEN_PRICES},     {RANKD_I64, KEYGEN_TIMESTAMPS},
+    {RANKD_I32, KEYGEN_DATES},      {RANKD_I32, KEYGEN_POPULAR_IDS},
+    {RANKD_U32, KEYGEN_HASHED_IDS}, {RANKD_I32, KEYGEN_NEARLY_SORTED},
+};
+static const uint64_t column_lengths[] = {1000000, 3000000, 10000000, 50000000, 200000000};
+
 /* This runs on f32 rows of a model's vocabulary, in each of the batch sizes. */
 static const uint32_t topk_batches[] = {1, 8, 64, 256, 1024, 0};
 static const bench_shape llm_topk = {.k = 50, .also = HARD | WITH_NANS};
@@ -135,11 +147,26 @@ static void visit_batches(const tour *all, bench_table table, bench_shape shape,
     }
 }
 
+static void visit_columns(const tour *all) {
+    for (size_t i = 0; i < RK_COUNT(columns) * RK_COUNT(column_lengths); i++) {
+        size_t column = i / RK_COUNT(column_lengths);
+        bench_shape shape = {columns[column].dtype, 1, column_lengths[i % RK_COUNT(column_lengths)],
+                             .values = true};
+        keygen_kind kind = columns[column].kind;
+        bench_case each = {TABLE_SORT, shape, kind,
+                           .data = kind ? keygen_name(kind) : "measurements"};
+        name_shape(&each);
+        all->visit(&each, all->context);
+    }
+}
+
 void visit_cases(const real_logits *logits, bool quick, case_visitor *visit, void *context) {
     const tour all = {logits, quick, visit, context};
     for (size_t i = 0; i < RK_COUNT(sorts); i++)
         if (!quick || sorts[i].rows * sorts[i].length <= QUICK_SORT_KEYS)
             visit_shape(&all, TABLE_SORT, sorts[i]);
+    if (!quick)
+        visit_columns(&all);
 
     visit_batches(&all, TABLE_TOPK, llm_topk, topk_batches);
     for (size_t i = 0; !quick && i < RK_COUNT(other_topks); i++) {

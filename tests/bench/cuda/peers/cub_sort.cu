@@ -36,6 +36,12 @@ peer_call *radix_sort_of(rankd_dtype dtype, bool pairs) {
         return pairs ? sort_pairs<float, Count> : sort_keys<float, Count>;
     case RANKD_U64:
         return pairs ? nullptr : sort_keys<uint64_t, Count>;
+    case RANKD_I32:
+        return pairs ? sort_pairs<int32_t, Count> : nullptr;
+    case RANKD_I64:
+        return pairs ? sort_pairs<int64_t, Count> : nullptr;
+    case RANKD_F64:
+        return pairs ? sort_pairs<double, Count> : nullptr;
     default:
         return nullptr;
     }
