@@ -35,7 +35,9 @@ CASES = {
         ["day", "price"],
     ),
     "sort by a string": Case(
-        lambda r, table, engine: r.sort(table, order="name", engine=engine), "select * from {} order by name", ["name"]
+        lambda r, table, engine: r.sort(table, order="name", engine=engine),
+        "select * from {} order by name",
+        ["name"],
     ),
     "sum by a million keys": Case(
         lambda r, table, engine: r.group_by(table, "customer", {"cents": "sum"}, engine=engine),
@@ -92,10 +94,10 @@ def measure(case: Case, table: pa.Table, client: rankd.Client, duck: Any, runs: 
         if not way().select(case.compared).equals(expected):
             raise SystemExit("rankd's result differs from DuckDB's")
     del expected
-    own = functools.partial(duck.execute, "create table result as " + case.query.format("own"))
+    ways = [*ours, through_arrow, lambda: duck.execute("create table result as " + case.query.format("own"))]
     rounds = []
     for _ in range(runs):
-        rounds.append([seconds(way) for way in (*ours, through_arrow, own)])
+        rounds.append([seconds(way) for way in ways])
         duck.execute("drop table result")
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 

@@ -85,7 +85,9 @@ def reduce(
 
 def _array(kind: pa.DataType, values: NDArray[Any], counts: NDArray[Any]) -> pa.Array:
     validity = None if counts.all() else pa.py_buffer(np.packbits(counts > 0, bitorder="little"))
-    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values))])
+    return pa.Array.from_buffers(
+        kind, len(values), [validity, pa.py_buffer(np.ascontiguousarray(values))]
+    )
 
 
 def _fit_int64(sums: NDArray[Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -67,8 +67,21 @@ def offset_dtype(column: Column) -> np.dtype[Any]:
     return np.dtype(np.int32 if column.type == BINARY else np.int64)
 
 
+def place_key(call: Call, column: pa.ChunkedArray) -> Column:
+    """As `place`, but only once in a call, since a key is often gathered or reduced afterwards."""
+    if id(column) not in call.columns:
+        call.columns[id(column)] = column, place(call, column)
+    return place(call, column)
+
+
+def lies_on_gpu(call: Call, column: pa.ChunkedArray) -> bool:
+    return id(column) in call.columns and call.lies_on_gpu(place(call, column).values or 0)
+
+
 def place(call: Call, column: pa.ChunkedArray) -> Column:
     """For a type that has a layout. Binary values of 2 GiB or more become large ones."""
+    if id(column) in call.columns:
+        return cast(Column, call.columns[id(column)][1])
     layout = layout_of(column.type)
     assert layout
     chunks = [chunk for chunk in column.chunks if len(chunk)]

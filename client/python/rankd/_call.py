@@ -48,6 +48,7 @@ class Call:
         self.checks: list[
             tuple[Callable[[Array], object], int]
         ] = []  # with their arrays' addresses
+        self.columns: dict[int, Any] = {}  # `_buffers` notes here where a table's keys lie
         self._input_copies: dict[int, Array] = {}  # by address
         self._deliveries: list[tuple[Array, Array]] = []  # a result, and what stands in for it
         self._finishes: list[tuple[Callable[[Array], None], Array]] = []  # each with its stand-in
@@ -158,7 +159,7 @@ class Call:
         return address
 
     def reserve(self, length: int, dtype: DType) -> tuple[Array, int]:
-        """Like `write`, for a result that is read only through `cut` or `fetch`, or by a later job."""
+        """Like `write`, for a result that only `cut`, `fetch` or a later job reads."""
         if not length:
             return arrays.empty((0,), dtype, self.keys), EMPTY_ARRAY
         return self._temporary((length,), dtype, length * dtype.itemsize)
@@ -176,8 +177,8 @@ class Call:
         """After `run`, a part of a reserved result as an array that outlives the call."""
         return x
 
-    def lies_on_gpu(self, x: Array) -> bool:
-        """Whether a reserved result on the host is also on the daemon's GPU, for later jobs."""
+    def lies_on_gpu(self, address: int) -> bool:
+        """Whether a host array that a job has used is still on the daemon's GPU, for later ones."""
         return False
 
     def part(self) -> contextlib.AbstractContextManager[None]:

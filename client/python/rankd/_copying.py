@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PIECE_BYTES = 8 << 20  # large enough that the threads seldom contend for the GIL
-_MOST_THREADS = 16  # more do not copy faster
+_MOST_THREADS = 12  # on 16 cores, more are slower
 
 
 def count_threads() -> int:

@@ -24,6 +24,7 @@ class Frame:
     def __init__(self, x: Any, names: list[Hashable] | None) -> None:
         self.x, self.is_column = x, names is None
         self.names: list[Hashable] = [None] if names is None else names
+        self._columns: dict[int, pa.ChunkedArray] = {}
 
     def label(self, at: int) -> str:
         return "x" if self.is_column else f"the column {self.names[at]!r}"
@@ -37,11 +38,15 @@ class Frame:
         return self.names.index(name)
 
     def column(self, at: int) -> pa.ChunkedArray:
-        try:
-            column = self._to_arrow(at)
-        except (pa.ArrowException, TypeError, ValueError, OverflowError) as problem:
-            raise invalid(f"{self.label(at)} has no Arrow type to rank by: {problem}") from None
-        return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+        """The same object each time, by which a call knows a column that it has placed."""
+        if at not in self._columns:
+            try:
+                column = self._to_arrow(at)
+            except (pa.ArrowException, TypeError, ValueError, OverflowError) as problem:
+                raise invalid(f"{self.label(at)} has no Arrow type to rank by: {problem}") from None
+            is_chunked = isinstance(column, pa.ChunkedArray)
+            self._columns[at] = column if is_chunked else pa.chunked_array([column])
+        return self._columns[at]
 
     def take(self, rows: Rows) -> Any:
         """Those rows, of the caller's kind."""

@@ -2,8 +2,8 @@
 
 Shared memory for a whole array would have to be pinned, and a second copy made. So a large
 temporary is only reserved in ordinary memory, and it has a twin on the GPU when a job needs it.
-The twin is filled from the caller's array and emptied into the result, a piece at a time. If the GPU
-has no room for that, the twin lies in shared memory, and the daemon cuts the job or uses the CPU.
+The twin is filled from the caller's array and emptied into the result, a piece at a time. If the
+GPU has no room, the twin lies in shared memory, and the daemon cuts the job or uses the CPU.
 """
 
 from __future__ import annotations
@@ -63,8 +63,8 @@ class HostCall(DaemonCall):
     def runner(self) -> tuple[Runner, int] | None:
         return None if self._larges else super().runner()
 
-    def lies_on_gpu(self, x: Array) -> bool:
-        return bool((large := self._find(arrays.address_of(x))) and large.region)
+    def lies_on_gpu(self, address: int) -> bool:
+        return bool((large := self._find(address)) and large.region)
 
     def fetch(self, x: Array) -> Array:
         if large := self._find(arrays.address_of(x)):

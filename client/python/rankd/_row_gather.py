@@ -1,4 +1,4 @@
-"""Moves the rows of an Arrow column: on the GPU if their order is there, or else in this process."""
+"""Moves the rows of an Arrow column: on the GPU if it or their order is there, or else here."""
 
 from __future__ import annotations
 
@@ -11,22 +11,26 @@ import pyarrow as pa
 
 from . import _buffers as buffers
 from ._args import GatherColumnArgs
-from ._arrays import dtype_code
+from ._arrays import address_of, dtype_code
 from ._call import Call
 from ._errors import Error, Status
 from ._frames import Rows
 from ._local import Local
 
-_FEW = 8  # a selection of under one row in so many is not worth joining the chunks for
+_FEW = 8  # a selection of under one row in so many is not worth moving the whole column for
 
 
 def gather(ordering: Call, local: Local, column: pa.ChunkedArray, rows: Rows) -> pa.ChunkedArray:
     """`rows` are from the call `ordering`, and name no row twice."""
-    if column.num_chunks > 1 and 0 < _FEW * len(rows) < len(column):
-        column, rows = _pick_from_chunks(column, rows)
-    if buffers.layout_of(column.type) and ordering.lies_on_gpu(rows):
+    is_few = _FEW * len(rows) < len(column)
+    is_worth_sending = (
+        buffers.layout_of(column.type) and not is_few and ordering.lies_on_gpu(address_of(rows))
+    )
+    if len(rows) and (is_worth_sending or buffers.lies_on_gpu(ordering, column)):
         with ordering.part():
             return pa.chunked_array(_gather_flat(ordering, column, rows))
+    if column.num_chunks > 1 and len(rows) and is_few:
+        column, rows = _pick_from_chunks(column, rows)
     if not len(rows) or not buffers.layout_of(column.type) or not _has_kernels(local):
         return pa.chunked_array(_take(column, rows))
     with local._call(rows, "rows", "auto", None) as call:
@@ -84,7 +88,9 @@ def _gather_flat(call: Call, column: pa.ChunkedArray, rows: Rows) -> list[pa.Arr
         validity, args.out_validity = call.reserve(-(-length // 8), buffers.BYTE)
     values, args.out_values = call.reserve(size, buffers.BYTE)
     call.run(args)
-    validity, offsets, values = (x if x is None else call.fetch(x) for x in (validity, offsets, values))
+    validity, offsets, values = (
+        x if x is None else call.fetch(x) for x in (validity, offsets, values)
+    )
     if offsets is not None and source.type != getattr(buffers.layout_of(column.type), "type", 0):
         return _narrow(column.type, validity, offsets, values)
     return [_array(column.type, length, validity, *[offsets] * (offsets is not None), values)]

@@ -36,7 +36,7 @@ class Groups(NamedTuple):
     offsets: Rows  # where each group begins among those, and then their end
 
     def sizes(self) -> Rows:
-        return np.diff(self.call.fetch(self.offsets))
+        return np.diff(cast(Rows, self.call.fetch(self.offsets)))
 
     def first_rows(self) -> Rows:
         args = GatherArgs(length=len(self.offsets) - 1, other_length=len(self.rows))
@@ -105,14 +105,14 @@ def _describe(call: Call, keys: list[Key], group_keys: int) -> SortColumnsArgs:
     return SortColumnsArgs(
         length=len(keys[0].column),
         index_type=INDEX_CODE,
-        keys=[(*buffers.place(call, column), *options) for column, *options in keys],
+        keys=[(*buffers.place_key(call, column), *options) for column, *options in keys],
         group_keys=group_keys,
     )
 
 
 def _describe_plain(call: Call, key: Key, limit: int) -> SortArgs | TopkArgs:
     """Numbers with no nulls need only an ordinary sort or top-k, which can run in pieces."""
-    column = buffers.place(call, key.column)
+    column = buffers.place_key(call, key.column)
     alike = {"length": len(key.column), "dtype": column.dtype, "keys": column.values}
     if limit:
         return TopkArgs(**alike, index_type=INDEX_CODE, k=limit, smallest=not key.descending)

@@ -142,5 +142,5 @@ def _first_of_each(groups: Groups, k: int) -> Rows:
     sizes = groups.sizes()
     kept = np.minimum(sizes, min(k, len(groups.rows)))
     skipped = np.cumsum(sizes - kept) - (sizes - kept)
-    rows: Rows = groups.call.fetch(groups.rows)
-    return rows[np.arange(kept.sum()) + np.repeat(skipped, kept)]
+    rows: Rows = groups.call.fetch(groups.rows)[np.arange(kept.sum()) + np.repeat(skipped, kept)]
+    return rows

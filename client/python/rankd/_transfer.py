@@ -59,7 +59,10 @@ def read(
 
     def place(call: Call, args: CopyArgs, piece: slice) -> None:
         part = flat[piece]
-        args.items, args.out_items = address + piece.start, call.write(part.shape, part.dtype, part)[1]
+        args.items, args.out_items = (
+            address + piece.start,
+            call.write(part.shape, part.dtype, part)[1],
+        )
 
     _in_pieces(connection, engine, len(flat), 1, place, _is_shared(connection, flat), deadline)
 

@@ -110,20 +110,24 @@ def draw_column(rig: Rig, rows: int, types: tuple[str, ...] = TYPES) -> Column:
     return Column(name, kind, pool, picks, valid, int(rig.random.integers(8)))
 
 
-class SortArgs(SortColumnsArgs):
+class SortArgs(SortColumnsArgs):  # type: ignore[misc]
     """Lets the rig set a key's array by a name such as key0_values."""
 
     def describe(self, keys: list[tuple[dict[str, int], bool, bool]]) -> None:
-        vars(self)["described"] = keys
+        self.__dict__["described"] = keys
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("key") and "_" in name:
             number, member = name.removeprefix("key").split("_")
-            described = vars(self)["described"]
+            described = self.__dict__["described"]
             described[int(number)][0][member] = value
             name = "keys"
             value = [
-                (*list(column.values())[:5], *map(column.get, ("values", "offsets", "validity")), *rest)
+                (
+                    *list(column.values())[:5],
+                    *map(column.get, ("values", "offsets", "validity")),
+                    *rest,
+                )
                 for column, *rest in described
             ]
         super().__setattr__(name, value)

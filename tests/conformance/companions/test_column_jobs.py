@@ -42,7 +42,10 @@ def lengths(rig):
 def test_rows_sort_by_their_keys_and_keep_the_order_of_ties(rig, first, more):
     for rows in lengths(rig):
         others = more if rows < 20_000 else min(more, 2)
-        columns = [draw_column(rig, rows, (first,)), *(draw_column(rig, rows) for _ in range(others))]
+        columns = [
+            draw_column(rig, rows, (first,)),
+            *(draw_column(rig, rows) for _ in range(others)),
+        ]
         (args, inputs, ranks), index = sort_case(rig, columns), rig.index_kind()
         order, args.index_type = np.lexsort(ranks[::-1]), index.code
         if rig.chance(0.3):
@@ -81,7 +84,9 @@ def reduced(column, indices, offsets):
     if kind and kind.infinity:
         with np.errstate(all="ignore"):
             values = np.where(taken.present, kind.numbers(taken.pool)[taken.picks].astype("f8"), 0)
-        found["out_sums"] = scan(KIND["f64"], "sum", values.view("u8"), offsets - offsets[0])[offsets[1:] - offsets[0] - 1]
+        found["out_sums"] = scan(KIND["f64"], "sum", values.view("u8"), offsets - offsets[0])[
+            offsets[1:] - offsets[0] - 1
+        ]
     elif kind or (column.type == "decimal" and column.pool.shape[1] == 16):
         sums = np.add.reduceat(np.where(taken.present, taken.objects()[taken.picks], 0), starts)
         if any(not -(2**127) <= total < 2**127 for total in sums):
@@ -90,7 +95,10 @@ def reduced(column, indices, offsets):
         found["out_sums"] = np.frombuffer(exact, np.uint64).reshape(-1, 2)
     if kind:
         ranks = kind.ranks(taken.pool)[taken.picks]
-        for name, pick, worst in ("mins", np.minimum, ranks.max()), ("maxes", np.maximum, ranks.min()):
+        for name, pick, worst in (
+            ("mins", np.minimum, ranks.max()),
+            ("maxes", np.maximum, ranks.min()),
+        ):
             best = kind.key_of(pick.reduceat(np.where(taken.present, ranks, worst), starts))
             found[f"out_{name}"] = np.where(counts, best, 0).astype(kind.bits)
     return {name: Out(x) for name, x in found.items()}

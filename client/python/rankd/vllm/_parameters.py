@@ -34,8 +34,8 @@ class Parameters:
             for (name, source), part in zip(sources.items(), parts, strict=True)
         }
 
-    @torch.inference_mode()
     def refresh(self) -> None:
         """Queues one copy on the current stream."""
         staged = torch.empty_like(self._joined, device="cpu", pin_memory=self._joined.is_cuda)
-        self._joined.copy_(torch.cat(self._sources, out=staged), non_blocking=True)
+        with torch.inference_mode():  # in which it may have been made
+            self._joined.copy_(torch.cat(self._sources, out=staged), non_blocking=True)
