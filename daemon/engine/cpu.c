@@ -47,7 +47,7 @@ typedef struct cpu_engine {
 static uint64_t realignment_bytes(const rk_job *job, size_t index) {
     rk_extent extent = job->extents[index];
     uintptr_t address = (uintptr_t)rk_args_get(job->operation, &job->args, index);
-    bool aligned = !extent.bytes || address % rk_extent_alignment(extent) == 0;
+    bool aligned = address % rk_extent_alignment(extent) == 0;
     return aligned ? 0 : rk_round_up(extent.bytes, SCRATCH_ALIGNMENT);
 }
 
@@ -58,7 +58,8 @@ static bool make_plan(rk_cpu cpu, rk_job *job, rk_cpu_plan *plan, uint64_t *memo
         return false;
     *memory_bytes = plan->scratch_bytes;
     for (size_t i = 0; i < job->operation->array_count; i++)
-        *memory_bytes = rk_add(*memory_bytes, realignment_bytes(job, i));
+        if (job->extents[i].bytes)
+            *memory_bytes = rk_add(*memory_bytes, realignment_bytes(job, i));
     return true;
 }
 
@@ -76,7 +77,7 @@ static void execute(const cpu_engine *engine, rk_job *job, const rk_cpu_plan *pl
     rk_args args = job->args;
     uint64_t start_ns = rk_now_ns();
     for (size_t i = 0; i < operation->array_count; i++) {
-        uint64_t room = realignment_bytes(job, i);
+        uint64_t room = job->extents[i].bytes ? realignment_bytes(job, i) : 0;
         if (!room)
             continue;
         if (!rk_job_copy(job, memory, rk_args_get(operation, &args, i), job->extents[i].bytes))

@@ -132,23 +132,26 @@ rankd_status rk_args_check_memory(const rk_operation *operation, const rk_args *
     rk_location at[RK_MAX_ARRAYS];
     operation->measure(args, extents);
 
+    /* A request gives few of its operation's arrays, so only those are compared. */
+    size_t given[RK_MAX_ARRAYS], count = 0;
     for (size_t i = 0; i < operation->array_count; i++) {
         const void *pointer = rk_args_get(operation, args, i);
+        if (!pointer || !extents[i].bytes)
+            continue;
+        given[count++] = i;
         at[i] = locations ? locations[i] : (rk_location){0, (uintptr_t)pointer};
-        if (!pointer)
-            extents[i].bytes = 0;
         uint64_t alignment = rk_extent_alignment(extents[i]);
-        if (extents[i].bytes && at[i].address % alignment)
+        if (at[i].address % alignment)
             return rk_invalid(
                 error, "%s is misaligned: it starts %" PRIu64 " bytes past a multiple of %" PRIu64,
                 arrays[i].name, at[i].address % alignment, alignment);
     }
 
-    for (size_t out = 0; out < operation->array_count; out++) {
-        if (arrays[out].role != RK_OUTPUT || !extents[out].bytes)
-            continue;
-        for (size_t i = 0; i < operation->array_count; i++) {
-            if (i == out || !extents[i].bytes || at[i].space != at[out].space ||
+    for (size_t first = 0; first < count; first++) {
+        const size_t out = given[first];
+        for (size_t second = 0; second < count && arrays[out].role == RK_OUTPUT; second++) {
+            const size_t i = given[second];
+            if (i == out || at[i].space != at[out].space ||
                 at[i].address >= at[out].address + extents[out].bytes ||
                 at[out].address >= at[i].address + extents[i].bytes)
                 continue;

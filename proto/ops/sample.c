@@ -186,8 +186,8 @@ static rk_extent integers(uint64_t rows, const rankd_integers *table) {
 }
 
 /* As strided(), but with slots the rows share the whole table. */
-static rk_extent by_slot(const rankd_slots *slots, uint64_t rows, uint64_t width, uint64_t stride,
-                         size_t item_bytes) {
+static inline rk_extent by_slot(const rankd_slots *slots, uint64_t rows, uint64_t width,
+                                uint64_t stride, size_t item_bytes) {
     if (!slots->values || !rows)
         return strided(rows, width, stride, item_bytes);
     rk_extent table = strided(slots->count, width, stride, item_bytes);
