@@ -60,7 +60,7 @@ def _slice(columns: Columns, span: slice) -> Columns:
 
 
 def argsort_table(keys: Any, order: Any, nulls: Nulls, engine: Engine) -> Block | None:
-    """In one job. None if that is too large, or if the daemon or this engine has no such job."""
+    """In one job. None if that is too large, or if the daemon's build has no such job."""
     try:
         rows: Block = _client().argsort(keys, order=order, nulls=nulls, engine=engine)
     except Error as error:
