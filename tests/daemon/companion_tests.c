@@ -116,11 +116,6 @@ static void check_the_worked_example(rk_opcode code) {
     memcpy(seen(inputs), made.inputs, made.input_bytes);
     rk_args args = specimen_at(&made, inputs, outputs);
     upload();
-    if (code >= GPU_OPERATIONS && strcmp(engine_name, "cuda") == 0) {
-        ck_assert_fails(run(code, &args), RANKD_UNSUPPORTED, "no GPU kernel");
-        specimen_destroy(&made);
-        return;
-    }
     ck_assert_ok(run(code, &args));
     download();
     ck_assert_msg(specimen_judge(&made, seen(outputs), &error), "%s", error.message);

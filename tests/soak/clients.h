@@ -53,7 +53,6 @@ typedef struct costliest {
 typedef struct soak_state {
     const char *address;
     const workload *work;
-    size_t operations; /* the first so many, which the engine has kernels for */
     /* Once in about this many requests, a region comes and goes and a client is killed. */
     uint64_t churn_period;
     /* After each request, a greedy client rests for this many times as long as it took. */

@@ -48,7 +48,7 @@ void client_be_greedy(soak_state *state, uint64_t seed, size_t number) {
     rankd_region *region;
     REQUIRE(rankd_region_create(client, greedy_bytes(number), &region, &error));
     for (uint64_t turn = below(RK_OP_COUNT); !soak->ending; turn++) {
-        rk_opcode code = (rk_opcode)(turn % soak->operations);
+        rk_opcode code = (rk_opcode)(turn % RK_OP_COUNT);
         double start_us = bench_now_us();
         climb(&soak->found[number][code], code, greedy_bytes(number), rankd_region_data(region));
         usleep((useconds_t)((bench_now_us() - start_us) * soak->greedy_rest));

@@ -4,9 +4,6 @@
 
 #include "proto/ops/operation.h"
 
-/* The operations before this one have kernels for a GPU too. */
-#define GPU_OPERATIONS RK_OP_SORT_COLUMNS
-
 typedef struct worked_example {
     rk_args args; /* each output points at what it must become */
     uint64_t counts[RK_PARTS];

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* These headers are host code. */
+/* These headers are host code, or include some. */
 static bool launches_kernels(const char *path) {
     return strstr(path, "/companions/steps.cuh") || strstr(path, "/companions/folding.cuh") ||
-           strstr(path, "/companions/restarts.cuh");
+           strstr(path, "/companions/restarts.cuh") || strstr(path, "/columns/");
 }
 
 static char *include_every_header(void) {
