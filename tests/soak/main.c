@@ -9,7 +9,6 @@
 #include "tests/support/bench.h"
 #include "tests/support/daemon.h"
 #include "tests/support/runner.h"
-#include "tests/support/worked.h"
 
 #include <assert.h>
 #include <err.h>
@@ -33,10 +32,8 @@ enum { HOARDER = CLIENT_COUNT + GREEDY_CLIENTS, PROCESS_COUNT };
 
 /* On a GPU, pinning a region, allocating a buffer and compiling for a new layout of records each
  * take far longer than a request, so there are fewer of them. */
-static const soak_state cpu_pace = {
-    .churn_period = 2000, .greedy_rest = 4, .hoard_s = 60};
-static const soak_state gpu_pace = {
-    .churn_period = 10000, .greedy_rest = 9, .hoard_s = 1};
+static const soak_state cpu_pace = {.churn_period = 2000, .greedy_rest = 4, .hoard_s = 60};
+static const soak_state gpu_pace = {.churn_period = 10000, .greedy_rest = 9, .hoard_s = 1};
 
 static const char *engine = "cpu";
 static uint64_t wanted_requests = 1000000, most_seconds = UINT64_MAX;
@@ -264,7 +261,7 @@ static bool soak_daemon(void) {
         errx(EXIT_FAILURE, "%s", error.message);
     rankd_region_destroy(region);
     const soak_state *pace = strcmp(engine, "cpu") == 0 ? &cpu_pace : &gpu_pace;
-    workload_init(&work, observer, RK_OP_COUNT, keygen_next(&random_state));
+    workload_init(&work, observer, keygen_next(&random_state));
     readings.before = gauges_read_at_rest(daemon_process.pid, observer);
 
     soak = mmap(NULL, sizeof *soak, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -87,15 +87,14 @@ static void send_at_other_alignments(rankd_client *client, const known_case *kno
     free(outputs);
 }
 
-void workload_init(workload *work, rankd_client *client, size_t operations, uint64_t seed) {
+void workload_init(workload *work, rankd_client *client, uint64_t seed) {
     static const struct {
         size_t end, least_bytes, most_bytes;
         unsigned least_bits, most_bits; /* of the number of keys */
     } sizes[] = {{SMALL_CASES, 0, SMALL_BYTES, 2, 11},
                  {FIRST_LARGE_CASE, SMALL_BYTES, MEDIUM_BYTES, 13, 17},
                  {CASE_COUNT, MEDIUM_BYTES, LARGE_BYTES, 20, 20}};
-    assert(operations > ORACLE_OPERATIONS);
-    const size_t companions = operations - ORACLE_OPERATIONS;
+    const size_t companions = RK_OP_COUNT - ORACLE_OPERATIONS;
     bool mark_seen = false;
     for (size_t i = 0, size = 0; i < CASE_COUNT; size += i == sizes[size].end) {
         unsigned spread = sizes[size].most_bits - sizes[size].least_bits + 1;

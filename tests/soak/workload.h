@@ -16,8 +16,7 @@ typedef struct workload {
     specimen unmarked[CASE_COUNT];
 } workload;
 
-/* Draws its cases from the first so many operations. */
-void workload_init(workload *work, rankd_client *client, size_t operations, uint64_t seed);
+void workload_init(workload *work, rankd_client *client, uint64_t seed);
 void workload_fini(workload *work);
 
 /* Changes the bytes that could form a mark. */
