@@ -78,6 +78,25 @@ def merge(kept: Results, run: Results) -> None:
     kept["records"].sort(key=lambda record: record["table"])
 
 
+COLUMNS = (
+    "measurements",
+    "prices",
+    "timestamps",
+    "dates",
+    "popular ids",
+    "hashed ids",
+    "nearly sorted",
+)
+
+
+def split_columns(rows: dict[tuple[str, str], Row]) -> list[dict[tuple[str, str], Row]]:
+    """The sort's rows for generated keys, and those for columns as tables have them."""
+    return [
+        {k: row for k, row in rows.items() if (k[1] in COLUMNS) == wanted}
+        for wanted in (False, True)
+    ]
+
+
 def is_hard(data: str) -> bool:
     return data not in ("normal", "uniform", "flat", "real logits")
 

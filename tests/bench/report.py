@@ -8,9 +8,22 @@ from pathlib import Path
 
 import sampling
 from plots import plot
-from records import PEERS, SMALL_K, Results, Row, is_hard, k_of, load, merge, rows_of, save
+from records import (
+    PEERS,
+    SMALL_K,
+    Results,
+    Row,
+    is_hard,
+    k_of,
+    load,
+    merge,
+    rows_of,
+    save,
+    split_columns,
+)
 from tables import (
     Rows,
+    columns_table,
     duration,
     fairness_table,
     hard_rows,
@@ -132,7 +145,8 @@ def generate(results: Results) -> dict[Path, str]:
         rows = ordinary(table(name))
         return {shape: rows[shape] for shape in map(label, shapes) if shape in rows}
 
-    sorts, topks = table("sort kernel"), table("topk kernel")
+    sorts, columns = split_columns(table("sort kernel"))
+    topks = table("topk kernel")
     samples = sampling.rows_with_peers(results["records"])
     small_k = {key: row for key, row in topks.items() if k_of(key[0]) <= SMALL_K}
     large_k = {key: row for key, row in topks.items() if key not in small_k}
@@ -145,6 +159,7 @@ def generate(results: Results) -> dict[Path, str]:
         "machines": machines_table(results),
         "versions": versions_sentence(results),
         "sort": times_table(sorts),
+        "columns": columns_table(columns),
         "hard sort": hard_table(sorts),
         "small k": times_table(small_k),
         "large k": times_table(by_library(large_k)),

@@ -62,6 +62,21 @@ def times_table(rows: Rows, titles: dict[str, str] = OUR_TITLES) -> str:
     return markdown(["Shape", *columns.values(), *["Lead"] * bool(peers)], lines)
 
 
+def columns_table(rows: Rows) -> str:
+    """A line for each column, with rankd's time and its lead at each length."""
+    lines: dict[str, dict[str, str]] = {}
+    for (shape, data), row in rows.items():
+        dtype, _, _, length = shape.partition(",")[0].split()
+        cell = f"{duration(row['rankd'])}; {lead_cell(row)}"
+        lines.setdefault(f"{data.capitalize()}, {dtype}", {})[f"{int(length) // 10**6} million"] = (
+            cell
+        )
+    lengths = list(next(iter(lines.values()), ()))
+    return markdown(
+        ["Column", *lengths], ([name, *cells.values()] for name, cells in lines.items())
+    )
+
+
 def hard_rows(rows: Rows) -> dict[str, dict[str, Row]]:
     """By shape, and then by data."""
     shapes: dict[str, dict[str, Row]] = {}

@@ -13,7 +13,19 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 import sampling
-from records import PEERS, SMALL_K, Record, Row, fastest_peer, is_hard, k_of, lead, load, rows_of
+from records import (
+    PEERS,
+    SMALL_K,
+    Record,
+    Row,
+    fastest_peer,
+    is_hard,
+    k_of,
+    lead,
+    load,
+    rows_of,
+    split_columns,
+)
 
 SEGMENTED = r"f32 (64 x 128256|4096 x 4096|65536 x 256), with indices"
 SORT_TARGETS = {  # the lead that each must have, and its goal
@@ -23,7 +35,8 @@ SORT_TARGETS = {  # the lead that each must have, and its goal
     r"u(32|64) 1 x 2\^(16|20)(, with values)?": (1.3, 3),
     SEGMENTED: (1.5, math.inf),
 }
-SEGMENTED_MEAN, HARD_SORT, CPU_SORT = (1.5, 4), (0.85, 1), (1, 2)
+SEGMENTED_MEAN, HARD_SORT, CPU_SORT = (1.5, 4), (0.95, 1.2), (1, 2)
+COLUMN_EACH, COLUMN_MEAN = (1, 2), (1.3, 2)
 SMALL_K_EACH, SMALL_K_MEAN = (1, math.inf), (1.5, math.inf)
 UNSORTED, SORTED = (1.2, 2), (1.5, 3)
 HARD_TOPK, HARD_TOPK_AGAINST_TORCH = (0.5, 1), (1, math.inf)
@@ -85,6 +98,11 @@ def sort_lines(rows: Rows) -> Iterator[str]:
     yield from mean_lines("segmented shapes", segmented, SEGMENTED_MEAN)
 
 
+def column_lines(rows: Rows) -> Iterator[str]:
+    yield from (row_line("; ".join(key), row, COLUMN_EACH) for key, row in rows.items())
+    yield from mean_lines("columns", list(rows.values()), COLUMN_MEAN)
+
+
 def other_sort_lines(records: list[Record]) -> Iterator[str]:
     if row := ours(records, "sort call").get(("u32 2^28, later calls", "normal")):
         ms, (most, goal) = row["rankd"]["us"] / 1e3, HOST_SORT_MS
@@ -142,9 +160,11 @@ def fairness_lines(records: list[Record]) -> Iterator[str]:
 
 
 def lines(records: list[Record]) -> Iterator[str]:
-    sorts, topks = ours(records, "sort kernel"), ours(records, "topk kernel")
+    sorts, columns = split_columns(ours(records, "sort kernel"))
+    topks = ours(records, "topk kernel")
     sections = {
         "Sort": [*sort_lines(sorts), *other_sort_lines(records)],
+        "Sort of real columns": column_lines(columns),
         "Sort, each shape's worst hard distribution": worst_lines(sorts, HARD_SORT),
         "Top-k with a small k, stable and sorted against any mode": small_k_lines(topks),
         "Top-k with a large k, each mode against its like": large_k_lines(topks),

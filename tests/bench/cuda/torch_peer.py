@@ -130,7 +130,8 @@ def contests(case: Case, logits: Path | None) -> Iterator[tuple[str, Work, torch
         case.shape.endswith("greedy") and case.data == "normal"
     ):
         return
-    if case.table == "sort kernel" and is_hard and case.length > LONGEST_HARD_SORT:
+    is_column = is_hard and case.values  # for which PyTorch calls CUB, and then gathers
+    if case.table == "sort kernel" and (is_column or (is_hard and case.length > LONGEST_HARD_SORT)):
         return
     offsets = pool_offsets(case)
     inputs = make_inputs(case, offsets, logits)
