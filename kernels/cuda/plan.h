@@ -21,6 +21,7 @@ typedef struct rk_cuda_tuning {
     uint32_t chunk_blocks, chunk_block_keys;
     uint32_t sort_mixed_rows, sort_cluster_keys, sort_grid_keys, sort_least_tile_keys;
     uint32_t sort_dense_share, sort_warp_blocks, sort_split_blocks, sort_bucket_blocks;
+    uint32_t sort_narrow_levels, sort_wide_levels, sort_dense_plain_keys;
     uint32_t least_tile_quads, most_wide_teams;
     uint32_t stream_wave_percent, stream_narrow_wave_percent;
     uint32_t stream_least_vocabulary, stream_fill_percent, stream_slice_tokens;
@@ -41,8 +42,11 @@ typedef enum rk_cuda_sort_route {
 
 typedef struct rk_cuda_sort_plan {
     rk_cuda_sort_route route;
-    uint32_t warp_blocks, split_blocks, dense_blocks,
-        block_blocks; /* the grids, or 0 for a step not taken */
+    /* The grids, or 0 for a step not taken. Each of the first `separate_levels` is three launches
+     * of `split_blocks`, and the others are one of `joint_blocks`. */
+    uint32_t warp_blocks, split_blocks, joint_blocks, dense_blocks, block_blocks;
+    uint32_t levels, separate_levels;
+    bool has_table;
     uint32_t tile_keys, most_tiles, most_buckets, dense_keys; /* as in rk_sort_job */
     bool starts_early; /* whether a kernel may be launched while the one before it runs */
     uint64_t scratch_at;

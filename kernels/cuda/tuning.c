@@ -59,6 +59,12 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .sort_warp_blocks = 256,
     .sort_split_blocks = 16,
     .sort_bucket_blocks = 128,
+    /* The levels of 32-bit and of 64-bit keys that have launches of their own. Few keys reach the
+     * others, so those share one launch, at half the speed. */
+    .sort_narrow_levels = 3,
+    .sort_wide_levels = 4,
+    /* So many bare 32-bit keys need no table, since two plain levels leave them dense. */
+    .sort_dense_plain_keys = 1 << 27,
 
     /* Sampling. The smallest tile of logits that is worth a block of its own (1 x 50257), and the
      * most rows whose teams gain by having more than 8 blocks (1 x 128256 and 8 x 128256). */

@@ -94,7 +94,11 @@ def measure(case: Case, table: pa.Table, client: rankd.Client, duck: Any, runs: 
         if not way().select(case.compared).equals(expected):
             raise SystemExit("rankd's result differs from DuckDB's")
     del expected
-    ways = [*ours, through_arrow, lambda: duck.execute("create table result as " + case.query.format("own"))]
+    ways = [
+        *ours,
+        through_arrow,
+        lambda: duck.execute("create table result as " + case.query.format("own")),
+    ]
     rounds = []
     for _ in range(runs):
         rounds.append([seconds(way) for way in ways])

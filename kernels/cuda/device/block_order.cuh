@@ -267,15 +267,37 @@ class BlockOrder : public Tile {
         });
     }
 
-    /* A radix sort from the lowest digit up, in which the keys stay in their registers. In each
+    /* Bins are crowded by copies of a few keys, which often differ in their top bits. For wide keys
+     * it pays to try those alone. */
+    RK_DEVICE void place_by_digits(Shared &shared) {
+        constexpr rk_u32 TOP_BITS = 2 * RK_DIGIT_BITS;
+        this->set_spares(ranks, ~(Rank)0);
+        if (RANK_BITS > 32 && bit_width(range) > 2 * TOP_BITS) {
+            place_by_digits(shared, bit_width(range) - TOP_BITS);
+            if (is_in_order(shared))
+                return;
+            each([&](rk_u32 i) { places[i] = position(i); });
+        }
+        place_by_digits(shared, 0);
+    }
+
+    RK_DEVICE bool is_in_order(Shared &shared) {
+        __syncthreads(); /* the places are read */
+        each([&](rk_u32 i) { shared.staged[places[i]] = ranks[i]; });
+        __syncthreads();
+        bool falls = false;
+        each([&](rk_u32 i) { falls |= shared.staged[greater(places[i], 1U) - 1] > ranks[i]; });
+        return !__syncthreads_or(falls);
+    }
+
+    /* A radix sort from bit `lowest` up, in which the keys stay in their registers. In each
      * pass a key writes its digit at its current place, and then reads where that place has moved
      * to. */
-    RK_DEVICE void place_by_digits(Shared &shared) {
+    RK_DEVICE void place_by_digits(Shared &shared, rk_u32 lowest) {
         auto &[counts, moved_to, digits] = shared.radix;
         const rk_u32 items = this->has_run() ? Tile::ITEMS : 0;
-        this->set_spares(ranks, ~(Rank)0);
 #pragma unroll 1
-        for (rk_u32 shift = 0; shift < bit_width(range); shift += RK_DIGIT_BITS) {
+        for (rk_u32 shift = lowest; shift < bit_width(range); shift += RK_DIGIT_BITS) {
             ((uint4 *)counts[warp()])[lane()] = {};
             each([&](rk_u32 i) { shared.radix.digits[places[i]] = (rk_u8)(ranks[i] >> shift); });
             __syncthreads();

@@ -32,7 +32,8 @@ struct BlockSort : BlockOrder<SortTile<Key, THREADS, CAPACITY>> {
         }
 
         /* 3. Move everything else. */
-        this->move_planes((rk_u32 *)shared.staged, first, lossy, RK_OUTPUT_SIDE, walk);
+        this->move_planes((rk_u32 *)shared.staged, first, lossy, RK_OUTPUT_SIDE,
+                          [&](auto write) { write(RK_OUTPUT_SIDE, walk); });
         __syncthreads(); /* shared memory is read before the next tile reuses it */
     }
 

@@ -1,5 +1,5 @@
-/* Counting sort, for a part whose keys have no values or indices and differ only in their last 16
- * bits. The output is written from the counts alone. Large arrays of floats are mostly such
+/* Counting sort, for a part whose keys have no values or indices and span at most 2^16
+ * ranks. The output is written from the counts alone. Large arrays of floats are mostly such
  * parts. */
 #ifndef RK_CUDA_SORT_DENSE_CUH
 #define RK_CUDA_SORT_DENSE_CUH
@@ -8,7 +8,7 @@
 
 namespace rk {
 
-/* Shared memory has room for only half of the 2^16 counts, so a block reads its part twice. */
+/* Shared memory has room for only half of the 2^16 counts, so a block may read its part twice. */
 template <class Key>
 class DenseSort {
     static constexpr rk_u32 THREADS = RK_DENSE_THREADS, WARPS = THREADS / RK_WARP;
@@ -20,15 +20,15 @@ class DenseSort {
           from((const Key *)job.planes[0][part.side].base + part.first),
           to((Key *)job.planes[0][RK_OUTPUT_SIDE].base + part.first) {}
 
-    RK_DEVICE void sort(Key prefix, rk_u32 (&sums)[WARPS]) const {
+    RK_DEVICE void sort(Key least, rk_u32 span, rk_u32 (&sums)[WARPS]) const {
         rk_u32 done = 0;
 #pragma unroll 1
-        for (rk_u32 lowest = 0; lowest < 1 << RK_DENSE_BITS; lowest += BINS) {
-            tally(prefix + lowest);
+        for (rk_u32 lowest = 0; lowest <= span; lowest += BINS) {
+            tally(least + lowest);
             scan(done, sums);
             /* Even if the keys have changed, this writes the whole part and nothing beyond it. */
-            rk_u32 end = lowest ? count : lesser(bins()[BINS - 1], count);
-            write(prefix + lowest, done, end);
+            rk_u32 end = lowest + BINS > span ? count : lesser(bins()[BINS - 1], count);
+            write(least + lowest, done, end);
             done = end;
             __syncthreads(); /* the bins are read */
         }
@@ -139,7 +139,8 @@ __global__ __launch_bounds__(RK_DENSE_THREADS,
     const rk_u64 parts = job.lengths->dense <= job.most_dense ? job.lengths->dense : 0;
     for (rk_u32 part_index = blockIdx.x; part_index < parts; part_index = next) {
         const rk_part part = job.dense[part_index];
-        DenseSort<Key>(job, part, dense_bins).sort((Key)part.prefix, sums);
+        DenseSort<Key>(job, part, dense_bins)
+            .sort((Key)part.least, (rk_u32)(part.greatest - part.least), sums);
         if (threadIdx.x == 0)
             next = gridDim.x + atomicAdd(&job.lengths->dense_taken, 1);
         __syncthreads();

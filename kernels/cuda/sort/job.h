@@ -13,7 +13,11 @@ enum {
     RK_SPLIT_RESIDENT_BLOCKS = 2, /* on a multiprocessor */
     RK_SPLIT_TILE_BYTES = 32768,  /* of ranks, which take at least 4 bytes each */
     RK_SPLIT_MOST_CHUNKS = 2048,
-    RK_SPLIT_MOST_LEVELS = 8,
+    /* Plain digits need a level for each byte of a key. These make up for guesses that fail. */
+    RK_SPLIT_SPARE_LEVELS = 2,
+    RK_SPLIT_MOST_LEVELS = 8 + RK_SPLIT_SPARE_LEVELS,
+    RK_DIGITS_BYTES = 32, /* of the class in digits.cuh */
+    RK_TABLE_CELLS = 1024,
     RK_SORT_MOST_PLANES = 8, /* two words of key, two of index and four of value */
     RK_DENSE_BITS = 16,
     RK_DENSE_BYTES = 4 << (RK_DENSE_BITS - 1), /* of shared memory */
@@ -38,10 +42,8 @@ typedef struct rk_words {
  * levels so far. */
 typedef struct rk_part {
     rk_u64 first, count, row_first;
-    rk_u64 prefix; /* the least rank with those digits */
-    rk_u32 first_tile;
-    rk_u16 side;
-    rk_u16 varies; /* whether the ranks differ; counting sets it in the first tile's copy */
+    rk_u64 least, greatest; /* of the ranks with those digits */
+    rk_u32 first_tile, side;
 } rk_part;
 
 /* A range of a row that is short enough for one block to sort. */
@@ -67,6 +69,8 @@ typedef struct rk_sort_job {
     rk_u32 dense_keys; /* the most keys in a part that gets a counting sort, or 0 */
     rk_sort_lengths *lengths;
     rk_part *parts;       /* [level % 2][tile]: the part that a tile belongs to */
+    void *digits;         /* [tile]: those of the part that begins with that tile */
+    rk_u16 *table;        /* if not NULL, table.cuh chooses the first level's digits */
     rk_u32 *tile_counts;  /* [tile][digit]: the count from its chunk's start through the tile */
     rk_u64 *chunk_counts; /* [chunk][digit]: the count in the chunk; after the scan, before it */
     rk_bucket *buckets;

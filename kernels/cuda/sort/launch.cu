@@ -3,6 +3,7 @@
 #include "kernels/cuda/sort/block.cuh"
 #include "kernels/cuda/sort/dense.cuh"
 #include "kernels/cuda/sort/split.cuh"
+#include "kernels/cuda/sort/table.cuh"
 
 #include <cooperative_groups.h>
 
@@ -28,21 +29,24 @@ static void queue_sort(Queue &queue, const rk_cuda_sort_plan &plan, const rk_sor
     if (job.lengths && job.rows.offsets) {
         queue.run(
             [&] { return cudaMemsetAsync(job.lengths, 0, sizeof *job.lengths, queue.stream); });
-        queue.launch(sort_list_segments, {blocks_for(job.rows.count, RK_THREADS)}, job);
+        queue.launch(sort_list_segments, {blocks_for(job.rows.count, RK_THREADS)}, job,
+                     (rk_u64)(Key)~0ULL);
     }
     Queue::Manner early = Queue::early_if(plan.starts_early && job.lengths);
-    Queue::Grid grid = {plan.split_blocks, RK_SPLIT_THREADS, 0, early};
-    if (job.levels && plan.route != RK_CUDA_SORT_LEVELS) {
-        bool as_cluster = plan.route == RK_CUDA_SORT_CLUSTER;
-        grid.manner = as_cluster ? Queue::ONE_CLUSTER : Queue::COOPERATIVE;
-        queue.launch(sort_levels<Key, Meet>, grid, job, Meet{as_cluster});
-    } else {
-        Queue::Grid digits = {RK_DIGITS / 4, RK_SPLIT_THREADS, 0, early};
-        for (rk_u32 level = 0; level < job.levels; level++) {
-            queue.launch(sort_count<Key>, grid, job, level);
-            queue.launch(sort_scan, digits, job, level);
-            queue.launch(sort_scatter<Key>, grid, job, level);
-        }
+    if constexpr (sizeof(Key) >= 4)
+        if (job.table)
+            queue.launch(sort_table<Key>, {1, TABLE_THREADS, 0, early}, job);
+    const Queue::Grid grid = {plan.split_blocks, RK_SPLIT_THREADS, 0, early};
+    for (rk_u32 level = 0; level < rk_min(plan.separate_levels, job.levels); level++) {
+        queue.launch(sort_count<Key>, grid, job, level);
+        queue.launch(sort_scan, {RK_DIGITS / 4, RK_SPLIT_THREADS, 0, early}, job, level);
+        queue.launch(sort_scatter<Key>, grid, job, level);
+    }
+    if (job.levels > plan.separate_levels) {
+        const bool as_cluster = plan.route == RK_CUDA_SORT_CLUSTER;
+        const Queue::Manner manner = as_cluster ? Queue::ONE_CLUSTER : Queue::COOPERATIVE;
+        queue.launch(sort_levels<Key, Meet>, {plan.joint_blocks, RK_SPLIT_THREADS, 0, manner}, job,
+                     plan.separate_levels, Meet{as_cluster});
     }
     if constexpr (sizeof(Key) * 8 > RK_DENSE_BITS)
         if (job.dense_keys)

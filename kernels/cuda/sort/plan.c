@@ -68,21 +68,27 @@ static void plan_splitting(const rankd_gpu *gpu, const rankd_sort_args *args,
            keys <= spread * plan->tile_keys / 2)
         plan->tile_keys /= 2;
 
+    uint32_t key_bytes = (uint32_t)rankd_dtype_bytes(args->dtype);
+    plan->levels = key_bytes >= WORD_BYTES ? key_bytes + RK_SPLIT_SPARE_LEVELS : key_bytes;
+
     /* Upper bounds on the lists. Each part may end in a short tile. A bucket and its sibling group
-     * together overflowed a block, so there are at most `long_parts` such pairs for each bit of the
-     * keys. */
+     * together overflowed a block or held a pivot, so there are at most twice `long_parts` such
+     * pairs for each bit of each level. */
     uint64_t long_parts = keys / RK_BLOCK_SORT_KEYS;
     uint64_t parts = shape->offsets ? long_parts : rk_max(long_parts, shape->rows);
     uint64_t tiles = rk_add(keys / most_tile_keys(args) + 2 * multiprocessors, parts);
     plan->most_tiles = (uint32_t)rk_min(tiles, INT32_MAX);
-    uint64_t buckets = rk_add(plan->most_buckets, long_parts * 8 * rankd_dtype_bytes(args->dtype));
+    uint64_t buckets =
+        plan->most_buckets + (2 * long_parts * (plan->levels + 1) + parts) * RK_DIGIT_BITS;
     plan->most_buckets = (uint32_t)rk_min(buckets, UINT32_MAX);
 
     uint64_t useful = keys / plan->tile_keys + rk_min(parts, keys / plan->tile_keys / 2) + 1;
-    plan->split_blocks = plan->route == RK_CUDA_SORT_CLUSTER ? cluster
-                         : plan->route == RK_CUDA_SORT_GRID
-                             ? at_most(useful, gpu, 1)
-                             : at_most(useful, gpu, tuned->sort_split_blocks);
+    plan->joint_blocks = plan->route == RK_CUDA_SORT_CLUSTER ? cluster : at_most(useful, gpu, 1);
+    if (plan->route == RK_CUDA_SORT_LEVELS) {
+        plan->split_blocks = at_most(useful, gpu, tuned->sort_split_blocks);
+        plan->separate_levels =
+            key_bytes > WORD_BYTES ? tuned->sort_wide_levels : tuned->sort_narrow_levels;
+    }
 }
 
 /* One block does the counting sort of a whole part, so parts are limited to a fraction of a
@@ -95,6 +101,13 @@ static void plan_counting(const rankd_gpu *gpu, const rankd_sort_args *args,
     plan->dense_blocks = (uint32_t)gpu->multiprocessors;
     uint64_t keys = key_count(&args->shape) / plan->dense_blocks / tuned->sort_dense_share;
     plan->dense_keys = (uint32_t)rk_min(rk_max(keys, 1 << RK_DENSE_BITS), INT32_MAX);
+}
+
+static bool wants_table(const rankd_sort_args *args, const rk_cuda_sort_plan *plan) {
+    size_t key_bytes = rankd_dtype_bytes(args->dtype);
+    bool is_dense = plan->dense_keys && key_bytes == WORD_BYTES &&
+                    args->shape.length >= tuned->sort_dense_plain_keys;
+    return args->shape.rows == 1 && !args->shape.offsets && key_bytes >= WORD_BYTES && !is_dense;
 }
 
 /* The scratch is laid out twice: with `base` NULL to measure it, and again to use it. */
@@ -148,10 +161,12 @@ static rk_sort_job lay_out(const rk_cuda_sort_plan *plan, const rankd_sort_args 
         job.lengths = take(scratch, 1, sizeof *job.lengths);
         job.buckets = take(scratch, plan->most_buckets, sizeof *job.buckets);
     }
-    if (plan->split_blocks) {
+    if (plan->levels) {
         /* The last level writes the outputs, so in place it cannot also be the first. */
-        job.levels = (uint32_t)rk_max(key_bytes, job.in_place ? 2 : 1);
+        job.levels = (uint32_t)rk_max(plan->levels, job.in_place ? 2 : 1);
         job.parts = take(scratch, plan->most_tiles, 2 * sizeof *job.parts);
+        job.digits = take(scratch, plan->most_tiles, RK_DIGITS_BYTES);
+        job.table = plan->has_table ? take(scratch, RK_TABLE_CELLS + 1, sizeof *job.table) : NULL;
         job.tile_counts = take(scratch, plan->most_tiles, RK_DIGITS * sizeof *job.tile_counts);
         job.chunk_counts = take(scratch, rk_min(plan->most_tiles, RK_SPLIT_MOST_CHUNKS),
                                 RK_DIGITS * sizeof *job.chunk_counts);
@@ -201,8 +216,10 @@ bool rk_cuda_plan_sort(const rankd_gpu *gpu, const rankd_sort_args *args, int ro
     }
     if (route >= RK_CUDA_SORT_CLUSTER)
         plan_splitting(gpu, args, plan);
-    if (route == RK_CUDA_SORT_LEVELS)
+    if (route == RK_CUDA_SORT_LEVELS) {
         plan_counting(gpu, args, plan);
+        plan->has_table = wants_table(args, plan);
+    }
     lay_out(plan, args, (layout){NULL, summary});
     return true;
 }

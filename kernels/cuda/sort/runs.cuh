@@ -1,8 +1,7 @@
 /* Writing a tile that lies in shared memory in the order of its digits, as one run for each digit.
  *
- * A store that covers only part of a 32-byte sector costs a read of memory, unless the rest of the
- * sector follows within microseconds. So one warp writes a short run from end to end, and the whole
- * block writes a long one. */
+ * Neighbouring threads take neighbouring places, so the cost does not depend on the runs' lengths.
+ */
 #ifndef RK_CUDA_SORT_RUNS_CUH
 #define RK_CUDA_SORT_RUNS_CUH
 
@@ -11,52 +10,51 @@
 
 namespace rk {
 
-/* In shared memory. Barriers must separate clear(), set() and each(). */
-template <rk_u32 THREADS, rk_u32 CAPACITY>
+/* In shared memory. A barrier must separate set() from each(). */
+template <rk_u32 THREADS>
 class Runs {
   public:
-    struct alignas(16) Run {
-        rk_u64 position; /* where it goes */
-        rk_u16 place;    /* where it is staged */
-        rk_u16 digit;
-        int count;
-    };
-
-    RK_DEVICE void clear() {
-        long_count = 0;
+    /* The run that is staged from `place` on goes to `position`. One may be set apart. */
+    RK_DEVICE void set(rk_u32 digit, rk_u32 place, rk_u64 position, rk_u32 count, bool is_apart) {
+        shifts[digit] = position - place;
+        if (is_apart)
+            apart = {position, place, count};
     }
 
-    RK_DEVICE void set(Run run) {
-        if (run.count > SHORT)
-            long_runs[atomicAdd(&long_count, 1)] = run;
-        short_runs[run.digit] = run.count && run.count <= SHORT ? run : Run{};
-    }
-
-    /* Calls use(place, position, digit) for every element. A warp takes a short run by itself. */
+    /* Calls use(place, position) for each of `count` places, except those with `apart_digit`. */
     template <class Use>
-    RK_DEVICE void each(Use use) const {
-        /* Warps take the digits diagonally, which stays balanced if only every n-th one occurs. */
-#pragma unroll 4
-        for (rk_u32 i = 0; i < RK_DIGITS / WARPS; i++)
-            walk(short_runs[i * WARPS + (warp() + i) % WARPS], lane(), RK_WARP, use);
+    RK_DEVICE void each(const rk_u8 *digits, rk_u32 count, rk_u32 apart_digit, Use use) const {
+        constexpr rk_u32 BATCH = 4;
+        rk_u32 place = threadIdx.x;
 #pragma unroll 1
-        for (rk_u32 i = 0; i < long_count; i++)
-            walk(long_runs[i], threadIdx.x, THREADS, use);
+        for (; apart_digit >= RK_DIGITS && place + (BATCH - 1) * THREADS < count;
+             place += BATCH * THREADS) {
+            rk_u64 positions[BATCH];
+            each_of<BATCH>(BATCH, [&](rk_u32 i) {
+                positions[i] = shifts[digits[place + i * THREADS]] + place;
+            });
+            each_of<BATCH>(BATCH,
+                           [&](rk_u32 i) { use(place + i * THREADS, positions[i] + i * THREADS); });
+        }
+#pragma unroll 1
+        for (; place < count; place += THREADS)
+            if (const rk_u32 digit = digits[place]; digit != apart_digit)
+                use(place, shifts[digit] + place);
+    }
+
+    template <class Use>
+    RK_DEVICE void each_apart(Use use) const {
+#pragma unroll 1
+        for (rk_u32 i = threadIdx.x; i < apart.count; i += THREADS)
+            use(apart.place + i, apart.position + i);
     }
 
   private:
-    static constexpr rk_u32 WARPS = THREADS / RK_WARP;
-    static constexpr int SHORT = 256;
-
-    Run short_runs[RK_DIGITS], long_runs[CAPACITY / SHORT];
-    rk_u32 long_count;
-
-    template <class Use>
-    static RK_DEVICE void walk(Run run, rk_u32 thread, int threads, Use use) {
-#pragma unroll 1
-        for (int i = (int)thread; i < run.count; i += threads)
-            use(run.place + (rk_u32)i, run.position + (rk_u32)i, run.digit);
-    }
+    rk_u64 shifts[RK_DIGITS];
+    struct {
+        rk_u64 position;
+        rk_u32 place, count;
+    } apart;
 };
 
 } // namespace rk

@@ -3,57 +3,16 @@
  * A level has a list of tiles, each within one part, and three steps: count the tiles' digits, scan
  * the counts, and scatter. The counts are not reset between parts, so the scan is one plain prefix
  * sum however many parts there are, and a tile gets its own counts by subtraction. The scatter
- * lists the next level's parts and the buckets, so the host queues the same work for any keys. A
- * part is written to the outputs at its last digit, or as soon as its ranks are all equal. */
+ * lists the next level's parts and the buckets, so the host queues the same work for any keys. Keys
+ * go to the outputs as soon as their digit is known to hold only one rank. */
 #ifndef RK_CUDA_SORT_SPLIT_CUH
 #define RK_CUDA_SORT_SPLIT_CUH
 
+#include "kernels/cuda/sort/lists.cuh"
 #include "kernels/cuda/sort/runs.cuh"
 #include "kernels/cuda/sort/tile.cuh"
 
 namespace rk {
-
-/* Adds each lane's part to the list of `level`, with one copy for each of its tiles. An empty part
- * adds nothing. The whole warp calls this. */
-RK_DEVICE void list_parts(const rk_sort_job &job, rk_u32 level, rk_part part) {
-    rk_u64 tiles = (part.count + job.tile_keys - 1) >> (__ffs(job.tile_keys) - 1);
-    rk_u64 first_tile = tiles ? atomicAdd(&job.lengths->tiles[level], tiles) : 0;
-    rk_part *list = job.parts + level % 2 * (rk_u64)job.most_tiles;
-    rk_u32 listing = __ballot_sync(ALL_LANES, tiles && first_tile + tiles <= job.most_tiles);
-    for (; listing; listing &= listing - 1) {
-        const int lister = __ffs(listing) - 1;
-        auto from_lister = [&](rk_u64 mine) { return __shfl_sync(ALL_LANES, mine, lister); };
-        rk_part theirs = {from_lister(part.first),
-                          from_lister(part.count),
-                          from_lister(part.row_first),
-                          from_lister(part.prefix),
-                          __shfl_sync(ALL_LANES, (rk_u32)first_tile, lister),
-                          part.side};
-        for (rk_u32 i = lane(), end = __shfl_sync(ALL_LANES, (rk_u32)tiles, lister); i < end;
-             i += RK_WARP)
-            list[theirs.first_tile + i] = theirs;
-    }
-}
-
-RK_DEVICE void list_bucket(const rk_sort_job &job, rk_bucket bucket) {
-    rk_u64 at = atomicAdd(&job.lengths->buckets, 1);
-    if (at < job.most_buckets)
-        job.buckets[at] = bucket;
-}
-
-/* Lists the segments that are too long for a warp, as buckets or as the first level's parts. Rows
- * of equal length need no list. */
-static __global__
-__launch_bounds__(RK_THREADS) void sort_list_segments(const __grid_constant__ rk_sort_job job) {
-    for (rk_u64 row = grid_thread(); row - lane() < job.rows.count; row += grid_threads()) {
-        Span span = row < job.rows.count ? row_span(job.rows, row) : Span{};
-        bool is_long = span.length > RK_BLOCK_SORT_KEYS;
-        if (span.length > RK_WARP_SORT_KEYS && !is_long)
-            list_bucket(job, {span.first, (rk_u32)span.length, RK_INPUT_SIDE});
-        list_parts(job, 0,
-                   {span.first, is_long ? span.length : 0, span.first, 0, 0, RK_INPUT_SIDE});
-    }
-}
 
 /* One level of splitting. Its three steps run in order, with a barrier of the whole grid
  * between. */
@@ -62,24 +21,31 @@ class Level {
     using Rank = WideRank<Key>;
     static constexpr rk_u32 THREADS = RK_SPLIT_THREADS, WARPS = THREADS / RK_WARP;
     static constexpr rk_u32 CAPACITY = RK_SPLIT_TILE_BYTES / sizeof(Rank);
-    static constexpr Rank LAST = ~(Rank)0; /* the rank of spares */
+    static constexpr rk_u32 NO_DIGIT = 2 * RK_DIGITS;
+    static_assert(sizeof(Digits<Rank>) <= RK_DIGITS_BYTES);
     using Tile = SortTile<Key, THREADS, CAPACITY>;
     static constexpr rk_u32 NARROWEST_SCAN = 4, WIDEST_SCAN = 16; /* in digits */
 
   public:
     using Sums = rk_u64[WARPS][WIDEST_SCAN];
+    using Table = rk_u16[RK_TABLE_CELLS + 1];
 
     struct Shared {
-        Rank staged[CAPACITY];
+        union {
+            rk_u64 starts[RK_DIGITS + 1]; /* where each digit's keys start in the part's output */
+            Rank staged[CAPACITY];
+        };
         union {
             Sums scanning;
             rk_u32 cursors[RK_DIGITS];
             alignas(16) rk_u16 counts[WARPS][RK_DIGITS];
+            rk_u8 staged_digits[CAPACITY];
         };
-        Runs<THREADS, CAPACITY> runs;
-        rk_u64 starts[RK_DIGITS + 1]; /* where each digit's keys start in the part's output */
+        Runs<THREADS> runs;
         rk_u64 sums[WARPS];
         rk_part part;
+        Digits<Rank> digits;
+        Table table;
         rk_u32 tile_index;
     };
 
@@ -89,10 +55,11 @@ class Level {
 
     RK_DEVICE Level(const rk_sort_job &job, rk_u32 level) : job(job), level(level) {}
 
-    /* Step 1: counts the digits of each tile, and notes which parts have more than one rank. */
-    RK_DEVICE void count(rk_u32 (&counts)[RK_DIGITS]) const {
+    /* Step 1: chooses each part's digits, and counts them in each tile. */
+    RK_DEVICE void count(rk_u32 (&counts)[RK_DIGITS], Digits<Rank> &digits, Table &table) const {
         if (parts_are_rows() && blockIdx.x == 0 && threadIdx.x == 0)
             *job.lengths = {};
+        load_table(table);
         for (rk_u32 chunk = blockIdx.x; chunk < chunks(); chunk += gridDim.x) {
             rk_u32 tile_index = chunk << chunk_shift,
                    end = lesser(tiles, (chunk + 1) << chunk_shift);
@@ -100,27 +67,23 @@ class Level {
             rk_part next = part_of(tile_index);
             if (has_digit())
                 counts[threadIdx.x] = 0;
-            for (; tile_index < end; tile_index++) {
+            for (const rk_u32 begin = tile_index; tile_index < end; tile_index++) {
                 const rk_part part = next;
                 Tile tile = tile_of(part, tile_index);
                 if (tile_index + 1 < end)
                     next = part_of(tile_index + 1);
                 tile.load();
-                const Rank reference = first_rank(part);
+                if (warp() == WARPS - 1 && (tile_index == begin || tile_index == part.first_tile))
+                    share_digits(part, tile_index, digits);
                 tile.make_ranks();
-                tile.set_spares(tile.ranks, reference);
                 if (tile_index + 1 < end)
                     prefetch_keys(next, tile_index + 1);
-                __syncthreads(); /* the counts so far are read */
-                Rank differences = 0;
-                tile.each([&](rk_u32 i) {
-                    differences |= tile.ranks[i] ^ reference;
-                    atomicAdd(&counts[digit_of(tile.ranks[i], shift)], 1);
-                });
+                __syncthreads(); /* the counts so far are read, and the digits are written */
+                find_digits(tile, digits, table);
+                tile.each([&](rk_u32 i) { atomicAdd(&counts[tile.places[i]], 1); });
                 if (tile.has_run() && !tile.has_whole_run())
-                    atomicSub(&counts[digit_of(reference, shift)], tile.own_spares());
-                if (__syncthreads_or(differences != 0) && threadIdx.x == 0 && !parts_are_rows())
-                    listed(part.first_tile).varies = 1;
+                    atomicSub(&counts[RK_DIGITS - 1], tile.own_spares());
+                __syncthreads();
                 if (has_digit())
                     job.tile_counts[cell(tile_index)] = so_far = counts[threadIdx.x];
             }
@@ -162,7 +125,8 @@ class Level {
      * same sectors, so they should be written at about the same time. That is why a block claims
      * its next tile only when it is ready for it. */
     RK_DEVICE void scatter(Shared &shared) const {
-        bool moved = !(is_last() && may_fill());
+        bool moved = level + 1 < sizeof(Key) || !may_fill();
+        load_table(shared.table);
         for (rk_u32 taken = 0; taken < tiles; taken += gridDim.x) {
             if (threadIdx.x == 0) {
                 shared.tile_index =
@@ -178,7 +142,6 @@ class Level {
     }
 
   private:
-    const rk_u32 shift = (job.levels - 1 - level) * RK_DIGIT_BITS;
     const rk_u32 chunk_shift = bit_width((greater(tiles, 1u) - 1) / RK_SPLIT_MOST_CHUNKS);
 
     /* Each of the first RK_DIGITS threads handles one digit. */
@@ -210,20 +173,59 @@ class Level {
         return tiles ? ((tiles - 1) >> chunk_shift) + 1 : 0;
     }
 
-    RK_DEVICE rk_part &listed(rk_u32 tile_index) const {
-        return job.parts[level % 2 * (rk_u64)job.most_tiles + tile_index];
-    }
-
-    RK_DEVICE Key first_rank(const rk_part &part) const {
-        return rank_of(job.order, ((const Key *)job.planes[0][part.side].base)[part.first]);
-    }
-
     RK_DEVICE rk_part part_of(rk_u32 tile_index) const {
         if (!parts_are_rows())
-            return listed(tile_index);
+            return job.parts[level % 2 * (rk_u64)job.most_tiles + tile_index];
         rk_u32 row_tiles = tiles_for(job.rows.length), row = tile_index / row_tiles;
         rk_u64 first = row * job.rows.stride;
-        return {first, job.rows.length, first, 0, row * row_tiles, RK_INPUT_SIDE};
+        return {first, job.rows.length, first, 0, (Key)~0ULL, row * row_tiles, RK_INPUT_SIDE};
+    }
+
+    RK_DEVICE Digits<Rank> &digits_of(rk_u32 first_tile) const {
+        return ((Digits<Rank> *)job.digits)[first_tile];
+    }
+
+    RK_DEVICE bool follows_table() const {
+        return level == 0 && job.table;
+    }
+
+    RK_DEVICE void load_table(Table &table) const {
+        for (rk_u32 i = threadIdx.x; follows_table() && i <= RK_TABLE_CELLS; i += THREADS)
+            table[i] = job.table[i];
+    }
+
+    /* One warp calls this. */
+    RK_DEVICE void share_digits(const rk_part &part, rk_u32 tile_index,
+                                Digits<Rank> &shared) const {
+        const Digits<Rank> digits = follows_table() ? digits_of(0) : choose_digits(part);
+        if (!lane())
+            shared = digits;
+        if (!lane() && tile_index == part.first_tile && !follows_table())
+            digits_of(tile_index) = digits;
+    }
+
+    /* Every block makes the same choice, unless the keys are changing. A guess may gain nothing, so
+     * there is one only if plain digits could still finish in the levels after it. */
+    RK_DEVICE Digits<Rank> choose_digits(const rk_part &part) const {
+        const Rank least = part.least, greatest = part.greatest;
+        const rk_u32 bits = bit_width((Rank)(greatest - least));
+        if (sizeof(Key) < 4 || bits <= RK_DIGIT_BITS ||
+            bits > (job.levels - 1 - level) * RK_DIGIT_BITS)
+            return Digits<Rank>::plain(least, greatest);
+        const Key *keys = (const Key *)job.planes[0][part.side].base + part.first;
+        const Key key = keys[Guess<Rank>::place(part.count, lane(), RK_WARP)];
+        const Guess<Rank> guess(rank_of(job.order, key), least, greatest, job.order.infinity,
+                                false);
+        Digits<Rank> digits = guess.digits(guess.free_digits());
+        if (guess.has_pivot)
+            digits.set_pivot(guess.pivot);
+        return digits;
+    }
+
+    /* Puts each key's digit in `places`. The spares have the last. */
+    static RK_DEVICE void find_digits(Tile &tile, Digits<Rank> digits, const Table &table) {
+        digits.find([&](auto use) { tile.each(use); }, tile.ranks, tile.places, table);
+        tile.set_spares(tile.places, (rk_u32)RK_DIGITS - 1);
     }
 
     RK_DEVICE Tile tile_of(const rk_part &part, rk_u32 tile_index) const {
@@ -245,44 +247,6 @@ class Level {
                job.tile_counts[cell(tile_index - 1)];
     }
 
-    /* Lists each digit with too many keys for a block as a part of the next level, and the other
-     * digits as buckets. Neighbouring digits share a bucket, in aligned groups of the greatest
-     * power of two that fits a block. */
-    RK_DEVICE void list_digits(const rk_part &part, rk_u32 side, const rk_u64 *starts) const {
-        const rk_u32 digit = threadIdx.x;
-        auto in_group = [&](rk_u32 size) {
-            return starts[(digit | (size - 1)) + 1] - starts[digit & -size];
-        };
-        rk_u32 size = 1;
-        while (size < RK_DIGITS && in_group(2 * size) <= RK_BLOCK_SORT_KEYS)
-            size *= 2;
-        rk_part ours = {
-            starts[digit], in_group(size), part.row_first, part.prefix | (rk_u64)digit << shift, 0,
-            (rk_u16)side};
-        bool is_long = ours.count > RK_BLOCK_SORT_KEYS;
-        if (ours.count && !is_long && digit % size == 0)
-            list_bucket(job, {ours.first, (rk_u32)ours.count, side});
-        if (!is_long || list_if_dense(ours))
-            ours.count = 0;
-        list_parts(job, level + 1, ours);
-    }
-
-    /* Lists the part for the counting sort of dense.cuh if it qualifies, and returns whether so. */
-    RK_DEVICE bool list_if_dense(const rk_part &part) const {
-        Key least = (Key)part.prefix, greatest = (Key)(least + (1 << RK_DENSE_BITS) - 1);
-        if (shift != RK_DENSE_BITS || part.count > job.dense_keys || is_shared(job.order, least) ||
-            is_shared(job.order, greatest))
-            return false;
-        rk_u64 at = atomicAdd(&job.lengths->dense, 1);
-        if (at < job.most_dense)
-            job.dense[at] = part;
-        return true;
-    }
-
-    RK_DEVICE bool is_last() const {
-        return level + 1 == job.levels;
-    }
-
     /* Whether the job has only keys, so that they might be written from their counts alone. */
     RK_DEVICE bool may_fill() const {
         return job.plane_count == KEY_PLANES<Key> && job.planes[0][RK_OUTPUT_SIDE].base;
@@ -291,12 +255,13 @@ class Level {
     /* Returns whether the tile's keys had to be read. If that is `likely`, their loads start before
      * it is known. */
     RK_DEVICE bool scatter_tile(Shared &shared, bool likely) const {
-        const rk_part part = shared.part;
+        const rk_part &part = shared.part;
         const rk_u32 tile_index = shared.tile_index;
         Tile tile = tile_of(part, tile_index);
         if (likely)
             tile.load();
-        const bool varies = parts_are_rows() || listed(part.first_tile).varies;
+        if (threadIdx.x == RK_DIGITS)
+            shared.digits = digits_of(part.first_tile);
 
         /* 1. Count this thread's digit before the tile, in the tile and in the whole part. One
          * prefix sum over two packed counts then gives its start in the part and in the tile. */
@@ -307,7 +272,6 @@ class Level {
             before = count_before(tile_index) - outside;
             in_tile = (rk_u32)(count_before(tile_index + 1) - outside - before);
             in_part = count_before(part.first_tile + tiles_for(part.count)) - outside;
-            shared.runs.clear();
         }
         rk_u64 starts = sum_of_earlier_threads(shared.sums, in_part << 16 | in_tile);
         rk_u32 start = (rk_u16)starts;
@@ -318,60 +282,79 @@ class Level {
             shared.cursors[threadIdx.x] = start;
         }
 
-        /* 2. Choose where the part goes, and list its digits for the next level. A part with only
-         * one digit stays where it is, unless that is the input of a sort in place. A finished part
-         * of bare keys is written from its counts. */
-        rk_u32 to = RK_OUTPUT_SIDE;
-        if (varies && !is_last()) {
-            bool stays = __syncthreads_or(in_part == part.count) &&
-                         !(job.in_place && part.side == RK_INPUT_SIDE);
-            to = stays ? part.side : part.side == RK_PING ? RK_PONG : RK_PING;
-            if (tile_index == part.first_tile && has_digit())
-                list_digits(part, to, shared.starts);
-            if (stays)
+        /* 2. Choose where the part goes, and list its digits for the next level. A sort in place
+         * must not write its outputs while it still reads its input. Any other part with only one
+         * digit stays where it is. A finished part of bare keys is written from its counts. */
+        const rk_u32 pivot_digit = shared.digits.pivot_digit ? shared.digits.pivot_digit : NO_DIGIT;
+        const bool is_narrow = part.greatest - part.least < RK_DIGITS || level + 1 == job.levels;
+        const bool is_finished =
+            is_narrow || __syncthreads_or(threadIdx.x == pivot_digit && in_part == part.count);
+        const bool must_move = job.in_place && part.side == RK_INPUT_SIDE;
+        if (is_finished && may_fill()) {
+            const Key base = is_narrow ? part.least : shared.digits.pivot - pivot_digit;
+            if (!__syncthreads_or(in_part && is_shared(job.order, (Key)(base + threadIdx.x)))) {
+                fill(shared.starts, tile, base);
                 return false;
-        } else if (may_fill()) {
-            Key prefix = varies ? (Key)part.prefix : first_rank(part);
-            Key rank = varies ? (Key)(prefix | threadIdx.x) : prefix;
-            if (!__syncthreads_or(in_part && is_shared(job.order, rank))) {
-                fill(shared, tile, prefix, first, first + in_part);
+            }
+        }
+        rk_u32 to = RK_OUTPUT_SIDE, done_digit = NO_DIGIT;
+        if (!is_finished || must_move) {
+            const bool stays = __syncthreads_or(in_part == part.count) && !must_move;
+            to = stays ? part.side : part.side == RK_PING ? RK_PONG : RK_PING;
+            done_digit = must_move || stays ? NO_DIGIT : pivot_digit;
+            if (tile_index == part.first_tile) {
+                if (has_digit())
+                    list_digits<Key>(job, level + 1, part, to, shared.starts, done_digit,
+                                     shared.digits, shared.table);
+                tile.drop(); /* so that listing had its registers */
+                likely = false;
+            }
+            if (stays) {
+                __syncthreads(); /* the part is read */
                 return false;
             }
         }
 
         /* 3. Move the tile. */
         if (has_digit())
-            shared.runs.set({first + before, (rk_u16)start, (rk_u16)threadIdx.x, (int)in_tile});
+            shared.runs.set(threadIdx.x, start, first + before, in_tile, threadIdx.x == done_digit);
         if (!likely)
             tile.load();
-        move_tile(shared, tile, to, start, in_tile);
+        move_tile(shared, tile, to, done_digit, start, in_tile);
         return true;
     }
 
-    /* Writes keys that differ only in this level's digit, from the counts alone. Those with this
-     * thread's digit go from `first` to `end`, and the block writes what lies within its tile. */
-    RK_DEVICE void fill(Shared &shared, const Tile &tile, Key prefix, rk_u64 first,
-                        rk_u64 end) const {
-        first = greater(first, tile.first);
-        end = greater(first, lesser(end, tile.first + tile.count));
-        if (has_digit())
-            shared.runs.set({first, 0, (rk_u16)threadIdx.x, (int)(end - first)});
-        __syncthreads();
+    /* Writes the keys whose ranks are `base` plus their digits, from the counts alone. The block
+     * writes what lies within its tile, and each warp a stretch of that. */
+    RK_DEVICE void fill(const rk_u64 *starts, const Tile &tile, Key base) const {
         Key *keys = (Key *)job.planes[0][RK_OUTPUT_SIDE].base;
-        shared.runs.each([&](rk_u32, rk_u64 at, rk_u32 digit) {
-            keys[at] = key_of(job.order, (Key)(prefix | (Rank)digit << shift));
-        });
+        rk_u64 at = tile.first + tile.position(0);
+        const rk_u64 end = tile.first + lesser(tile.count, (warp() + 1) * Tile::RUN);
+        while (at < end) {
+            rk_u32 digit = 0;
+#pragma unroll
+            for (rk_u32 step = RK_DIGITS / 2; step; step /= 2)
+                digit += starts[digit + step] <= at ? step : 0;
+            const Key key = key_of(job.order, (Key)(base + digit));
+            for (const rk_u64 stop = lesser(starts[digit + 1], end); at < stop; at += RK_WARP)
+                keys[at] = key;
+        }
     }
 
-    RK_DEVICE void move_tile(Shared &shared, Tile &tile, rk_u32 to, rk_u32 start,
+    /* The keys with `done_digit` go to the outputs. */
+    RK_DEVICE void move_tile(Shared &shared, Tile &tile, rk_u32 to, rk_u32 done_digit, rk_u32 start,
                              rk_u32 in_tile) const {
         const rk_u64 row_first = shared.part.row_first;
-        auto walk = [&](auto use) {
-            shared.runs.each([&](rk_u32 place, rk_u64 at, rk_u32) { use(place, at); });
+        auto each_side = [&](auto write) {
+            write(to, [&](auto use) {
+                shared.runs.each(shared.staged_digits, tile.count, done_digit, use);
+            });
+            if (done_digit != NO_DIGIT)
+                write(RK_OUTPUT_SIDE, [&](auto use) { shared.runs.each_apart(use); });
         };
         prefetch_plane(job.planes[KEY_PLANES<Key>][tile.side], tile.first, tile.count);
         bool lossy = tile.make_ranks();
-        tile.set_spares(tile.ranks, LAST);
+        find_digits(tile, shared.digits, shared.table);
         lossy = job.order.infinity && __syncthreads_or(lossy);
         /* Staging by atomics is faster, but it is not stable, and it is slow if one digit is
          * common. */
@@ -379,24 +362,36 @@ class Level {
         rk_u32 end = lossy || job.plane_count > KEY_PLANES<Key> || is_skewed
                          ? stage_in_order(shared, tile, start)
                          : stage_in_any_order(shared, tile);
-        if (__syncthreads_or(has_digit() && end != start + in_tile))
-            return write_zeros(to, walk);
+        if (__syncthreads_or(has_digit() && end != start + in_tile)) {
+            for (rk_u32 i = 0; i < in_tile; i++)
+                shared.staged_digits[start + i] = (rk_u8)threadIdx.x;
+            __syncthreads();
+            return each_side([&](rk_u32 side, auto walk) { write_zeros(side, walk); });
+        }
+        tile.each([&](rk_u32 i) {
+            const rk_u32 digit = tile.places[i];
+            shared.staged_digits[tile.places[i] >>= RK_DIGIT_BITS] = (rk_u8)digit;
+        });
+        __syncthreads();
         if (!lossy)
-            tile.write_keys(shared.staged, to, walk);
-        tile.move_planes((rk_u32 *)shared.staged, row_first, lossy, to, walk);
+            each_side([&](rk_u32 side, auto walk) { tile.write_keys(shared.staged, side, walk); });
+        tile.move_planes((rk_u32 *)shared.staged, row_first, lossy, to, each_side);
     }
 
-    /* These two return where the staged keys with this thread's digit end. */
+    /* These two put each key's place above its digit in `places`, and return where the staged keys
+     * with this thread's digit end. */
     RK_DEVICE rk_u32 stage_in_any_order(Shared &shared, Tile &tile) const {
-        auto cursor = [&](rk_u32 i) { return &shared.cursors[digit_of(tile.ranks[i], shift)]; };
+        auto cursor = [&](rk_u32 i) { return &shared.cursors[tile.places[i]]; };
         if (tile.has_whole_run())
-            tile.each([&](rk_u32 i) { tile.places[i] = atomicAdd(cursor(i), 1); });
+            tile.each(
+                [&](rk_u32 i) { tile.places[i] += atomicAdd(cursor(i), 1) << RK_DIGIT_BITS; });
         else
             tile.each([&](rk_u32 i) {
-                tile.places[i] =
-                    add_if(tile.position(i) < tile.count, cursor(i), 1, tile.position(i));
+                tile.places[i] +=
+                    add_if(tile.position(i) < tile.count, cursor(i), 1, tile.position(i))
+                    << RK_DIGIT_BITS;
             });
-        tile.each([&](rk_u32 i) { shared.staged[tile.places[i] % CAPACITY] = tile.ranks[i]; });
+        stage(shared, tile);
         __syncthreads();
         return shared.cursors[threadIdx.x % RK_DIGITS];
     }
@@ -406,14 +401,21 @@ class Level {
         ((uint4 *)counts)[lane()] = {};
         __syncwarp();
         tile.each([&](rk_u32 i) {
-            tile.places[i] = count_in_order(counts, digit_of(tile.ranks[i], shift));
+            tile.places[i] += count_in_order(counts, tile.places[i]) << RK_DIGIT_BITS;
         });
         __syncthreads();
         rk_u32 end = has_digit() ? place_warps(shared.counts, start) : 0;
         __syncthreads();
-        tile.each([&](rk_u32 i) { tile.places[i] += counts[digit_of(tile.ranks[i], shift)]; });
-        tile.each([&](rk_u32 i) { shared.staged[tile.places[i] % CAPACITY] = tile.ranks[i]; });
+        tile.each(
+            [&](rk_u32 i) { tile.places[i] += counts[(rk_u8)tile.places[i]] << RK_DIGIT_BITS; });
+        stage(shared, tile);
         return threadIdx.x == RK_DIGITS - 1 ? end - tile.spares() : end;
+    }
+
+    static RK_DEVICE void stage(Shared &shared, Tile &tile) {
+        tile.each([&](rk_u32 i) {
+            shared.staged[(tile.places[i] >> RK_DIGIT_BITS) % CAPACITY] = tile.ranks[i];
+        });
     }
 
     /* Fills the output ranges of a tile whose keys have changed since they were counted. Left
@@ -433,8 +435,10 @@ class Level {
 template <class Key>
 RK_SPLIT_KERNEL sort_count(const __grid_constant__ rk_sort_job job, rk_u32 level) {
     __shared__ rk_u32 counts[RK_DIGITS];
+    __shared__ Digits<WideRank<Key>> digits;
+    __shared__ typename Level<Key>::Table table;
     wait_for_earlier_kernels();
-    Level<Key>(job, level).count(counts);
+    Level<Key>(job, level).count(counts, digits, table);
 }
 
 static RK_SPLIT_KERNEL sort_scan(const __grid_constant__ rk_sort_job job, rk_u32 level) {
@@ -450,21 +454,22 @@ RK_SPLIT_KERNEL sort_scatter(const __grid_constant__ rk_sort_job job, rk_u32 lev
     Level<Key>(job, level).scatter(shared);
 }
 
-/* All levels in one launch, whose blocks all run at once and so can meet at a barrier. With one
- * block on each multiprocessor, the state of all three steps fits in registers. */
+/* The levels from `first` on in one launch, whose blocks all run at once and so can meet at a
+ * barrier. With one block on each multiprocessor, the state of all three steps fits in registers.
+ */
 template <class Key, class Meet>
 __global__ __launch_bounds__(RK_SPLIT_THREADS,
                              1) void sort_levels(const __grid_constant__ rk_sort_job job,
-                                                 Meet meet) {
+                                                 rk_u32 first, Meet meet) {
     __shared__ typename Level<Key>::Shared shared;
     wait_for_earlier_kernels();
-    for (rk_u32 level_index = 0; level_index < job.levels; level_index++) {
-        if (level_index)
+    for (rk_u32 level_index = first; level_index < job.levels; level_index++) {
+        if (level_index > first)
             meet();
         Level<Key> level(job, level_index);
         if (!level.tiles)
             return;
-        level.count(shared.cursors);
+        level.count(shared.cursors, shared.digits, shared.table);
         meet();
         level.scan(shared.scanning);
         meet();

@@ -48,6 +48,12 @@ struct SortTile : Items<WideRank<Key>, THREADS, CAPACITY> {
         load_plane<Key>(ranks, job.planes[0][side].base, sizeof(Key));
     }
 
+    RK_DEVICE void drop() {
+#pragma unroll
+        for (Rank &rank : ranks)
+            rank = 0;
+    }
+
     /* Turns the loaded keys into ranks. Returns whether this thread is lossy: it has a -0.0 or a
      * NaN, which cannot be rebuilt from its rank. */
     RK_DEVICE bool make_ranks() {
@@ -63,7 +69,7 @@ struct SortTile : Items<WideRank<Key>, THREADS, CAPACITY> {
         return lossy;
     }
 
-    /* In these two, walk(use) calls use(place, position) for each staged element. */
+    /* walk(use) calls use(place, position) for each staged element. */
     template <class Walk>
     RK_DEVICE void write_keys(const Rank *staged, rk_u32 to, Walk walk) const {
         Key *keys = (Key *)job.planes[0][to].base;
@@ -76,13 +82,15 @@ struct SortTile : Items<WideRank<Key>, THREADS, CAPACITY> {
     }
 
     /* Moves the indices and values to side `to`, and the keys too if they are `lossy`. Each plane
-     * is read in full before it is written, so `to` may be the side that they come from. */
-    template <class Walk>
-    RK_DEVICE void move_planes(rk_u32 *staged, rk_u64 row_first, bool lossy, rk_u32 to, Walk walk) {
+     * is read in full before it is written, so `to` may be the side that they come from.
+     * each_side(write) calls write(side, walk) for `to`, and for any other side that gets some. */
+    template <class EachSide>
+    RK_DEVICE void move_planes(rk_u32 *staged, rk_u64 row_first, bool lossy, rk_u32 to,
+                               EachSide each_side) {
 #pragma unroll 1
         for (rk_u32 plane = lossy ? 0 : KEY_PLANES<Key>; plane < job.plane_count; plane++) {
-            const rk_words &from = job.planes[plane][side], &into = job.planes[plane][to];
-            if (!into.base)
+            const rk_words &from = job.planes[plane][side];
+            if (!job.planes[plane][to].base)
                 continue;
             rk_u32 words[ITEMS] = {};
             if (!from.base && !from.stride)
@@ -102,17 +110,26 @@ struct SortTile : Items<WideRank<Key>, THREADS, CAPACITY> {
             __syncthreads(); /* what was staged before has been written out */
             each([&](rk_u32 i) { staged[places[i]] = words[i]; });
             __syncthreads();
-            char *const base = into.base;
-            if (into.stride == 4)
-                walk([&](rk_u32 place, rk_u64 at) { ((rk_u32 *)base)[at] = staged[place]; });
-            else if (into.bytes == 8)
-                walk([&](rk_u32 place, rk_u64 at) { ((rk_u64 *)base)[at] = staged[place]; });
-            else
-                walk([&](rk_u32 place, rk_u64 at) { store_word(into, at, staged[place]); });
+            each_side([&](rk_u32 target, auto walk) {
+                write_plane(staged, job.planes[plane][target], walk);
+            });
         }
     }
 
   private:
+    template <class Walk>
+    static RK_DEVICE void write_plane(const rk_u32 *staged, const rk_words &into, Walk walk) {
+        char *const base = into.base;
+        if (!base)
+            return;
+        if (into.stride == 4)
+            walk([&](rk_u32 place, rk_u64 at) { ((rk_u32 *)base)[at] = staged[place]; });
+        else if (into.bytes == 8)
+            walk([&](rk_u32 place, rk_u64 at) { ((rk_u64 *)base)[at] = staged[place]; });
+        else
+            walk([&](rk_u32 place, rk_u64 at) { store_word(into, at, staged[place]); });
+    }
+
     template <class Word, class T>
     RK_DEVICE void load_plane(T (&items)[ITEMS], const char *base, rk_u32 stride) {
         const char *mine = base + (first + position(0)) * stride;
