@@ -144,7 +144,7 @@ def test_the_verdict_takes_the_fastest_peer_and_the_least_lead():
     printed = [" ".join(line.split()) for line in verdict.lines(run)]
     for start in (
         "MISS 1.40x must 1.5, goal 2.5 u64 1 x 2^28:",
-        "ok 0.90x must 0.85, goal 1 u64 1 x 2^28; zipf:",
+        "MISS 0.90x must 0.95, goal 1.2 u64 1 x 2^28; zipf:",
         "ok 2.00x must 1.5 geometric mean of 2",
         "GOAL 2.00x must 1.2, goal 2 f32 1 x 9999",
     ):
