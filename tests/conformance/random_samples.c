@@ -17,10 +17,10 @@
 static const backend *tested;
 static bool small;
 
-/* Draws any recipe of up to about 2^bits logits. */
+/* Draws any recipe of up to about 2^bits logits. Racecheck is slow on every row, however short. */
 static sample_recipe draw_any(unsigned bits, uint64_t *random) {
     uint64_t vocabulary = 1 + draw_scaled(random, bits);
-    uint64_t rows = 1 + draw_scaled(random, 9) % (((uint64_t)1 << bits) / vocabulary);
+    uint64_t rows = 1 + draw_scaled(random, small ? 4 : 9) % (((uint64_t)1 << bits) / vocabulary);
     return sample_recipe_draw(rows, vocabulary, random);
 }
 
@@ -66,7 +66,7 @@ START_TEST(any_number_of_drafts_is_verified) {
     for (size_t i = 0; i < (small ? 1 : RK_COUNT(shapes)); i++) {
         sample_recipe plan = sample_recipe_draw(shapes[i][0], shapes[i][2], &random);
         plan.verifies = true;
-        plan.drafts = shapes[i][1];
+        plan.drafts = small ? 33 : shapes[i][1];
         plan.kind = LOGITS_PEAKED;
         plan.faulty = plan.rows > 100;
         plan.arrays |= GIVES(SEED) | GIVES(FREQUENCY) | GIVES(OUT_COUNTS) | GIVES(OUT_NODES);
@@ -92,11 +92,12 @@ END_TEST
 
 START_TEST(every_mix_of_flags_is_right_with_every_mix_of_filters) {
     enum { FLAG_MIXES = RANKD_SAMPLE_ALL_FLAGS + 1 };
+    const uint64_t step = small ? 37 : 1; /* from one row's mix to the next's */
     static const unsigned kinds[] = {KEYGEN_SIXTEEN_VALUES, KEYGEN_NORMAL, KEYGEN_ZIPF};
     uint64_t random = suite_stream(__func__);
     for (unsigned i = 0; i < (small ? 1 : RK_COUNT(kinds)); i++) {
         uint64_t vocabulary = (uint64_t)45 << 5 * i / 2;
-        sample_recipe plan = sample_recipe_draw(8 * FLAG_MIXES, vocabulary, &random);
+        sample_recipe plan = sample_recipe_draw(8 * FLAG_MIXES / step, vocabulary, &random);
         plan.kind = kinds[i];
         plan.arrays = GIVES(SEED) | GIVES(ASKED);
         plan.asked_n = 30;
@@ -105,8 +106,8 @@ START_TEST(every_mix_of_flags_is_right_with_every_mix_of_filters) {
         batch_want_all(&made, 12);
         batch_want_survivors(&made, 25);
         for (uint64_t row = 0; row < plan.rows; row++) {
-            uint64_t filters = row / FLAG_MIXES;
-            batch_set(&made, RK_SAMPLE_FLAGS, row, row % FLAG_MIXES);
+            uint64_t filters = row * step / FLAG_MIXES;
+            batch_set(&made, RK_SAMPLE_FLAGS, row, row * step % FLAG_MIXES);
             batch_set(&made, RK_SAMPLE_TEMPERATURE, row, keygen_next(&random) % 2 ? 0.8 : 2.5);
             batch_set(&made, RK_SAMPLE_MIN_P, row, filters & 1 ? 0.02 : 0);
             batch_set(&made, RK_SAMPLE_TOP_K, row, filters & 2 ? 2 + keygen_next(&random) % 40 : 0);
