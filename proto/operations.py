@@ -30,7 +30,8 @@ ENGINE_STATE = Feature("engine-state", "0.2", "slots, dense counts and 32-bit pa
 DISTRIBUTIONS = Feature("distributions", "0.2", "this description of a sampled distribution")
 DRAFTS = Feature("drafts", "0.2", "verifying drafts")
 COLUMNS = Feature("columns", "0.2", "the columns of tables")
-FEATURES = OUT_DTYPE, GUMBEL, ENGINE_STATE, DISTRIBUTIONS, DRAFTS, COLUMNS
+PADDED_ROWS = Feature("padded-rows", "0.2", "a top-k's starts, lengths, shifts and pages")
+FEATURES = OUT_DTYPE, GUMBEL, ENGINE_STATE, DISTRIBUTIONS, DRAFTS, COLUMNS, PADDED_ROWS
 
 DTYPE = Enumeration(
     "dtype",
@@ -128,6 +129,20 @@ SORT = (
     length_from(12),
 )
 
+PAGES = Struct(
+    "Pages",
+    (
+        Input("table", 1, doc="i32"),
+        Scalar("width", 2, U64, doc="the entries in a row of the table"),
+        Scalar("stride", 3, U64, doc="0 gives every row the same ones"),
+        Scalar("size", 4, U64, doc="the keys in a page: a power of two; 0 means 1"),
+        Input("rows", 5, doc="one i32 a row: the table's row that it uses, in place of its own"),
+        Scalar("count", 6, U64, doc="with `rows`: how many rows the table has"),
+    ),
+    doc="Maps row r's index i to table[r * stride + i / size] * size + i % size, or else to -1.",
+    principal="table",
+)
+
 TOPK = (
     shape(Control),
     Scalar("dtype", 3, DTYPE),
@@ -147,6 +162,10 @@ TOPK = (
     Output("out_values", 10, 4),
     Output("out_counts", 11, 5, doc="one i64 a row"),
     length_from(19),
+    Input("starts", 20, feature=PADDED_ROWS, doc="one i32 a row: its first key that is ranked"),
+    Input("lengths", 21, feature=PADDED_ROWS, doc="one i32 a row: how many keys are ranked"),
+    Input("shifts", 22, feature=PADDED_ROWS, doc="one i32 a row: added to its indices"),
+    Nested("pages", 23, PAGES, feature=PADDED_ROWS),
 )
 
 MASK = Struct(

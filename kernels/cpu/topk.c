@@ -4,6 +4,7 @@
 #include "kernels/cpu/rows.h"
 #include "kernels/cpu/select.h"
 #include "kernels/cpu/split.h"
+#include "kernels/padded_rows.h"
 #include "proto/base/error.h"
 
 #include <inttypes.h>
@@ -28,6 +29,7 @@ typedef struct topk_job {
     const rk_team *team;
     rk_item_format format;
     rk_row_arrays arrays;
+    rk_paging paging;
     bool sorted;
     uint64_t long_row;
     uint64_t longest_selected; /* of the rows that go through a selector */
@@ -66,6 +68,7 @@ static void job_init(topk_job *job, const rk_cpu_plan *plan, const rankd_topk_ar
         .team = team,
         .format = rk_item_format_make(plan->cpu.isa, topk->dtype, !topk->smallest, shape->longest),
         .arrays = {topk->keys, topk->values, topk->out_keys, topk->out_indices, topk->out_values},
+        .paging = RK_PAGING_OF(topk),
         .sorted = topk->ordering != RANKD_ORDERING_UNSORTED,
         .long_row = plan->long_row,
         .longest_selected = shape->longest,
@@ -89,18 +92,24 @@ typedef struct row_pass {
     const topk_job *job;
     rk_row_arrays arrays;
     size_t length, k;
+    rk_row_pages pages;
 } row_pass;
 
 /* Also writes the row's count. */
 static row_pass begin_row(const topk_job *job, rk_row row) {
     const rankd_topk_args *topk = job->topk;
+    if (topk->starts || topk->lengths) {
+        rk_window window = rk_window_of(topk->starts, topk->lengths, row.index, (rk_u32)row.length);
+        row.start += window.start;
+        row.length = window.length;
+    }
     uint64_t k = rk_min(topk->row_k ? (uint64_t)topk->row_k[row.index] : topk->k, row.length);
     uint64_t width = output_width(topk);
     if (topk->out_counts)
         topk->out_counts[row.index] = (int64_t)k;
     return (row_pass){job,
                       rk_row_arrays_at(&job->arrays, &job->format, row.start, row.index * width),
-                      row.length, rk_min(k, width)};
+                      row.length, rk_min(k, width), rk_row_pages_of(&job->paging, row.index)};
 }
 
 static void pad(const row_pass *pass, uint64_t first) {
@@ -120,9 +129,23 @@ static void pad(const row_pass *pass, uint64_t first) {
     }
 }
 
+static void map_indices(const row_pass *pass, size_t first, size_t end) {
+    const rk_paging *paging = &pass->job->paging;
+    int32_t *narrow = pass->arrays.out_indices;
+    int64_t *wide = pass->arrays.out_indices;
+    for (size_t at = first; at < end; at++) {
+        if (paging->narrow)
+            narrow[at] = (int32_t)rk_paged_index(paging, pass->pages, (rk_u32)narrow[at]);
+        else
+            wide[at] = rk_paged_index(paging, pass->pages, (rk_u32)wide[at]);
+    }
+}
+
 static void emit(void *context, void *items, size_t first, size_t count) {
     const row_pass *pass = context;
     rk_items_emit(&pass->job->format, items, first, count, &pass->arrays);
+    if (pass->arrays.out_indices && rk_paging_is_given(&pass->job->paging))
+        map_indices(pass, first, first + count);
 }
 
 /* Returns how many results it wrote. */
@@ -189,10 +212,11 @@ static void select_by_split(void *context, rk_row row) {
     row_pass pass = begin_row(job, row);
     size_t k = pass.k;
     if (k && !job->format.position_flip) {
-        rk_splitter_run(splitter, &(rk_split_order){row.length, k, job->sorted, pack, emit, &pass});
+        rk_splitter_run(splitter,
+                        &(rk_split_order){pass.length, k, job->sorted, pack, emit, &pass});
     } else if (k) {
         /* Larger indices win ties, yet come later among the winners: that takes two orders. */
-        rk_split_order choose = {row.length, k, false, pack, restore_indices, &pass};
+        rk_split_order choose = {pass.length, k, false, pack, restore_indices, &pass};
         if (rk_splitter_run(splitter, &choose))
             rk_splitter_run(splitter, &(rk_split_order){k, k, job->sorted, NULL, emit, &pass});
     }

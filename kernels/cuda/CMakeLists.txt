@@ -4,7 +4,8 @@ add_library(rk_cuda_kernels STATIC
   cuda_kernels.c deliver.cu rankd_kernels.c tuning.c
   sample/job.c sample/plan.c sample/steps.c sample/launch.cu
   sort/plan.c sort/launch.cu
-  topk/plan.c topk/plan_large.c topk/launch.cu topk/launch_large.cu)
+  topk/plan.c topk/plan_cut.c topk/plan_radix.c topk/launch.cu topk/launch_cut.cu
+  topk/launch_radix.cu)
 target_include_directories(rk_cuda_kernels PUBLIC ../include)
 target_link_libraries(rk_cuda_kernels PUBLIC rk_contract CUDA::cudart_static m)
 target_compile_definitions(rk_cuda_kernels PRIVATE CCCL_DISABLE_NVTX)

@@ -76,8 +76,7 @@ static cudaError_t launch_topk(const details *planned, const rk_args *args, rk_a
 /* A selection's plan depends only on what is in this key, and on the number of rows. */
 static uint64_t topk_key(const details *planned, const rk_args *args) {
     const rk_cuda_topk_plan *plan = &planned->topk;
-    if ((plan->route != RK_CUDA_TOPK_STREAM && plan->route != RK_CUDA_TOPK_CLUSTER) ||
-        !plan->selection.bound_tiles)
+    if (!plan->may_share)
         return 0;
     return args->topk.shape.longest << 24 | plan->most << 8 | rankd_dtype_bytes(args->topk.dtype);
 }

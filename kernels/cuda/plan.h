@@ -14,10 +14,14 @@ extern "C" {
 
 /* tuning.c says what each means. */
 typedef struct rk_cuda_tuning {
-    uint32_t warp_longest, warp_batch_longest, warp_batch_rows;
+    uint32_t warp_work;
+    uint32_t select_most_k, select_keys_per_winner, select_long_bytes;
     uint32_t slice_bytes, split_slice_bytes, cluster_fill_percent;
     uint32_t groups_percent, quota_percent, crowded_percent;
-    uint32_t sieve_blocks, sieve_slice_keys, sieve_ahead_bytes, keys_per_sample, sift_share;
+    uint32_t block_longest, block_batch_longest, block_share;
+    uint32_t sieve_slice_keys, sieve_deep_slice_bytes, sieve_longest_slice_bytes;
+    uint32_t sieve_threads, sieve_keys_each, sieve_winners_each;
+    uint32_t sample_spacing_log2, most_sampled_vectors, sift_share;
     uint32_t chunk_blocks, chunk_block_keys;
     uint32_t sort_mixed_rows, sort_cluster_keys, sort_grid_keys, sort_least_tile_keys;
     uint32_t sort_dense_share, sort_warp_blocks, sort_split_blocks, sort_bucket_blocks;
@@ -57,6 +61,7 @@ typedef enum rk_cuda_topk_route {
     RK_CUDA_TOPK_STREAM,
     RK_CUDA_TOPK_CLUSTER,
     RK_CUDA_TOPK_SPLIT,
+    RK_CUDA_TOPK_BLOCK,
     RK_CUDA_TOPK_SIEVE,
     RK_CUDA_TOPK_SIFT,
     RK_CUDA_TOPK_RADIX,
@@ -68,18 +73,20 @@ typedef enum rk_cuda_topk_route {
 } rk_cuda_topk_route;
 
 typedef struct rk_cuda_topk_plan {
-    rk_cuda_topk_route route; /* never a fallback, which is a flag in `selection` or `sieving` */
+    rk_cuda_topk_route route; /* never a fallback, which is a flag in `selection` or `cutting` */
     uint32_t blocks;          /* for each row */
+    uint32_t threads;         /* in a block of the routes block and sieve */
     uint64_t most;            /* the most results in any row */
     bool starts_early;        /* as in a sort's plan */
+    bool may_share;           /* a launch, which takes the route stream or cluster */
     bool deep;                /* cluster: whether to load RK_SELECT_DEEP_VECTORS at a time */
     union {
         rk_selection selection;
-        rk_sieving sieving;
+        rk_cutting cutting;
         /* The rows' states come first, and all before `tallies_at` starts zeroed. */
         struct {
             uint64_t ranks_at, ordinals_at, tallies_at, lists_at, list_lengths_at;
-            uint32_t list_room, sample_loads;
+            uint32_t list_room, sampled_vectors;
             rk_cuda_sort_plan sort; /* of the winners; all 0 if they stay unsorted */
         } radix;
     };
@@ -132,12 +139,16 @@ bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int ro
 bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, int route,
                          rk_cuda_sample_plan *plan, rankd_plan *summary);
 
-/* Whether the keys that reach a guessed bar will almost certainly fit in the sieve's list, and
- * whether they are a small enough share of the row for sifting to pay. */
-bool rk_cuda_suits_sieve(const rankd_topk_args *args, uint64_t most);
+/* How many keys of a row may reach a guessed bar, if one in `spacing` is sampled. */
+uint64_t rk_cuda_most_candidates(uint64_t k, uint64_t spacing);
+/* Whether they are a small enough share of the row for sifting to pay. */
 bool rk_cuda_suits_sift(const rankd_topk_args *args, uint64_t most);
-/* These finish the plan of a route for a large k. */
-void rk_cuda_plan_sieve(const rankd_gpu *gpu, const rankd_topk_args *args, bool trusts_guess,
+/* Whether a block can keep a whole row in its registers. */
+bool rk_cuda_block_holds(const rankd_topk_args *args);
+uint32_t rk_cuda_sieve_blocks(const rankd_gpu *gpu, const rankd_topk_args *args);
+/* These finish the plan of a route. The first two return false if shared memory is too small. */
+bool rk_cuda_plan_block(const rankd_gpu *gpu, const rankd_topk_args *args, rk_cuda_topk_plan *plan);
+bool rk_cuda_plan_sieve(const rankd_gpu *gpu, const rankd_topk_args *args, bool trusts_guess,
                         rk_cuda_topk_plan *plan);
 void rk_cuda_plan_radix(const rankd_gpu *gpu, const rankd_topk_args *args, rk_cuda_topk_plan *plan,
                         rankd_plan *summary);

@@ -124,7 +124,9 @@ rk_job job_of(const Args &args, bool reversed) {
     };
 }
 
-void queue_large_topk(Queue &queue, const rk_cuda_topk_plan &plan, const rankd_topk_args &args,
+void queue_cut_topk(Queue &queue, const rk_cuda_topk_plan &plan, rankd_dtype dtype,
+                    const rk_topk_job &job);
+void queue_radix_topk(Queue &queue, const rk_cuda_topk_plan &plan, const rankd_topk_args &args,
                       const rk_topk_job &job);
 
 } // namespace rk

@@ -3,13 +3,16 @@
 #include "kernels/cuda/plan.h"
 
 const rk_cuda_tuning rk_cuda_tuned = {
-    /* Top-k gives each row a warp if the rows are no longer than the first value (16384 x 256, k
-     * 8). The second value is the limit instead if there are at least `warp_batch_rows` rows for
-     * each multiprocessor (4096 x 4096, k 32). */
-    .warp_longest = 256,
-    .warp_batch_longest = 4096,
-    .warp_batch_rows = 8,
+    /* Top-k gives each short row a warp if k times its length is at most this (65536 x 100, k 20).
+     */
+    .warp_work = 4096,
 
+    /* The routes stream, cluster and split take a sorted top-k with a k up to the first value (1 x
+     * 128256, k 50). In a large batch, a row needs the second for each winner (256 x 128256). Past
+     * the third, they take twice that k, sorted or not (1 x 2^21, k 100). */
+    .select_most_k = 64,
+    .select_keys_per_winner = 2048,
+    .select_long_bytes = 4 << 20,
     /* The smallest slice of a row that is worth a block of its own (1 x 128256). Past the second
      * value, slices are long enough that more blocks are worth the split route's second launch. */
     .slice_bytes = 16 << 10,
@@ -26,14 +29,27 @@ const rk_cuda_tuning rk_cuda_tuned = {
     /* A shortlist is trimmed when it is this full. It must be at least 50 (64 x 128256, k 50). */
     .crowded_percent = 50,
 
-    /* The sieve: blocks for each multiprocessor (64 x 128256, k 1024), the fewest keys for each
-     * block, and the bytes that a block prefetches while it guesses the bar. */
-    .sieve_blocks = 1,
+    /* The longest row for the block route (64 x 32768), and the same if there are more rows than
+     * multiprocessors (4096 x 8192), unless one key in `block_share` wins (1024 x 16384, k 2048).
+     */
+    .block_longest = 32768,
+    .block_batch_longest = 8192,
+    .block_share = 16,
+
+    /* The sieve route. A slice is worth a block from the first size on (1 x 131072). If the rows
+     * differ in length, it is worth the most threads from the second (64 x 2^20). Past the third, a
+     * few clusters are slower than the sift route (8 x 2^22, k 1000). */
     .sieve_slice_keys = 8192,
-    .sieve_ahead_bytes = 64 << 10,
-    /* A guess samples one key in this many, up to RK_MOST_SAMPLE_LOADS for each thread (1 x 128256,
-     * k 1024). */
-    .keys_per_sample = 32,
+    .sieve_deep_slice_bytes = 1 << 20,
+    .sieve_longest_slice_bytes = 2 << 20,
+    /* A block's usual threads (256 x 131072). If blocks share multiprocessors, they have fewer,
+     * with this many keys or winners for each (1024 x 32768). */
+    .sieve_threads = 512,
+    .sieve_keys_each = 128,
+    .sieve_winners_each = 8,
+    /* A guess samples one vector in 2^6, and at most this many (1 x 2^20). */
+    .sample_spacing_log2 = 6,
+    .most_sampled_vectors = 2048,
     /* The sift route is chosen only if at most one key in this many should reach its bar. */
     .sift_share = 16,
 

@@ -156,6 +156,17 @@ typedef enum rankd_ordering {
     RANKD_ORDERING_UNSORTED = 3,
 } rankd_ordering;
 
+/* Maps row r's index i to `table[r * stride + i / size] * size + i % size`. The result is -1 if the
+ * table has no such row or entry, if the entry is negative, or if the index type cannot hold it. */
+typedef struct rankd_pages {
+    const int32_t *table;
+    uint64_t width;      /* the entries in a row of the table */
+    uint64_t stride;     /* 0 gives every row the same ones */
+    uint64_t size;       /* the keys in a page: a power of two, by default 1 */
+    const int32_t *rows; /* row r uses the table's row `rows[r]`, in place of row r */
+    uint64_t count;      /* with `rows`: how many rows the table has */
+} rankd_pages;
+
 /* The k largest or smallest keys of each row. Ask for any mix of the outputs. Each holds `width`
  * elements a row, packed; a row with fewer results is padded with index -1 and zero bytes. */
 typedef struct rankd_topk_args {
@@ -178,6 +189,12 @@ typedef struct rankd_topk_args {
     void *out_values;
     int64_t *out_counts;        /* one a row: the smaller of its k and its length */
     const int64_t *length_from; /* as in rankd_sort_args */
+
+    /* Padded rows: only `lengths[r]` keys of row r are ranked, from its key `starts[r]` on, and
+     * indices count from there. Both are clamped to the row, and either may be left out. */
+    const int32_t *starts, *lengths;
+    const int32_t *shifts; /* one a row: added to its indices, before any page table maps them */
+    rankd_pages pages;
 } rankd_topk_args;
 
 /* A sampling parameter: row r has `values[r * stride]`. So stride 0 gives every row the same value,

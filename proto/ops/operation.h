@@ -108,6 +108,10 @@ static inline bool rk_test_is_given(const rankd_test *test) {
     return test->flags || test->comparison || test->bound;
 }
 
+static inline bool rk_topk_is_padded(const rankd_topk_args *topk) {
+    return topk->starts || topk->lengths || topk->shifts || topk->pages.table;
+}
+
 static inline bool rk_part_is_wanted(const rankd_part *part) {
     return part->out_keys || part->out_indices || part->out_values || part->out_count;
 }

@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <rankd.tables.h>
 
+enum { LARGEST_PAGE = 1 << 30 };
+
 typedef struct requirement {
     const char *name;
     const char *values[4];
@@ -50,6 +52,38 @@ static rankd_status normalise_requirements(rankd_topk_args *topk, rankd_error *e
                       spelling(&tie_break, topk->tie_break));
 }
 
+static rankd_status normalise_pages(rankd_pages *pages, rankd_error *error) {
+    if (!pages->table && (pages->width || pages->stride || pages->size || pages->rows))
+        return rk_invalid(error, "pages are described, but pages.table is missing");
+    if (pages->table && !pages->size)
+        pages->size = 1;
+    if (pages->size & (pages->size - 1) || pages->size > LARGEST_PAGE)
+        return rk_invalid(error, "pages.size is %" PRIu64 "; it must be a power of two up to 2^30",
+                          pages->size);
+    if (pages->stride && pages->stride < pages->width)
+        return rk_invalid(error, "pages.stride is %" PRIu64 ", less than pages.width of %" PRIu64,
+                          pages->stride, pages->width);
+    if (pages->count && !pages->rows)
+        return rk_invalid(error, "pages.count is %" PRIu64 ", but pages.rows is missing",
+                          pages->count);
+    return RANKD_OK;
+}
+
+static rankd_status normalise_padding(rankd_topk_args *topk, rankd_error *error) {
+    if (normalise_pages(&topk->pages, error))
+        return RANKD_INVALID_ARGUMENT;
+    if (!rk_topk_is_padded(topk))
+        return RANKD_OK;
+    if (topk->shape.offsets)
+        return rk_invalid(error, "starts, lengths, shifts and pages are for rows, not segments");
+    if (topk->shape.length > INT32_MAX)
+        return rk_invalid(error,
+                          "rows have %" PRIu64 " keys; with starts, lengths, shifts or pages, "
+                          "they must have fewer than 2^31",
+                          topk->shape.length);
+    return RANKD_OK;
+}
+
 static rankd_status normalise(rk_args *args, rankd_error *error) {
     rankd_topk_args *topk = &args->topk;
     rankd_status status =
@@ -58,6 +92,8 @@ static rankd_status normalise(rk_args *args, rankd_error *error) {
         status = rk_values_check(topk->values, topk->out_values, topk->value_bytes, error);
     if (!status)
         status = normalise_requirements(topk, error);
+    if (!status)
+        status = normalise_padding(topk, error);
     if (status)
         return status;
     if (topk->row_k && topk->k)
@@ -97,6 +133,16 @@ static rankd_status check_bounds(const rk_args *args, bool readable, rankd_error
     return rk_indices_check(&topk->shape, topk->out_indices, topk->index_type, error);
 }
 
+/* A table that is reached through `rows` cannot be cut along with the keys. */
+static rk_extent table_extent(const rankd_pages *pages, uint64_t rows) {
+    const uint64_t count = pages->rows ? pages->count : rows;
+    const uint64_t entries =
+        count && pages->width ? rk_add(rk_mul(count - 1, pages->stride), pages->width) : 0;
+    return (rk_extent){rk_mul(entries, sizeof(int32_t)),
+                       pages->rows ? 0 : rk_mul(pages->stride, sizeof(int32_t)),
+                       .item_bytes = sizeof(int32_t)};
+}
+
 static void measure(const rk_args *args, rk_extent *extents) {
     const rankd_topk_args *topk = &args->topk;
     const rankd_shape *shape = &topk->shape;
@@ -104,6 +150,9 @@ static void measure(const rk_args *args, rk_extent *extents) {
     extents[RK_TOPK_OFFSETS] = rk_shape_offsets_extent(shape);
     extents[RK_TOPK_ROW_K] = extents[RK_TOPK_OUT_COUNTS] =
         rk_shape_packed_extent(shape, 1, sizeof(int64_t));
+    extents[RK_TOPK_STARTS] = extents[RK_TOPK_LENGTHS] = extents[RK_TOPK_SHIFTS] =
+        extents[RK_TOPK_PAGES_ROWS] = rk_shape_packed_extent(shape, 1, sizeof(int32_t));
+    extents[RK_TOPK_PAGES] = table_extent(&topk->pages, shape->rows);
     extents[RK_TOPK_KEYS] = rk_shape_extent(shape, rankd_dtype_bytes(topk->dtype));
     extents[RK_TOPK_VALUES] = rk_shape_extent(shape, topk->value_bytes);
     extents[RK_TOPK_OUT_KEYS] =

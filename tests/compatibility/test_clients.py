@@ -107,6 +107,7 @@ with rankd.connect() as r:
         lambda: r.sample(x, kept=1),
         lambda: r.verify(x, [1]),
         gather_column,
+        lambda: r.topk(x, 1, lengths=[1, 2]),
     ):
         try:
             call()
@@ -118,7 +119,9 @@ with rankd.connect() as r:
         re.match(r"UNSUPPORTED this daemon is too old .*feature (.*)\)", e)[1] for e in errors
     ]
     assert drawn == "[1 0]"
-    assert " ".join(features) == "gumbel distributions engine-state distributions drafts columns"
+    assert " ".join(features) == (
+        "gumbel distributions engine-state distributions drafts columns padded-rows"
+    )
 
 
 @pytest.mark.parametrize(("client", "daemon"), [(OLD, NEW), (NEW, OLD)], ids=str)

@@ -85,7 +85,7 @@ static rankd_status make_job(const job *work, char *const *mirrors, const rk_pla
 }
 
 /* A memory limit between nearly all that the job needs and a thirtieth of it. It is never too small
- * for one row of logits, or for a job that cannot be cut. */
+ * for one row of logits, for one padded row, or for a job that cannot be cut. */
 static uint64_t choose_limit(const job *work, const rk_job *made, uint64_t seed) {
     static const uint64_t percents[] = {97, 80, 60, 30, 10, 3};
     rk_job whole = *made, row;
@@ -96,11 +96,14 @@ static uint64_t choose_limit(const job *work, const rk_job *made, uint64_t seed)
     uint64_t limit = rk_cuda_layout_bytes(&laid) * percents[seed % RK_COUNT(percents)] / 100;
     if (!whole.operation->ranks_rows)
         return rk_cuda_layout_bytes(&laid);
-    if (whole.operation->code != RK_OP_SAMPLE)
+    const rk_opcode code = whole.operation->code;
+    if (code == RK_OP_SORT || (code == RK_OP_TOPK && !rk_topk_is_padded(&whole.args.topk)))
         return rk_max(limit, LEAST_LIMIT_BYTES);
     rk_job_take_rows(&whole, 0, 1, &row);
     ck_assert(rk_cuda_lay_out(state_of(HOME)->gpu, &row, &laid));
-    return rk_max(limit, rk_cuda_layout_bytes(&laid));
+    /* The engine copies row_k, even from a GPU, which this layout does not count. */
+    return rk_max(limit,
+                  rk_cuda_layout_bytes(&laid) + (code == RK_OP_TOPK ? RK_CUDA_ALIGNMENT : 0));
 }
 
 static void constrain(variant way, uint64_t limit_bytes) {

@@ -226,6 +226,41 @@ START_TEST(a_large_k_is_right_on_every_kind_of_data) {
 }
 END_TEST
 
+START_TEST(padded_rows_are_right_with_every_mix_of_starts_lengths_shifts_and_pages) {
+    static const struct {
+        uint64_t rows, length, k;
+    } sizes[] = {{30, 100, 8}, {9, 3000, 512}, {5, 70001, 2048}, {3, 40000, 50}};
+    uint64_t random = suite_stream(tcase_name());
+    for (unsigned i = RK_COUNT(sizes); i < PADDING_MIXES * RK_COUNT(sizes); i++) {
+        size_t s = i % RK_COUNT(sizes);
+        recipe plan = recipe_draw_rows(RK_OP_TOPK, sizes[s].rows, sizes[s].length, &random);
+        plan.layout = keygen_next(&random) % 2 ? LAYOUT_ROWS : LAYOUT_STRIDED_ROWS;
+        plan.padding = i / RK_COUNT(sizes);
+        plan.outputs |= OUT_INDICES;
+        plan.k = sizes[s].k;
+        recipe_run(&plan);
+    }
+}
+END_TEST
+
+/* These two types have kernels of their own on the GPU. */
+START_TEST(the_types_of_attention_are_right_on_every_kind_of_data) {
+    static const struct {
+        uint64_t rows, length, k;
+    } sizes[] = {{5, 8191, 512}, {2, 131075, 2048}, {140, 20011, 300}};
+    uint64_t random = suite_stream(tcase_name());
+    for (unsigned i = 0; i < 2 * RK_COUNT(sizes) * KEYGEN_KIND_COUNT; i++) {
+        size_t s = i / 2 % RK_COUNT(sizes);
+        recipe plan = recipe_draw_rows(RK_OP_TOPK, sizes[s].rows, sizes[s].length, &random);
+        plan.dtype = i % 2 ? RANKD_BF16 : RANKD_F32;
+        plan.kind = (keygen_kind)(i / 2 / RK_COUNT(sizes));
+        plan.outputs |= OUT_INDICES;
+        plan.k = sizes[s].k;
+        recipe_run(&plan);
+    }
+}
+END_TEST
+
 /* Keys without indices or values may be counted instead of moved, if many share their leading
  * bits. */
 START_TEST(bare_keys_are_right_on_every_route) {
@@ -307,6 +342,9 @@ void add_random_cases(Suite *suite, scale size, const backend *engine) {
     suite_add_trials(suite, batches_of_logits_are_right);
     suite_add_trials(suite, adversarial_logits_are_right);
     suite_add_trials(suite, a_large_k_is_right_on_every_kind_of_data);
+    suite_add_trials(suite,
+                     padded_rows_are_right_with_every_mix_of_starts_lengths_shifts_and_pages);
+    suite_add_trials(suite, the_types_of_attention_are_right_on_every_kind_of_data);
     if (!engine->plan)
         return;
     suite_add_trials(suite, bare_keys_are_right_on_every_route);

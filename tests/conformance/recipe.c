@@ -64,6 +64,7 @@ recipe recipe_draw(rk_opcode code, unsigned bits, uint64_t *random) {
     uint64_t rows = draw_below(random, 50) ? 1 + draw_scaled(random, 12) % (most_rows + 1) : 0;
     recipe plan = recipe_draw_rows(code, shape == LAYOUT_ARRAY ? 1 : rows, length, random);
     plan.layout = shape;
+    plan.padding = plan.seed % 3 ? 0 : (unsigned)(plan.seed / 3 % PADDING_MIXES);
     return plan;
 }
 
@@ -71,6 +72,7 @@ recipe recipe_draw(rk_opcode code, unsigned bits, uint64_t *random) {
 typedef struct draft {
     request asked;
     int64_t *offsets, *row_k;
+    int32_t *starts, *lengths, *shifts, *table, *table_rows;
     uint64_t span, longest;
 } draft;
 
@@ -140,6 +142,43 @@ static void set_requirements(rankd_topk_args *topk, unsigned number) {
     topk->ordering = (rankd_ordering)(RANKD_ORDERING_STABLE_SORTED + number % 3);
 }
 
+/* Numbers up to `most`, and a few that are out of range. */
+static int32_t *draw_numbers(uint64_t count, uint64_t most, uint64_t *random) {
+    const int32_t wild[] = {-1, INT32_MIN, INT32_MAX, (int32_t)most + 1};
+    int32_t *numbers = allocate((count + 1) * sizeof *numbers);
+    for (uint64_t i = 0; i < count; i++)
+        numbers[i] = draw_below(random, 12) ? (int32_t)draw_below(random, most + 1)
+                                            : wild[draw_below(random, RK_COUNT(wild))];
+    return numbers;
+}
+
+/* The table is often too narrow for the row. */
+static rankd_pages draft_pages(draft *made, const recipe *plan, uint64_t *random) {
+    rankd_pages pages = {.size = draw_below(random, 3) ? (uint64_t)1 << draw_below(random, 9) : 0};
+    pages.width =
+        (plan->length - plan->length / 8 * draw_below(random, 2)) / rk_max(pages.size, 1) + 1;
+    pages.stride = draw_below(random, 5) ? pages.width + draw_below(random, 3) : 0;
+    uint64_t count = plan->rows;
+    if (plan->padding & WITH_PAGE_ROWS) {
+        pages.count = count = 1 + draw_below(random, plan->rows + 1);
+        pages.rows = made->table_rows = draw_numbers(plan->rows, count - 1, random);
+    }
+    pages.table = made->table = draw_numbers(count * pages.stride + pages.width, 1 << 20, random);
+    return pages;
+}
+
+static void draft_padding(draft *made, const recipe *plan, rankd_topk_args *topk,
+                          uint64_t *random) {
+    if (plan->padding & WITH_STARTS)
+        topk->starts = made->starts = draw_numbers(plan->rows, plan->length / 3, random);
+    if (plan->padding & WITH_LENGTHS)
+        topk->lengths = made->lengths = draw_numbers(plan->rows, plan->length, random);
+    if (plan->padding & WITH_SHIFTS)
+        topk->shifts = made->shifts = draw_numbers(plan->rows, plan->length / 4, random);
+    if (plan->padding & (WITH_PAGES | WITH_PAGE_ROWS))
+        topk->pages = draft_pages(made, plan, random);
+}
+
 static rankd_topk_args draft_topk(draft *made, const recipe *plan, rankd_shape shape,
                                   uint64_t *random) {
     uint64_t k = plan->k;
@@ -180,6 +219,8 @@ static rankd_topk_args draft_topk(draft *made, const recipe *plan, rankd_shape s
         topk.k = 0;
         topk.width = width;
     }
+    if (!shape.offsets)
+        draft_padding(made, plan, &topk, random);
     return topk;
 }
 
@@ -201,6 +242,11 @@ static draft draft_make(const recipe *plan) {
 static void draft_free(draft *made) {
     free(made->offsets);
     free(made->row_k);
+    free(made->starts);
+    free(made->lengths);
+    free(made->shifts);
+    free(made->table);
+    free(made->table_rows);
 }
 
 void recipe_run(const recipe *plan) {

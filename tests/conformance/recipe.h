@@ -16,6 +16,8 @@ typedef enum layout {
 } layout;
 
 enum { OUT_KEYS = 1, OUT_INDICES = 2, OUT_VALUES = 4, OUT_COUNTS = 8 };
+enum { WITH_STARTS = 1, WITH_LENGTHS = 2, WITH_SHIFTS = 4, WITH_PAGES = 8, WITH_PAGE_ROWS = 16 };
+enum { PADDING_MIXES = 32 };
 enum { DTYPE_COUNT = 12, REQUIREMENT_COUNT = 15 };
 
 typedef struct recipe {
@@ -35,6 +37,7 @@ typedef struct recipe {
     bool per_row_k;
     uint64_t spare_width;  /* beyond the most results that a row has */
     unsigned requirements; /* one of REQUIREMENT_COUNT; any other leaves the defaults */
+    unsigned padding;      /* a mix of WITH_STARTS and the others, which segments ignore */
 
     const char *route; /* the only one to run, or NULL */
 } recipe;

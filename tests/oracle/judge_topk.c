@@ -130,6 +130,20 @@ static bool judge_winners(const oracle_row *row, const rankd_topk_args *args, ui
     return right;
 }
 
+static uint64_t clamped(int32_t given, uint64_t most) {
+    if (given < 0)
+        return 0;
+    return (uint64_t)given > most ? most : (uint64_t)given;
+}
+
+static void leave_out_padding(oracle_row *row, const rankd_topk_args *args) {
+    uint64_t skipped = args->starts ? clamped(args->starts[row->number], row->length) : 0;
+    row->start += skipped;
+    row->length -= skipped;
+    if (args->lengths)
+        row->length = clamped(args->lengths[row->number], row->length);
+}
+
 bool oracle_judge_topk(const rankd_topk_args *args, rankd_error *why) {
     oracle_row row = {
         .dtype = args->dtype,
@@ -143,11 +157,13 @@ bool oracle_judge_topk(const rankd_topk_args *args, rankd_error *why) {
         .out_indices = args->out_indices,
         .out_values = args->out_values,
         .why = why,
+        .mapping = args,
     };
     uint64_t width = args->width ? args->width : args->k;
     const oracle_item padding = {.index = args->out_indices ? -1 : 0};
     for (uint64_t number = 0; number < oracle_row_count(&args->shape); number++) {
         oracle_row_seek(&row, &args->shape, number);
+        leave_out_padding(&row, args);
         row.out_start = number * width;
         uint64_t k = args->row_k ? (uint64_t)args->row_k[number] : args->k;
         uint64_t count = k < row.length ? k : row.length;

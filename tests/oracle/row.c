@@ -28,11 +28,27 @@ oracle_number oracle_row_key(const oracle_row *row, uint64_t index) {
     return oracle_decode(row->keys, row->dtype, row->start + index);
 }
 
+static int64_t mapped_index(const oracle_row *row, int64_t index) {
+    const rankd_pages *pages = &row->mapping->pages;
+    if (row->mapping->shifts)
+        index += row->mapping->shifts[row->number];
+    if (pages->table && index >= 0) {
+        int64_t size = pages->size ? (int64_t)pages->size : 1;
+        int64_t table_row = pages->rows ? pages->rows[row->number] : (int64_t)row->number;
+        if (table_row < 0 || (pages->rows && table_row >= (int64_t)pages->count) ||
+            index / size >= (int64_t)pages->width)
+            return -1;
+        int64_t page = pages->table[table_row * (int64_t)pages->stride + index / size];
+        index = page < 0 ? -1 : page * size + index % size;
+    }
+    return index < 0 || (row->index_bytes == 4 && index > INT32_MAX) ? -1 : index;
+}
+
 oracle_item oracle_row_input(const oracle_row *row, uint64_t index) {
     oracle_item item = {0};
     uint64_t at = row->start + index;
     if (row->out_indices)
-        item.index = (int64_t)index;
+        item.index = row->mapping ? mapped_index(row, (int64_t)index) : (int64_t)index;
     if (row->out_keys)
         memcpy(&item.key, row->keys + at * row->key_bytes, row->key_bytes);
     if (row->out_values)

@@ -15,6 +15,7 @@ typedef struct oracle_row {
     uint64_t number;
     uint64_t start, length; /* in the inputs */
     uint64_t out_start;
+    const rankd_topk_args *mapping; /* whose shifts and pages map the indices, or NULL */
 } oracle_row;
 
 /* What the outputs show of one item. Outputs that were not asked for show zeros. */

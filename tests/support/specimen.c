@@ -64,6 +64,14 @@ static rankd_topk_args draw_topk(uint64_t keys, uint64_t *random) {
     topk.row_k = below(random, 4) ? NULL : &somewhere;
     topk.width = 1 + below(random, rk_min(keys, MOST_K));
     topk.k = topk.row_k ? 0 : topk.width;
+    if (!topk.shape.offsets && !below(random, 3)) {
+        topk.starts = maybe(random);
+        topk.lengths = maybe(random);
+        topk.shifts = maybe(random);
+        if (below(random, 2))
+            topk.pages = (rankd_pages){(const void *)&somewhere, 3, 3, 16, maybe(random), 0};
+        topk.pages.count = topk.pages.rows ? 2 : 0;
+    }
     return topk;
 }
 

@@ -159,6 +159,21 @@ START_TEST(the_width_must_hold_every_rows_results) {
 }
 END_TEST
 
+START_TEST(padded_rows_need_rows_and_a_whole_page_table) {
+    const int32_t *numbers = (const int32_t *)(memory + 32);
+    const int64_t offsets[] = {0, 4, 8};
+    ACCEPTS(topk, (topk.starts = topk.lengths = topk.shifts = numbers));
+    ACCEPTS(topk, (topk.pages = (rankd_pages){numbers, 2, 2, 64, numbers, 1}));
+    REFUSES(topk, (topk.lengths = numbers, topk.shape = rankd_segments(offsets, 2, 8)), "segments");
+    REFUSES(topk, (topk.starts = numbers, topk.shape.length = 1ULL << 31), "fewer than 2^31");
+    REFUSES(topk, topk.pages.size = 4, "pages.table is missing");
+    REFUSES(topk, (topk.pages = (rankd_pages){numbers, 2, 2, .size = 3}), "pages.size is 3");
+    REFUSES(topk, (topk.pages = (rankd_pages){numbers, 2, .stride = 1}), "pages.stride is 1");
+    REFUSES(topk, (topk.pages = (rankd_pages){numbers, 2, 2, .count = 1}), "pages.rows is missing");
+    REFUSES(topk, topk.lengths = (const int32_t *)topk.out_indices, "overlaps lengths");
+}
+END_TEST
+
 START_TEST(sizes_that_would_wrap_are_refused) {
     const uint64_t huge = (uint64_t)1 << 62;
     EXPECT(sort, sort.shape.length = huge, RANKD_TOO_LARGE, "keys");
@@ -340,6 +355,7 @@ int main(void) {
     tcase_add_loop_test(tests, only_five_pairings_and_the_default_are_valid, 0, 16);
     tcase_add_test(tests, a_missing_array_is_named);
     tcase_add_test(tests, the_width_must_hold_every_rows_results);
+    tcase_add_test(tests, padded_rows_need_rows_and_a_whole_page_table);
     tcase_add_test(tests, sizes_that_would_wrap_are_refused);
     tcase_add_test(tests, i32_indices_reach_2_to_the_31_keys_and_no_more);
     tcase_add_test(tests, arrays_must_be_aligned_to_their_elements);

@@ -16,6 +16,15 @@ static rankd_status launch_ranking(const rk_cuda_work *work, rankd_error *error)
                                       work->scratch, work->stream, error);
 }
 
+static bool always(const rk_args *args) {
+    (void)args;
+    return true;
+}
+
+static bool unless_padded(const rk_args *args) {
+    return !rk_topk_is_padded(&args->topk);
+}
+
 #if RK_HAVE_CUDA_COMPANIONS
 static rankd_status launch_companion(const rk_cuda_work *work, rankd_error *error) {
     return rk_cuda_companion_launch(work->plan, work->code, work->args, work->scratch,
@@ -37,8 +46,8 @@ static rankd_status launch_columns(const rk_cuda_work *work, rankd_error *error)
 #endif
 
 static const rk_cuda_kernel kernels[RK_OP_COUNT] = {
-    [RK_OP_SORT] = {plan_ranking, launch_ranking, .cuts_rows = true, .overlaps_pcie = true},
-    [RK_OP_TOPK] = {plan_ranking, launch_ranking, rk_cuda_share_key, .cuts_rows = true},
+    [RK_OP_SORT] = {plan_ranking, launch_ranking, .cuts_rows = always, .overlaps_pcie = true},
+    [RK_OP_TOPK] = {plan_ranking, launch_ranking, rk_cuda_share_key, .cuts_rows = unless_padded},
     [RK_OP_SAMPLE] = {plan_ranking, launch_ranking, .share_key = rk_cuda_share_key},
     [RK_OP_VERIFY] = {plan_ranking, launch_ranking, .share_key = rk_cuda_share_key},
 #if RK_HAVE_CUDA_COMPANIONS

@@ -24,8 +24,9 @@ typedef struct rk_cuda_kernel {
     rankd_status (*launch)(const rk_cuda_work *work, rankd_error *error);
     /* As rk_cuda_share_key(). NULL if jobs never share a launch. */
     uint64_t (*share_key)(const rankd_plan *plan, rk_opcode code, const rk_args *args);
+    /* Whether long_row.c can do a row that is too long for a GPU's memory. NULL if it never can. */
+    bool (*cuts_rows)(const rk_args *args);
     bool may_block;     /* the launch waits for the stream, and may compile a kernel */
-    bool cuts_rows;     /* long_row.c can do a row that is too long for a GPU's memory */
     bool overlaps_pcie; /* it is slow enough to gain from running while another piece is copied */
 } rk_cuda_kernel;
 

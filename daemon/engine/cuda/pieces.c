@@ -83,12 +83,16 @@ static void take_longest_row(const rk_job *job, rk_job *row) {
     rk_job_take_rows(job, at, 1, row);
 }
 
+static bool cuts_rows(const rk_job *job) {
+    const rk_cuda_kernel *kernel = rk_cuda_kernel_of(job->operation->code);
+    return kernel->cuts_rows && kernel->cuts_rows(&job->args);
+}
+
 /* Returns whether the longest row has to be cut. */
 static bool size_pieces(pieces *self, const rk_job *longest, uint64_t whole_bytes) {
     const rk_stream_group *group = &self->group;
     uint64_t row_bytes = bytes_for(group, longest), share_bytes = whole_bytes / group->size;
-    bool cuts = rk_cuda_kernel_of(longest->operation->code)->cuts_rows &&
-                row_bytes > rk_min(group->room_bytes, share_bytes);
+    bool cuts = cuts_rows(longest) && row_bytes > rk_min(group->room_bytes, share_bytes);
     if (cuts)
         rk_long_row_plan_make(group, &self->long_rows);
     self->piece_bytes = rk_max(rk_min(group->room_bytes, share_bytes / RK_PIECES_EACH),
@@ -161,8 +165,7 @@ bool rk_run_in_pieces(rk_gpu_state *home, rk_copy_stream *own, rk_job *job,
     rk_job longest;
     rk_cuda_layout of_longest;
     take_longest_row(job, &longest);
-    bool keeps_rows_whole =
-        !layout->kernel->cuts_rows && rk_cuda_lay_out(home->gpu, &longest, &of_longest);
+    bool keeps_rows_whole = !cuts_rows(job) && rk_cuda_lay_out(home->gpu, &longest, &of_longest);
     pieces self = {0};
     rk_stream_group_init(&self.group, job, home, own, (unsigned)rk_min(shares, home->set->count),
                          keeps_rows_whole ? rk_cuda_layout_bytes(&of_longest) : 0);

@@ -8,7 +8,7 @@ target_compile_options(rk_cuda_companions PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;$<$<BOOL:${RANKD_WERROR}>:-Werror=all-warnings>>)
 
 set(embedded records.cuh record_job.h ../device/ranks.cuh ../device/rows.cuh ../device/job.h
-             ../../../proto/ops/key_order.h)
+             ../../padded_rows.h ../../../proto/ops/key_order.h)
 list(TRANSFORM embedded PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_source_files_properties(compiler.c PROPERTIES OBJECT_DEPENDS "${embedded}"
                                                   COMPILE_OPTIONS -Wa,-I${PROJECT_SOURCE_DIR})

@@ -19,6 +19,7 @@
     X(ranks, "kernels/cuda/device/ranks.cuh")             \
     X(rows, "kernels/cuda/device/rows.cuh")               \
     X(job, "kernels/cuda/device/job.h")                   \
+    X(padded_rows, "kernels/padded_rows.h")               \
     X(key_order, "proto/ops/key_order.h")
 #define READ_ONLY(assembly) __asm__(".pushsection .rodata\n" assembly "\n.popsection")
 #define EMBED(name, path)                                                       \

@@ -4,7 +4,7 @@
 #ifndef RK_CUDA_JOB_H
 #define RK_CUDA_JOB_H
 
-#include "proto/ops/key_order.h"
+#include "kernels/padded_rows.h"
 
 #ifndef __CUDACC__
 #include <math.h>
@@ -14,20 +14,22 @@
 enum {
     RK_WARP = 32,
     RK_VECTOR_BYTES = 16,
+    RK_WARP_LONGEST = 256, /* keys in a row of the warp route */
     RK_SELECT_THREADS = 512,
     RK_SELECT_VECTORS = 4,      /* vectors that a thread loads from each tile */
     RK_SELECT_DEEP_VECTORS = 8, /* the same, if a block has its own multiprocessor */
     RK_SELECT_MIN_GROUPS = 64,
     RK_SELECT_MAX_K = RK_SELECT_THREADS / 2,
     RK_SHORTLIST_BYTES = 16384,
-    RK_SIEVE_MAX_K = 2048,
-    RK_SIEVE_WHOLE = 8192, /* keys: a row this short needs no guessed bar */
-    RK_SIEVE_CANDIDATES = 4608,
-    RK_SIEVE_LONGEST = 1 << 18,
-    RK_SIEVE_BATCH = 512, /* keys: slices and the mask are padded to a multiple of this */
-    RK_SAMPLE_GROUPS = 1024,
-    RK_MOST_SAMPLE_LOADS = 8, /* keys that each thread samples to guess a bar */
-    RK_SAMPLED_NEIGHBOURS = 4,
+    RK_CUT_THREADS = 1024, /* the most in a block, and half as many for keys of 64 bits */
+    RK_CUT_BINS_EACH = 4,  /* for each thread */
+    RK_CUT_TIES = 256,     /* the most keys of one bin that are ranked by comparing them */
+    RK_CUT_HELD_KEYS = 32, /* in each thread's registers, and half as many of 64 bits */
+    RK_CUT_BINS_AT = 1408, /* bytes into the dynamic shared memory */
+    RK_FEWEST_SAMPLED_VECTORS = 128,
+    RK_SAMPLED_EACH = 4,    /* vectors that a thread holds at most, and twice as many of 64 bits */
+    RK_GUESS_THREADS = 512, /* in the block that guesses for the sift route */
+    RK_GUESS_VECTORS = RK_GUESS_THREADS * RK_SAMPLED_EACH,
     RK_THREADS = 256, /* in a block of every other kernel */
     RK_WARPS = RK_THREADS / RK_WARP,
     RK_DIGIT_BITS = 8,
@@ -56,7 +58,10 @@ typedef struct rk_topk_job {
     rk_u64 width;
     const long long *row_k;
     long long *out_counts;
+    const int *starts, *lengths;
+    rk_paging paging;
     rk_u32 prefer_larger;
+    rk_u32 is_irregular; /* whether it has offsets, `row_k`, starts or lengths */
 } rk_topk_job;
 
 /* The parameters of a Selector (topk/select.cuh). Requires k < groups <= quota <= share <=
@@ -70,21 +75,56 @@ typedef struct rk_selection {
     rk_u32 bound_tiles; /* 0 forces the fallback, in which no bound is computed from a tile */
 } rk_selection;
 
-/* The parameters of a Sieve (topk/sieve.cuh). */
-typedef struct rk_sieving {
-    rk_u32 slice;        /* the keys that each block filters; 0 if all keys are candidates */
-    rk_u32 ahead_bytes;  /* how much of its slice a block prefetches while it guesses */
-    rk_u32 sample_loads; /* keys that each thread samples: a power of two */
-    rk_u8 sorted;
-    rk_u8 trusts_guess; /* 0 forces the fallback */
-} rk_sieving;
+/* The parameters of the block and sieve routes. Fields that end in `_at` are byte offsets into the
+ * dynamic shared memory. */
+typedef struct rk_cutting {
+    rk_u32 slots_at, entries_at, indices_at, keys_at, shared_bytes;
+    rk_u32 capacity;      /* of the list of candidates: a multiple of 4 */
+    rk_u32 uncut_longest; /* keys: the sieve cuts a row this short without a guess */
+    rk_u32 spacing_log2;  /* of the sampled vectors, as far as `most_sampled` allows */
+    rk_u32 most_sampled;  /* vectors: a power of two */
+    rk_u32 sorted;
+    rk_u32 writes_bare_indices; /* of 32 bits, unsorted and unmapped, and no other output */
+    rk_u32 trusts_guess;        /* 0 forces the fallback */
+} rk_cutting;
 
-/* How many samples should reach a bar, so that k keys of the row almost certainly do. The number of
- * the k best keys that land in the sample is bounded by a Poisson variable, and this is four
- * standard deviations above its mean. */
-RK_SHARED rk_u32 rk_samples_wanted(rk_u32 k, rk_u32 length, rk_u32 samples) {
-    float mean = (float)k * (float)samples / (float)(length | 1);
-    return (rk_u32)(mean + 4 * sqrtf(mean)) + 4;
+/* Where the bins end in that memory. There is a spare one for each lane. */
+RK_SHARED rk_u32 rk_cut_bins_end(rk_u32 threads) {
+    return RK_CUT_BINS_AT + (threads * RK_CUT_BINS_EACH + RK_WARP) * (rk_u32)sizeof(rk_u32);
+}
+
+/* How many vectors are sampled from a row of that many: a power of two. */
+RK_SHARED rk_u32 rk_vectors_sampled(rk_u32 vectors, rk_u32 spacing_log2, rk_u32 most) {
+    const rk_u32 fewest =
+        ((vectors ? vectors - 1 : 0) >> spacing_log2) | (RK_FEWEST_SAMPLED_VECTORS - 1);
+#ifdef __CUDA_ARCH__
+    const rk_u32 sampled = 0x80000000U >> (__clz(fewest) - 1);
+#else
+    const rk_u32 sampled = 0x80000000U >> (__builtin_clz(fewest) - 1);
+#endif
+    return sampled < most ? sampled : most;
+}
+
+/* A Poisson variable with this mean reaches the result less than once in ten million times. */
+RK_SHARED float rk_rarely_reached(float mean) {
+#ifdef __CUDA_ARCH__
+    return mean + 5.2F * mean * rsqrtf(mean + 1e-9F) + 6; /* an exact root takes a subroutine */
+#else
+    return mean + 5.2F * sqrtf(mean) + 6;
+#endif
+}
+
+/* How many samples should reach a bar, so that k keys of the row almost certainly do. */
+#ifdef __CUDACC__
+static __device__ __forceinline__ rk_u32 rk_samples_wanted(rk_u32 k, rk_u32 length,
+                                                           rk_u32 samples) {
+    return (rk_u32)rk_rarely_reached(__fdividef((float)k * (float)samples, (float)(length | 1)));
+}
+#endif
+
+/* How many more may reach it, which saves finding it exactly. */
+RK_SHARED rk_u32 rk_samples_spare(rk_u32 wanted) {
+    return wanted / 8 + 2;
 }
 
 /* How many keys of a chunk fall in each of two classes. */
@@ -111,7 +151,7 @@ typedef struct rk_radix_job {
     /* Each chunk's entries that reach the bar, or NULL. */
     void *lists;
     rk_u32 *list_lengths;
-    rk_u32 list_room, sample_loads;
+    rk_u32 list_room, sampled_vectors;
 } rk_radix_job;
 
 /* How a row of logits is divided among blocks that hold it in shared memory. In each stage every

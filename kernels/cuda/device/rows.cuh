@@ -100,12 +100,16 @@ RK_DEVICE void let_next_kernel_start() {
 #endif
 }
 
-/* Does that too. */
-RK_DEVICE void wait_for_earlier_kernels() {
-    let_next_kernel_start();
+RK_DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+
+/* Does both. */
+RK_DEVICE void wait_for_earlier_kernels() {
+    let_next_kernel_start();
+    await_earlier_kernels();
 }
 
 RK_DEVICE rk_u32 shared_address(const void *pointer) {

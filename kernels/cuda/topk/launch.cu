@@ -1,4 +1,4 @@
-/* Queueing a top-k. The routes for a small k are here, and the others in launch_large.cu. */
+/* Queueing a top-k. The routes for a small k are here, and the others in their own files. */
 #include "kernels/cuda/queue.h"
 #include "kernels/cuda/topk/block.cuh"
 #include "kernels/cuda/topk/warp.cuh"
@@ -39,7 +39,11 @@ rk_topk_job rk_cuda_topk_job(const rk_cuda_topk_plan *plan, const rankd_topk_arg
         args->width,
         (const long long *)args->row_k,
         (long long *)args->out_counts,
+        args->starts,
+        args->lengths,
+        RK_PAGING_OF(args),
         args->tie_break == RANKD_TIE_BREAK_PREFER_LARGER_INDEX,
+        args->shape.offsets || args->row_k || args->starts || args->lengths,
     };
 }
 
@@ -49,8 +53,10 @@ cudaError_t rk_cuda_launch_topk(const rk_cuda_topk_plan *plan, const rankd_topk_
         return cudaSuccess;
     rk_topk_job job = rk_cuda_topk_job(plan, args);
     Queue queue = {stream, scratch};
-    if (plan->route >= RK_CUDA_TOPK_SIEVE)
-        queue_large_topk(queue, *plan, *args, job);
+    if (plan->route >= RK_CUDA_TOPK_SIFT)
+        queue_radix_topk(queue, *plan, *args, job);
+    else if (plan->route >= RK_CUDA_TOPK_BLOCK)
+        queue_cut_topk(queue, *plan, args->dtype, job);
     else
         with_key(job.io.key_bytes,
                  [&](auto key) { queue_selection<decltype(key)>(queue, *plan, job); });

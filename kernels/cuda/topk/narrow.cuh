@@ -1,157 +1,249 @@
-/* Finding a bar: a threshold that only the greatest few of a block's ranks or entries reach. A bar
- * is either found exactly, by histograms, or guessed from a sample of the row. */
+/* Narrowing down where the n-th best of some keys lies, by counting them into bins.
+ *
+ * The bin that holds the n-th best is the crossing. For ordinary keys one count by score, from
+ * registers, leaves few keys in it. If it is crowded, the range becomes that of its keys, and they
+ * are counted again from memory, by the bits of their scores. Once scores no longer tell those keys
+ * apart, they are counted by index if they are equal, and otherwise by entry. */
 #ifndef RK_CUDA_NARROW_CUH
 #define RK_CUDA_NARROW_CUH
 
-#include "kernels/cuda/device/entry.cuh"
 #include "kernels/cuda/device/team.cuh"
+#include "kernels/cuda/topk/bins.cuh"
 
 namespace rk {
 
-/* A row's keys as entries. */
-template <class Key>
-struct RowEntries {
-    const Key *keys;
-    rk_u32 length, flip;
-    rk_key_order order;
+RK_DEVICE unsigned __int128 warp_max(unsigned __int128 value) {
+    const rk_u64 high = warp_max((rk_u64)(value >> 64));
+    return (unsigned __int128)high << 64 | warp_max(value >> 64 == high ? (rk_u64)value : 0);
+}
 
-    RK_DEVICE EntryOf<Key> of(Key key, rk_u32 index) const {
-        return make_entry(rank_of(order, key), index ^ flip);
-    }
-};
-
-/* In shared memory. Every thread of a block of RK_SELECT_THREADS makes the same calls. */
-template <class Key>
-class Narrower {
-    using Entry = EntryOf<Key>;
-    using Rank = WideRank<Key>;
-    static constexpr rk_u32 THREADS = RK_SELECT_THREADS, WARPS = THREADS / RK_WARP;
-
+/* The dynamic shared memory. It begins with a few words for the block's steps, and then the bins.
+ */
+class Room {
   public:
-    template <class T>
-    struct Bar {
-        T least;
-        rk_u32 surplus;  /* how many items reach `least`, less the number wanted */
-        rk_u32 last_bin; /* how many items were in its bin in the last round */
-    };
-
-    /* Finds a bar that at least `wanted` items reach. The surplus is at most `slack`, unless it
-     * consists of items that equal the bar. each(use) must call use(item, exists) for each of this
-     * thread's items. Every round narrows the range to a 256th, so the loop ends even if the items
-     * change. */
-    template <class T, class Each>
-    RK_DEVICE Bar<T> bar(rk_u32 wanted, rk_u32 slack, Each each) {
-        T low, span;
-        find_range(each, low, span);
-        rk_u32 *const bins = in_register(counts);
-        for (;;) {
-            const rk_u32 shift = greater<rk_u32>(bit_width(span), RK_DIGIT_BITS) - RK_DIGIT_BITS;
-            each([&](T item, bool exists) {
-                const bool inside = exists && item - low <= span;
-                atomicAdd(&bins[inside ? (rk_u32)((item - low) >> shift) : RK_DIGITS], 1);
-            });
-            __syncthreads();
-            if (warp() == 0)
-                choose(wanted);
-            __syncthreads();
-            const T skipped = lesser((T)chosen.bin << shift, span);
-            low += skipped;
-            if (chosen.through <= wanted + slack || !shift)
-                return {low, chosen.through - wanted, chosen.through - chosen.above};
-            wanted -= chosen.above;
-            span = lesser(span - skipped, ((T)1 << shift) - 1);
-        }
+    RK_DEVICE Room() {
+        extern __shared__ uint4 topk_room[];
+        base = (char *)&in_register(*topk_room);
     }
 
-    /* Guesses a bar that k keys of the row almost certainly reach, and not many more. The row is
-     * cut into many equal stretches, and the sample takes a few neighbouring keys from a
-     * pseudo-random place in each, so that neither a trend nor a period misleads it. The samples
-     * are dealt into RK_SAMPLE_GROUPS groups and only each group's best is counted, which can only
-     * lower the bar. `meanwhile()` runs while the loads are in flight. */
-    template <class Meanwhile = Nothing>
-    RK_DEVICE Entry guess(const RowEntries<Key> &row, rk_u32 loads, rk_u32 k,
-                          Meanwhile meanwhile = {}) {
-        const rk_u32 samples = loads * THREADS, stretches = samples / RK_SAMPLED_NEIGHBOURS;
-        const rk_u32 wanted = rk_samples_wanted(k, row.length, samples);
-        if (samples > row.length || wanted >= lesser<rk_u32>(samples, RK_SAMPLE_GROUPS))
-            return 0;
+    template <class T>
+    RK_DEVICE T *at(rk_u32 bytes) const {
+        return (T *)(base + bytes);
+    }
 
-        /* 1. Load the sample. */
-        const rk_u64 step = (rk_u64)row.length << (33 - __ffs(stretches)); /* in 2^-32 keys */
-        auto index_of = [&](rk_u32 load) {
-            rk_u32 stretch = (load * THREADS + threadIdx.x) / RK_SAMPLED_NEIGHBOURS;
-            rk_u32 room = (rk_u32)(step >> 32) - RK_SAMPLED_NEIGHBOURS + 1;
-            return (rk_u32)(stretch * step >> 32) + __umulhi(scramble(stretch), room) +
-                   threadIdx.x % RK_SAMPLED_NEIGHBOURS;
-        };
-        Key keys[RK_MOST_SAMPLE_LOADS];
-        rk_u32 indices[RK_MOST_SAMPLE_LOADS];
-        auto each_load = [&](auto use) { each_of<RK_MOST_SAMPLE_LOADS>(loads, use); };
-        each_load([&](rk_u32 i) { keys[i] = row.keys[indices[i] = index_of(i)]; });
-        meanwhile();
+    RK_DEVICE rk_u32 *bins() const {
+        return at<rk_u32>(RK_CUT_BINS_AT);
+    }
 
-        /* 2. Keep the best of each group, and find the bar among those. */
-        constexpr rk_u32 GROUPS = RK_SAMPLE_GROUPS / THREADS;
-        Entry best[GROUPS] = {};
-        each_load([&](rk_u32 i) {
-            best[i % GROUPS] = greater(best[i % GROUPS], row.of(keys[i], indices[i]));
-        });
-        auto each = [&](auto use) {
-            each_of<GROUPS>(loads, [&](rk_u32 i) { use(best[i], true); });
-        };
-        return bar<Entry>(wanted, wanted / 16, each).least;
+    /* A barrier must follow. */
+    RK_DEVICE void empty_bins() const {
+        ((uint4 *)bins())[threadIdx.x] = {};
     }
 
   private:
-    alignas(16) rk_u32 counts[RK_DIGITS + 1]; /* a spare bin is cheaper than a range check */
-    Rank least[WARPS], greatest[WARPS];
-    struct {
-        rk_u32 bin, above, through; /* items in greater bins, without and with this one */
-    } chosen;
+    char *base;
+};
 
-    static RK_DEVICE rk_u32 scramble(rk_u32 seed) {
-        seed *= 0x9e3779b1;
-        return (seed ^ seed >> 15) * 0x85ebca77;
+struct Crossing {
+    rk_u32 bin, before, through; /* the keys in better bins, without and with its own */
+};
+
+/* Every thread of a block makes the same calls. The block's size is a power of two. `wanted` is
+ * from 1 to the number of keys. After a count, each bin holds the number of keys before it. */
+template <class Key>
+class Narrower {
+  public:
+    using Entry = EntryOf<Key>;
+
+    struct Shared {
+        Entry least[RK_WARP], greatest[RK_WARP];
+        rk_u32 sums[RK_WARP];
+        Crossing crossing;
+    };
+
+    const Keys<Key> keys;
+    const Scorer<Key> scorer;
+    Crossing crossing;
+    bool is_crowded; /* whether a bin up to the crossing may have more than most_ties() keys */
+
+    RK_DEVICE Narrower(Room room, const Keys<Key> &keys, const Scorer<Key> &scorer,
+                       bool prefer_larger)
+        : keys(keys), scorer(scorer), room(room), shared(*room.at<Shared>(0)),
+          prefer_larger(prefer_larger) {}
+
+    static RK_DEVICE rk_u32 most_ties() {
+        return lesser<rk_u32>(blockDim.x, RK_CUT_TIES);
     }
 
-    /* Finds the range that holds all the items, and empties the bins. */
-    template <class T, class Each>
-    RK_DEVICE void find_range(Each each, T &lowest, T &span) {
-        constexpr rk_u32 TAG_BITS = sizeof(T) > sizeof(Rank) ? 32 : 0;
-        Rank low = ~(Rank)0, high = 0;
-        each([&](T item, bool exists) {
-            if (exists) {
-                low = lesser(low, (Rank)(item >> TAG_BITS));
-                high = greater(high, (Rank)(item >> TAG_BITS));
+    RK_DEVICE Entry entry_at(rk_u32 at) const {
+        return make_entry(rank_of(scorer.order, keys.first[at]),
+                          keys.index(at) ^ tag_flip(prefer_larger));
+    }
+
+    /* Returns bins for the range of the finite scores, and empties them. If few keys are wanted,
+     * the range ends at the worst of the threads' best scores, which gives narrower bins. */
+    template <class Held>
+    RK_DEVICE ScoreBins likely_bins(const Held &held, rk_u32 wanted) const {
+        Limits<float> mine = held.finite_range(scorer);
+        if (wanted <= 2 * lesser(blockDim.x, keys.vectors()) && 4 * wanted <= keys.count &&
+            mine.least <= mine.greatest)
+            mine.least = mine.greatest = scorer.rises() ? mine.greatest : mine.least;
+        const auto all =
+            range_of_block(Limits<rk_u32>{ordered(mine.least), ordered(mine.greatest)});
+        return {{unordered(all.least), unordered(all.greatest)}, scorer.rises()};
+    }
+
+    /* Counts the keys of `source` into the empty bins, and finds the crossing. */
+    template <class Source, class Bins>
+    RK_DEVICE void count(const Source &source, const Bins &by, rk_u32 wanted) {
+        for_each_bin(source, by, [&](const auto &bins, rk_u32) {
+#pragma unroll
+            for (rk_u32 bin : bins) /* the hardware merges a warp's increments of one bin */
+                atomicAdd(&room.bins()[bin], 1);
+        });
+        __syncthreads(); /* the keys are counted */
+        find_crossing(wanted);
+    }
+
+    /* Goes on from a count with `by_score` until is_narrow(crossing), and calls finish(bins). */
+    template <class IsNarrow, class Finish>
+    RK_DEVICE void narrow(const ScoreBins &by_score, rk_u32 wanted, rk_u32 row_length,
+                          IsNarrow is_narrow, Finish finish) {
+        /* 1. By merit. */
+        Limits<rk_u32> merits = crossing_merits(by_score);
+#pragma unroll 1
+        for (rk_u32 round = 0; round < MERIT_ROUNDS && merits.least != merits.greatest; round++) {
+            const MeritBins by_merit = merit_bins(merits);
+            count(keys, by_merit, wanted);
+            if (is_narrow(crossing))
+                return finish(by_merit);
+            merits = crossing_merits(by_merit);
+        }
+
+        /* 2. By index. */
+        if (scorer.is_exact()) {
+            const TieBins<Key> by_index(merits.greatest, scorer.rises(), keys, row_length,
+                                        prefer_larger);
+            count(keys, by_index, wanted);
+            if (is_narrow(crossing))
+                return finish(by_index);
+        }
+
+        /* 3. By entry. */
+        __syncthreads(); /* the warps' merits are read before their entries replace them */
+        Limits<Entry> entries = entries_in(merit_bins(merits), 1);
+#pragma unroll 1
+        for (rk_u32 round = 1;; round++) {
+            const IntegerBins<Entry> by_entry(entries);
+            count(keys, by_entry, wanted);
+            if (is_narrow(crossing) || round == ENTRY_ROUNDS)
+                return finish(by_entry);
+            entries = entries_in(by_entry, crossing.bin);
+        }
+    }
+
+    /* The block calls use(bins, at) until it has seen every key, as in Keys::for_each_score(). */
+    template <class Source, class Bins, class Use>
+    RK_DEVICE void for_each_bin(const Source &source, const Bins &by, Use use) const {
+        source.for_each_score(scorer, [&](const auto &scores, rk_u32 at) {
+            constexpr rk_u32 COUNT = sizeof scores / sizeof *scores;
+            rk_u32 bins[COUNT];
+            each_of<COUNT>(COUNT, [&](rk_u32 i) { bins[i] = by.of(scores[i], at + i); });
+            use(bins, at);
+        });
+    }
+
+    template <class Use>
+    RK_DEVICE void for_each_bin(const Keys<Key> &, const IntegerBins<Entry> &by, Use use) const {
+#pragma unroll 1
+        for (rk_u32 at = threadIdx.x; at < keys.count; at += blockDim.x) {
+            const rk_u32 bins[] = {bin_at(by, at)};
+            use(bins, at);
+        }
+    }
+
+    /* The range of the entries in one bin. It empties the bins. */
+    template <class Bins>
+    RK_DEVICE Limits<Entry> entries_in(const Bins &by, rk_u32 bin) const {
+        Limits<Entry> mine = {~(Entry)0, 0};
+#pragma unroll 1
+        for (rk_u32 at = threadIdx.x; at < keys.count; at += blockDim.x)
+            if (bin_at(by, at) == bin)
+                mine = {lesser(mine.least, entry_at(at)), greater(mine.greatest, entry_at(at))};
+        return range_of_block(mine);
+    }
+
+  private:
+    /* A round gains at least 6 of the 32 or 96 bits, unless the keys keep changing. */
+    static constexpr rk_u32 MERIT_ROUNDS = 6, ENTRY_ROUNDS = 16;
+
+    const Room room;
+    Shared &shared;
+    const bool prefer_larger;
+
+    template <class Bins>
+    RK_DEVICE rk_u32 bin_at(const Bins &by, rk_u32 at) const {
+        return by.of(scorer.score(keys.first[at]), at);
+    }
+
+    RK_DEVICE rk_u32 bin_at(const IntegerBins<Entry> &by, rk_u32 at) const {
+        return by.of(entry_at(at));
+    }
+
+    RK_DEVICE MeritBins merit_bins(Limits<rk_u32> merits) const {
+        return {IntegerBins<rk_u32>(merits), scorer.rises()};
+    }
+
+    /* It empties the bins. */
+    template <class Bins>
+    RK_DEVICE Limits<rk_u32> crossing_merits(const Bins &by) const {
+        Limits<rk_u32> mine = {~0u, 0};
+        keys.for_each_score(scorer, [&](const auto &scores, rk_u32) {
+#pragma unroll
+            for (float score : scores) {
+                const rk_u32 merit = merit_of(score, scorer.rises());
+                if (by.of(score) == crossing.bin)
+                    mine = {lesser(mine.least, merit), greater(mine.greatest, merit)};
             }
         });
-        low = ~warp_max(~low), high = warp_max(high);
-        if (lane() == 0)
-            least[warp()] = low, greatest[warp()] = high;
-        if (threadIdx.x < RK_DIGITS)
-            counts[threadIdx.x] = 0;
-        __syncthreads();
-        low = ~warp_max(~least[lane() % WARPS]), high = warp_max(greatest[lane() % WARPS]);
-        lowest = (T)low << TAG_BITS, span = (((T)(high - low) + 1) << TAG_BITS) - 1;
+        return range_of_block(mine);
     }
 
-    /* One warp finds the bin that holds the wanted-th greatest item, or the lowest bin if there are
-     * too few items. It also empties the bins. */
-    RK_DEVICE void choose(rk_u32 wanted) {
-        constexpr rk_u32 BINS = RK_DIGITS / RK_WARP;
-        const rk_u32 lowest = RK_DIGITS - BINS * (lane() + 1);
-        uint4 *mine = (uint4 *)&counts[lowest], low = mine[0], high = mine[1];
-        mine[0] = mine[1] = {};
-        const rk_u32 bins[BINS] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-        rk_u32 sum = 0;
-#pragma unroll
-        for (rk_u32 count : bins)
-            sum += count;
-        rk_u32 above = warp_running_sum(sum) - sum;
-#pragma unroll
-        for (int i = BINS - 1; i >= 0; above += bins[i--])
-            if (above < wanted && (above + bins[i] >= wanted || lowest + i == 0))
-                chosen = {lowest + i, above, above + bins[i]};
+    /* Joins the threads' ranges, and empties the bins. */
+    template <class T>
+    RK_DEVICE Limits<T> range_of_block(Limits<T> mine) const {
+        T *const least = (T *)shared.least, *const greatest = (T *)shared.greatest;
+        mine = {~warp_max(~mine.least), warp_max(mine.greatest)};
+        if (lane() == 0)
+            least[warp()] = mine.least, greatest[warp()] = mine.greatest;
+        room.empty_bins();
+        __syncthreads(); /* the warps' ranges are written, and the bins are empty */
+        const rk_u32 source = lane() & (blockDim.x / RK_WARP - 1);
+        return {~warp_max(~least[source]), warp_max(greatest[source])};
+    }
+
+    /* Each thread sums its bins, and learns how many keys come before them. The spare bins come
+     * after all the keys. */
+    RK_DEVICE void find_crossing(rk_u32 wanted) {
+        uint4 *const mine = (uint4 *)room.bins() + threadIdx.x;
+        const uint4 counts = *mine;
+        const rk_u32 sum = counts.x + counts.y + counts.z + counts.w;
+        uint4 starts = {sum_of_earlier_threads(shared.sums, sum)};
+        starts.y = starts.x + counts.x, starts.z = starts.y + counts.y;
+        *mine = {starts.x, starts.y, starts.z, starts.w = starts.z + counts.z};
+        if (threadIdx.x < RK_WARP)
+            room.bins()[last_bin() + 1 + threadIdx.x] = keys.count;
+        if (starts.x < wanted && wanted <= starts.x + sum) {
+            Crossing found = {RK_CUT_BINS_EACH * threadIdx.x, starts.x, starts.y};
+            found = starts.y < wanted ? Crossing{found.bin + 1, starts.y, starts.z} : found;
+            found = starts.z < wanted ? Crossing{found.bin + 1, starts.z, starts.w} : found;
+            found = starts.w < wanted ? Crossing{found.bin + 1, starts.w, starts.x + sum} : found;
+            shared.crossing = found;
+        }
+        const rk_u32 most = greater(greater(counts.x, counts.y), greater(counts.z, counts.w));
+        /* The starts and the crossing are written before they are read. */
+        is_crowded = __syncthreads_or(starts.x < wanted && most > most_ties());
+        crossing = shared.crossing;
     }
 };
 

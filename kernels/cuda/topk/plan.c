@@ -6,6 +6,7 @@ const char *const rk_cuda_topk_routes[RK_CUDA_TOPK_ROUTES + 1] = {
     [RK_CUDA_TOPK_STREAM] = "stream",
     [RK_CUDA_TOPK_CLUSTER] = "cluster",
     [RK_CUDA_TOPK_SPLIT] = "split",
+    [RK_CUDA_TOPK_BLOCK] = "block",
     [RK_CUDA_TOPK_SIEVE] = "sieve",
     [RK_CUDA_TOPK_SIFT] = "sift",
     [RK_CUDA_TOPK_RADIX] = "radix",
@@ -16,7 +17,8 @@ const char *const rk_cuda_topk_routes[RK_CUDA_TOPK_ROUTES + 1] = {
 };
 
 enum {
-    SLICE_ALIGNMENT = 128,                       /* in keys, so at least a cache line */
+    LONGEST_CUT = 1 << 24, /* since one block may have to read the whole row */
+    SLICE_ALIGNMENT = 128, /* in keys, so at least a cache line */
     LONGEST_TAGGED = INT32_MAX - RK_VECTOR_BYTES /* an entry's tag holds a position below 2^31 */
 };
 
@@ -79,39 +81,25 @@ static bool serves(int route, const rankd_gpu *gpu, const rankd_topk_args *args)
     if (args->shape.longest > LONGEST_TAGGED && most)
         return false;
     if (route == RK_CUDA_TOPK_WARP)
-        return most <= RK_WARP;
+        return !most || (most <= RK_WARP && args->shape.longest <= RK_WARP_LONGEST);
     if (route == RK_CUDA_TOPK_CLUSTER && gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS)
         return false;
     if (args->shape.rows > INT32_MAX || args->shape.longest > LONGEST_TAGGED)
         return false;
+    if (route == RK_CUDA_TOPK_BLOCK)
+        return args->shape.longest <= LONGEST_CUT &&
+               rk_cuda_plan_block(gpu, args, &(rk_cuda_topk_plan){.most = most});
     if (route == RK_CUDA_TOPK_SIEVE)
-        return most <= RK_SIEVE_MAX_K && args->shape.longest <= RK_SIEVE_LONGEST;
+        return args->shape.longest <= LONGEST_CUT &&
+               rk_cuda_plan_sieve(gpu, args, true, &(rk_cuda_topk_plan){.most = most});
     return route == RK_CUDA_TOPK_SIFT || most <= RK_SELECT_MAX_K;
 }
 
-static bool suits_a_warp(const rankd_gpu *gpu, const rankd_topk_args *args) {
-    bool batch = args->shape.rows >= (uint64_t)gpu->multiprocessors * tuned->warp_batch_rows;
-    return !most_results(args) ||
-           args->shape.longest <= (batch ? tuned->warp_batch_longest : tuned->warp_longest);
-}
-
-static int route_for_large_k(const rankd_gpu *gpu, const rankd_topk_args *args) {
-    if (serves(RK_CUDA_TOPK_SIEVE, gpu, args) && rk_cuda_suits_sieve(args, most_results(args)))
-        return RK_CUDA_TOPK_SIEVE;
-    if (serves(RK_CUDA_TOPK_SIFT, gpu, args) && rk_cuda_suits_sift(args, most_results(args)))
-        return RK_CUDA_TOPK_SIFT;
-    return RK_CUDA_TOPK_RADIX;
-}
-
-static int best_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
-    if (serves(RK_CUDA_TOPK_WARP, gpu, args) && suits_a_warp(gpu, args))
-        return RK_CUDA_TOPK_WARP;
-    if (!serves(RK_CUDA_TOPK_STREAM, gpu, args))
-        return route_for_large_k(gpu, args);
+/* The best of stream, cluster and split. The last takes a second launch, which pays only if the
+ * slices would otherwise be long, and if it at least doubles the blocks. */
+static int selection_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
     if (useful_blocks((uint64_t)gpu->multiprocessors, args) < 2)
         return RK_CUDA_TOPK_STREAM;
-    /* The split route takes a second launch. That pays only if the slices would otherwise be long,
-     * and if it at least doubles the blocks. */
     bool clusters = serves(RK_CUDA_TOPK_CLUSTER, gpu, args);
     uint32_t blocks = clusters ? cluster_blocks(gpu, args) : 1;
     if (split_blocks(gpu, args) >= 2 * blocks &&
@@ -120,10 +108,72 @@ static int best_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
     return clusters ? RK_CUDA_TOPK_CLUSTER : RK_CUDA_TOPK_STREAM;
 }
 
+/* Keys of 8 bits are mostly ties, which slow the sieve's guess down. Without clusters, only the
+ * split route spreads a row over blocks. */
+static bool suits_a_selection(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    const uint64_t most = most_results(args), longest = args->shape.longest;
+    const int route = selection_route(gpu, args);
+    if (longest <= tuned->block_longest / 2 ||
+        (route == RK_CUDA_TOPK_STREAM && longest < most * tuned->select_keys_per_winner))
+        return false;
+    if (rankd_dtype_bytes(args->dtype) == 1 || row_bytes(args) > tuned->select_long_bytes ||
+        (route == RK_CUDA_TOPK_SPLIT && gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS))
+        return most <= 2 * (uint64_t)tuned->select_most_k;
+    return most <= tuned->select_most_k && args->ordering != RANKD_ORDERING_UNSORTED;
+}
+
+static bool suits_a_block(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    const bool is_batch = args->shape.rows > (uint64_t)gpu->multiprocessors;
+    const uint64_t longest = is_batch ? tuned->block_batch_longest : tuned->block_longest;
+    return rk_cuda_block_holds(args) &&
+           args->shape.longest <= rk_max(longest, most_results(args) * tuned->block_share);
+}
+
+/* A quarter of the multiprocessors is as fast as several launches on all of them. */
+static bool fills_gpu(const rankd_gpu *gpu, const rankd_topk_args *args, uint64_t blocks) {
+    return 4 * args->shape.rows * blocks > (uint64_t)gpu->multiprocessors;
+}
+
+static bool suits_a_sieve(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    const uint64_t blocks = rk_cuda_sieve_blocks(gpu, args);
+    return fills_gpu(gpu, args, blocks) ||
+           row_bytes(args) / blocks <= tuned->sieve_longest_slice_bytes;
+}
+
+static int best_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
+    const bool selects = serves(RK_CUDA_TOPK_STREAM, gpu, args);
+    const bool block_serves = serves(RK_CUDA_TOPK_BLOCK, gpu, args);
+    if (serves(RK_CUDA_TOPK_WARP, gpu, args) &&
+        most_results(args) * args->shape.longest <= tuned->warp_work)
+        return RK_CUDA_TOPK_WARP;
+    if (selects && suits_a_selection(gpu, args))
+        return selection_route(gpu, args);
+    if (block_serves && suits_a_block(gpu, args))
+        return RK_CUDA_TOPK_BLOCK;
+    if (serves(RK_CUDA_TOPK_SIEVE, gpu, args) && suits_a_sieve(gpu, args))
+        return RK_CUDA_TOPK_SIEVE;
+    if (selects)
+        return selection_route(gpu, args);
+    if (block_serves &&
+        (fills_gpu(gpu, args, 1) || args->shape.longest <= 4 * (uint64_t)tuned->block_longest))
+        return RK_CUDA_TOPK_BLOCK;
+    if (serves(RK_CUDA_TOPK_SIFT, gpu, args) && rk_cuda_suits_sift(args, most_results(args)))
+        return RK_CUDA_TOPK_SIFT;
+    return RK_CUDA_TOPK_RADIX;
+}
+
 rk_cuda_topk_route rk_cuda_shared_topk_route(const rankd_gpu *gpu, const rankd_topk_args *args) {
     bool divisible = useful_blocks((uint64_t)gpu->multiprocessors, args) >= 2;
     return divisible && serves(RK_CUDA_TOPK_CLUSTER, gpu, args) ? RK_CUDA_TOPK_CLUSTER
                                                                 : RK_CUDA_TOPK_STREAM;
+}
+
+/* A few rows leave most of the GPU idle, so sharing a launch is worth a slower route. */
+static bool can_share(const rankd_gpu *gpu, const rankd_topk_args *args, rk_cuda_topk_route route) {
+    if (route == RK_CUDA_TOPK_BLOCK || route == RK_CUDA_TOPK_SIEVE)
+        return args->shape.rows <= (uint64_t)gpu->multiprocessors &&
+               serves(RK_CUDA_TOPK_STREAM, gpu, args);
+    return route == RK_CUDA_TOPK_STREAM || route == RK_CUDA_TOPK_CLUSTER;
 }
 
 static void plan_selection(const rankd_gpu *gpu, const rankd_topk_args *args,
@@ -155,9 +205,12 @@ bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int ro
                        rk_cuda_topk_plan *plan, rankd_plan *summary) {
     if (route == RK_CUDA_BEST_ROUTE)
         route = best_route(gpu, args);
+    static const rk_cuda_topk_route backed_up[] = {RK_CUDA_TOPK_STREAM, RK_CUDA_TOPK_CLUSTER,
+                                                   RK_CUDA_TOPK_SPLIT, RK_CUDA_TOPK_SIEVE};
     bool fallback = route >= RK_CUDA_TOPK_STREAM_FALLBACK;
     *plan = (rk_cuda_topk_plan){
-        .route = fallback ? route - RK_CUDA_TOPK_STREAM_FALLBACK + RK_CUDA_TOPK_STREAM : route,
+        .route =
+            fallback ? backed_up[route - RK_CUDA_TOPK_STREAM_FALLBACK] : (rk_cuda_topk_route)route,
         .most = most_results(args),
         .starts_early = gpu->architecture >= RK_CUDA_FIRST_WITH_CLUSTERS,
     };
@@ -167,11 +220,15 @@ bool rk_cuda_plan_topk(const rankd_gpu *gpu, const rankd_topk_args *args, int ro
         rk_cuda_plan_radix(gpu, args, plan, summary);
     } else if (plan->route == RK_CUDA_TOPK_SIEVE) {
         rk_cuda_plan_sieve(gpu, args, !fallback, plan);
+    } else if (plan->route == RK_CUDA_TOPK_BLOCK) {
+        rk_cuda_plan_block(gpu, args, plan);
     } else if (plan->route != RK_CUDA_TOPK_WARP) {
         plan_selection(gpu, args, plan, summary);
         plan->selection.bound_tiles = !fallback;
     }
     summary->route = rk_cuda_topk_routes[route];
-    summary->reads_once = plan->route < RK_CUDA_TOPK_SIEVE;
+    summary->reads_once = plan->route < RK_CUDA_TOPK_BLOCK ||
+                          (plan->route == RK_CUDA_TOPK_BLOCK && rk_cuda_block_holds(args));
+    plan->may_share = !fallback && can_share(gpu, args, plan->route);
     return true;
 }

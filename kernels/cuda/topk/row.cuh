@@ -6,16 +6,43 @@
 
 namespace rk {
 
+/* The block calls use(i, load(i)) for each i below `count`, with AT_ONCE loads in flight in each
+ * thread. A thread that is past the end loads its first item again, which saves a branch. */
+template <rk_u32 AT_ONCE, class Load, class Use>
+RK_DEVICE void for_each_in_block(rk_u32 count, Load load, Use use) {
+#pragma unroll 1
+    for (rk_u32 first = threadIdx.x; first < count; first += AT_ONCE * blockDim.x) {
+        decltype(load(first)) loaded[AT_ONCE];
+#pragma unroll
+        for (rk_u32 i = 0; i < AT_ONCE; i++)
+            loaded[i] = load(first + i * blockDim.x < count ? first + i * blockDim.x : first);
+#pragma unroll
+        for (rk_u32 i = 0; i < AT_ONCE; i++)
+            if (first + i * blockDim.x < count)
+                use(first + i * blockDim.x, loaded[i]);
+    }
+}
+
 template <class Key>
 struct TopkRow {
     const rk_topk_job &job;
     rk_u64 row;
-    Span span;
-    rk_u64 k; /* clamped to the row and to the output */
+    Span span; /* of the keys that are ranked */
+    rk_u64 k;  /* clamped to the row and to the output */
 
     RK_DEVICE TopkRow(const rk_topk_job &job, rk_u64 row)
-        : job(job), row(row), span(row_span(job.io.rows, row)),
-          k(lesser(job.row_k ? clamped(job.row_k[row], job.most) : job.most, span.length)) {}
+        : job(job), row(row), span{row * job.io.rows.stride, job.io.rows.length}, k(job.most) {
+        if (!job.is_irregular)
+            return;
+        if (job.starts || job.lengths) {
+            const rk_window window =
+                rk_window_of(job.starts, job.lengths, row, (rk_u32)span.length);
+            span = {span.first + window.start, window.length};
+        } else {
+            span = row_span(job.io.rows, row);
+        }
+        k = lesser(job.row_k ? clamped(job.row_k[row], k) : k, span.length);
+    }
 
     RK_DEVICE const Key *keys() const {
         return (const Key *)job.io.keys + span.first;
@@ -25,7 +52,10 @@ struct TopkRow {
         return {0, -1, {}};
     }
 
-    RK_DEVICE void store(rk_u64 place, const Result<Key> &result) const {
+    RK_DEVICE void store(rk_u64 place, Result<Key> result) const {
+        if (rk_paging_is_given(&job.paging) && result.index >= 0)
+            result.index = rk_paged_index(&job.paging, rk_row_pages_of(&job.paging, row),
+                                          (rk_u32)result.index);
         store_result(job.io, row * job.width + place, result);
     }
 
@@ -55,36 +85,40 @@ struct TopkRow {
             store_count();
     }
 
-    /* The same for a whole block and thousands of winners, which must already be in their final
-     * order and have valid indices. Writing one output at a time keeps branches out of the
-     * loops. */
-    RK_DEVICE void write_as_they_are(Winners<EntryOf<Key>> winners) const {
+    /* The same for a whole block and thousands of winners. index_at(place) must be within the row.
+     * Writing one output at a time keeps branches out of the loops. */
+    template <class IndexAt, class KeyAt>
+    RK_DEVICE void write_each(IndexAt index_at, KeyAt key_at) const {
         const rk_job &io = job.io;
-        const rk_u32 flip = tag_flip(job.prefer_larger);
-        auto write_each = [&](auto *output, auto result) {
+        auto write = [&](auto *output, auto result_at) {
             output += row * job.width;
-#pragma unroll 4
-            for (rk_u32 place = threadIdx.x; place < winners.count; place += RK_SELECT_THREADS) {
-                const EntryOf<Key> entry = winners.entries[place];
-                output[place] = result(entry_rank<Key>(entry), (rk_u32)entry ^ flip);
-            }
+            forget(output); /* or the compiler multiplies again for each store */
+            for_each_in_block<4>((rk_u32)k, result_at,
+                                 [&](rk_u32 place, auto result) { output[place] = result; });
         };
-        if (io.out_keys)
-            write_each((Key *)io.out_keys, [&](Key rank, rk_u32 index) {
-                return is_shared(io.order, rank) ? keys()[index] : key_of(io.order, rank);
-            });
-        if (io.out_indices && io.index_bytes == sizeof(int))
-            write_each((rk_u32 *)io.out_indices, [](Key, rk_u32 index) { return index; });
-        else if (io.out_indices)
-            write_each((rk_u64 *)io.out_indices, [](Key, rk_u32 index) { return index; });
-#pragma unroll 1
-        for (rk_u64 place = (io.out_values ? 0 : winners.count) + threadIdx.x; place < job.width;
-             place += RK_SELECT_THREADS)
-            if (place < winners.count)
-                store_value(io, row * job.width + place,
-                            load_value(io, span.first + ((rk_u32)winners.entries[place] ^ flip)));
+        auto write_indices = [&](auto result_at) {
+            if (io.index_bytes == sizeof(int))
+                write((int *)io.out_indices, result_at);
             else
-                store(place, padding());
+                write((long long *)io.out_indices, result_at);
+        };
+        if (io.out_indices && rk_paging_is_given(&job.paging)) {
+            const rk_row_pages pages = rk_row_pages_of(&job.paging, row);
+            write_indices(
+                [&](rk_u32 place) { return rk_paged_index(&job.paging, pages, index_at(place)); });
+        } else if (io.out_indices) {
+            write_indices(index_at);
+        }
+        if (io.out_keys)
+            write((Key *)io.out_keys, key_at);
+#pragma unroll 1
+        for (rk_u64 place = (io.out_values ? 0 : k) + threadIdx.x; place < job.width;
+             place += blockDim.x)
+            if (place < k)
+                store_value(io, row * job.width + place,
+                            load_value(io, span.first + index_at((rk_u32)place)));
+            else
+                store_result(io, row * job.width + place, padding());
         if (threadIdx.x == 0)
             store_count();
     }

@@ -7,24 +7,27 @@
 #define RK_CUDA_TOPK_SIFT_CUH
 
 #include "kernels/cuda/topk/chunks.cuh"
-#include "kernels/cuda/topk/narrow.cuh"
-#include "kernels/cuda/topk/row.cuh"
+#include "kernels/cuda/topk/guess.cuh"
 
 namespace rk {
 
+/* A row that is too short to sample keeps the bar 0, which every entry reaches. */
 template <class Key>
-RK_DEVICE RowEntries<Key> entries_of(const TopkRow<Key> &row) {
-    return {row.keys(), (rk_u32)row.span.length, tag_flip(row.job.prefer_larger), row.job.io.order};
-}
-
-template <class Key>
-__global__ void __launch_bounds__(RK_SELECT_THREADS)
+__global__ void __launch_bounds__(RK_GUESS_THREADS)
     topk_guess(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_radix_job radix) {
-    __shared__ Narrower<Key> narrower;
-    TopkRow<Key> row(job, blockIdx.x);
-    EntryOf<Key> bar = narrower.guess(entries_of(row), radix.sample_loads, (rk_u32)row.k);
+    __shared__ uint4 sample[RK_GUESS_VECTORS];
+    const TopkRow<Key> row(job, blockIdx.x);
+    const auto keys = Keys<Key>::row(row.keys(), (rk_u32)row.span.length);
+    const rk_u32 samples = radix.sampled_vectors * keys.KEYS;
+    const rk_u32 wanted = rk_samples_wanted((rk_u32)row.k, keys.count, samples);
+    if (radix.sampled_vectors > keys.vectors() || wanted > samples)
+        return;
+    Guesser<Key> guess(Room(), keys, {job.io.order, keys.first}, job.prefer_larger,
+                       radix.sampled_vectors, (Key *)sample);
+    guess.count(wanted);
+    const Bar<Key> bar = guess.exact_bar();
     if (threadIdx.x == 0)
-        *(EntryOf<Key> *)radix.states[blockIdx.x].bar = bar;
+        *(EntryOf<Key> *)radix.states[blockIdx.x].bar = bar.entry;
 }
 
 template <class Key>
@@ -32,13 +35,13 @@ __global__ void topk_sift(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_radix_jo
     wait_for_earlier_kernels();
     TopkRow<Key> row(job, blockIdx.x);
     rk_radix_state &state = radix.states[blockIdx.x];
-    const RowEntries<Key> entries = entries_of(row);
+    const rk_u32 flip = tag_flip(job.prefer_larger);
     const EntryOf<Key> bar = *(const EntryOf<Key> *)state.bar;
     const Chunk chunk(row.span.length);
     auto *list = (EntryOf<Key> *)radix.lists + chunk.global_index(blockIdx.x) * radix.list_room;
     rk_u32 length = 0;
     chunk.for_each<64 / sizeof(WideRank<Key>)>(row.keys(), [&](rk_u64 index, Key key, bool inside) {
-        EntryOf<Key> entry = entries.of(key, (rk_u32)index);
+        EntryOf<Key> entry = make_entry(rank_of(job.io.order, key), (rk_u32)index ^ flip);
         bool passes = inside && entry >= bar;
         if (!__any_sync(ALL_LANES, passes))
             return;

@@ -53,13 +53,14 @@ static const struct {
     uint64_t rows, length, k;
     const char *on_h100, *on_a100;
 } topk_routes[] = {
-    {1, 128256, 50, "cluster", "split"},     {64, 128256, 50, "cluster", "stream"},
-    {256, 128256, 50, "stream", "stream"},   {1, 5000, 50, "stream", "stream"},
-    {1, 1 << 28, 100, "split", "split"},     {16384, 256, 8, "warp", "warp"},
-    {3, 20, 1000, "warp", "warp"},           {1, 1ULL << 33, 0, "warp", "warp"},
-    {1024, 128256, 256, "stream", "stream"}, {1024, 128256, 257, "sieve", "sieve"},
-    {1, 1ULL << 31, 1, "radix", "radix"},    {4096, 8192, 2048, "sieve", "sieve"},
-    {1, 1 << 28, 65536, "sift", "sift"},     {4096, 8192, 2049, "radix", "radix"},
+    {1, 128256, 50, "cluster", "split"},   {64, 128256, 50, "cluster", "stream"},
+    {256, 128256, 50, "stream", "stream"}, {1, 5000, 50, "block", "block"},
+    {1, 1 << 28, 100, "split", "split"},   {16384, 256, 8, "warp", "warp"},
+    {3, 20, 1000, "warp", "warp"},         {1, 1ULL << 33, 0, "warp", "warp"},
+    {16384, 257, 8, "block", "block"},     {16384, 256, 33, "block", "block"},
+    {1024, 128256, 65, "sieve", "sieve"},  {1, 1 << 22, 2048, "sieve", "sift"},
+    {1, 1ULL << 31, 1, "radix", "radix"},  {4096, 8192, 2048, "block", "block"},
+    {1, 1 << 28, 65536, "sift", "sift"},   {64, 131072, 65536, "radix", "radix"},
 };
 
 START_TEST(each_shape_of_topk_gets_the_route_made_for_it) {
@@ -81,7 +82,8 @@ END_TEST
 START_TEST(every_route_can_be_forced_and_takes_little_scratch_for_a_small_k) {
     for (const char *const *route = rk_cuda_routes(RK_OP_TOPK); *route; route++) {
         rankd_plan plan;
-        ck_assert(!force(&h100, topk(4, 1 << 18, 8), *route, &plan, NULL));
+        const uint64_t length = strcmp(*route, "warp") ? 1 << 18 : 256;
+        ck_assert(!force(&h100, topk(4, length, 8), *route, &plan, NULL));
         ck_assert_str_eq(plan.route, *route);
         ck_assert_uint_lt(plan.scratch_bytes, RK_MIB(1));
     }
@@ -94,7 +96,7 @@ START_TEST(a_route_that_cannot_serve_is_refused_by_name) {
     ck_assert_int_eq(force(&a100, topk(1, 128256, 50), "cluster", &plan, &error),
                      RANKD_UNSUPPORTED);
     ck_assert_contains(error.message, "sm_80");
-    ck_assert_int_eq(force(&h100, topk(1, 128256, 33), "warp", &plan, &error), RANKD_UNSUPPORTED);
+    ck_assert_int_eq(force(&h100, topk(1, 256, 33), "warp", &plan, &error), RANKD_UNSUPPORTED);
     ck_assert_int_eq(force(&h100, topk(1, 9, 1), "scenic", &plan, &error), RANKD_UNSUPPORTED);
     ck_assert_contains(error.message, "scenic");
 }

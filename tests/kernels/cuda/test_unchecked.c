@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-enum { LENGTH = 60000, ROWS = 6, K = 20, GUARD = 1024, ROUNDS = 8, LISTED = 64 };
+enum { LENGTH = 60000, ROWS = 6, K = 20, LARGE_K = 1000, GUARD = 1024, ROUNDS = 8, LISTED = 64 };
 enum { VOCABULARY = LENGTH / ROWS - 1, DRAFTS = 2, REQUESTS = ROWS / (DRAFTS + 1), SLOTS = 3 };
 enum { UNWRITTEN = 0x5a, STALE = 0x77 }; /* the bytes that fill the outputs and the scratch */
 
@@ -19,6 +19,7 @@ enum { UNWRITTEN = 0x5a, STALE = 0x77 }; /* the bytes that fill the outputs and 
 static struct {
     uint32_t keys[LENGTH];
     int64_t offsets[ROWS + 1], row_k[ROWS];
+    int32_t starts[ROWS], lengths[ROWS];
     struct {
         float temperature[ROWS], top_p[ROWS], min_p[ROWS], bias[LISTED];
         int32_t mask[LENGTH / 32], tokens[LISTED], counts[LISTED];
@@ -50,6 +51,18 @@ static void *rewrite_keys(void *unused) {
     for (uint32_t round = 0; rewriting; round++)
         for (uint32_t i = 0; i < LENGTH; i++)
             keys[i] = bases[round % RK_COUNT(bases)] + (round % 3 ? i : 0);
+    return unused;
+}
+
+/* The blocks that share a row may each read another length. */
+static void *rewrite_windows(void *unused) {
+    static const int32_t numbers[] = {0, 3, 500, LENGTH / 4, LENGTH / 2, -1, INT32_MAX, INT32_MAX};
+    volatile __typeof__(*shared) *live = shared;
+    for (uint64_t state = test_seed(); rewriting;) {
+        uint64_t bits = keygen_next(&state);
+        live->starts[bits % 2] = numbers[bits >> 8 & 3];
+        live->lengths[bits % 2] = numbers[bits >> 16 & 7];
+    }
     return unused;
 }
 
@@ -162,6 +175,7 @@ START_TEST(keys_that_keep_changing_spoil_only_the_answer) {
     rewriting = true;
     ck_assert(!pthread_create(&writer, NULL, rewrite_keys, NULL));
     const rankd_topk_args topks[] = {topk(rankd_array(LENGTH), K),
+                                     topk(rankd_array(LENGTH), LARGE_K),
                                      topk(rankd_rows(2, LENGTH / 2, 0), LENGTH / 4)};
     const rankd_sort_args sorts[] = {sort(rankd_array(LENGTH), false),
                                      sort(rankd_rows(LENGTH / 1000, 1000, 0), true)};
@@ -169,6 +183,20 @@ START_TEST(keys_that_keep_changing_spoil_only_the_answer) {
         run_every_route(&rk_topk_operation, &topks[i]);
     for (size_t i = 0; i < RK_COUNT(sorts); i++)
         run_every_route(&rk_sort_operation, &sorts[i]);
+    rewriting = false;
+    ck_assert(!pthread_join(writer, NULL));
+}
+END_TEST
+
+START_TEST(starts_and_lengths_that_keep_changing_spoil_only_the_answer) {
+    pthread_t writer;
+    keygen_fill(shared->keys, RANKD_F32, LENGTH, KEYGEN_NORMAL, test_seed());
+    rewriting = true;
+    ck_assert(!pthread_create(&writer, NULL, rewrite_windows, NULL));
+    rankd_topk_args args = topk(rankd_rows(2, LENGTH / 2, 0), _i ? LARGE_K : K);
+    args.starts = shared->starts;
+    args.lengths = shared->lengths;
+    run_every_route(&rk_topk_operation, &args);
     rewriting = false;
     ck_assert(!pthread_join(writer, NULL));
 }
@@ -268,6 +296,7 @@ int main(void) {
     TCase *tests = test_case(suite, "unchecked");
     tcase_add_loop_test(tests, wrong_offsets_row_k_and_promises_are_clamped, 0, 2);
     tcase_add_test(tests, keys_that_keep_changing_spoil_only_the_answer);
+    tcase_add_loop_test(tests, starts_and_lengths_that_keep_changing_spoil_only_the_answer, 0, 2);
     tcase_add_loop_test(tests, a_token_is_in_range_whatever_changes_under_the_sampler, 0, MIXES);
     int status = test_run(suite, CK_NOFORK);
     rankd_gpu_close(gpu);
