@@ -34,12 +34,32 @@ def test_results_and_gradients_are_torchs_own(device, axis):
     assert torch.autograd.gradgradcheck(lambda y: operators.topk(y, 2, axis=axis)[0] ** 2, wide)
 
 
+@pytest.mark.parametrize("axis", [-1, 0])
+def test_the_gradient_of_padded_rows_reaches_only_their_winners(device, axis):
+    x = (
+        torch.tensor([[1.0, 5, 2, 7], [4, 3, 9, 8]], device=device)
+        .movedim(-1, axis)
+        .requires_grad_()
+    )
+    lengths, starts = torch.tensor([[2, 1], [1, -1]], dtype=torch.int32, device=device)
+    values, indices = operators.topk(x, 2, axis=axis, lengths=lengths, starts=starts)
+    assert indices.movedim(axis, -1).tolist() == [[0, 1], [0, -1]]
+    (gradient,) = torch.autograd.grad(values, x, values + 1)
+    assert gradient.movedim(axis, -1).tolist() == [[0, 6, 3, 0], [5, 0, 0, 0]]
+    table = torch.tensor([[3], [5]], device=device)
+    rows = x.movedim(axis, -1)
+    found = operators.argtopk(rows, 2, lengths=lengths, page_table=table, page_size=4)
+    assert found.tolist() == [[13, 12], [20, -1]]
+
+
 def test_they_pass_opcheck(device):
     x = torch.randn(3, 50, device=device, requires_grad=True)
     seeds, top_p = torch.arange(3, device=device), torch.rand(3, device=device)
     for operator, arguments, keywords in [
         (torch.ops.rankd.topk, (x, 4), {}),
         (torch.ops.rankd.topk, (x, 9, False, 0), {}),
+        (torch.ops.rankd.topk, (x, 4, True, -1, 2 * seeds, seeds), {}),
+        (torch.ops.rankd.argtopk, (x, 60, 9 * seeds), {"page_table": seeds, "page_size": 8}),
         (torch.ops.rankd.sort, (x.t(),), {}),
         (torch.ops.rankd.sample, (x, seeds), {"top_p": top_p, "draw": "gumbel"}),
     ]:

@@ -122,6 +122,8 @@ class Operations:
         tie_break: TieBreak | None = None,
         ordering: Ordering = "stable_sorted",
         *,
+        lengths: ArrayLike | None = None,
+        starts: ArrayLike | None = None,
         axis: int = -1,
         order: Order | None = None,
         nulls: Nulls = "last",
@@ -135,20 +137,60 @@ class Operations:
         They are as wide as the smaller of the largest k and the longest row. A row with fewer
         results is padded with value 0 and index -1. Of a table, the best k rows are returned, or
         with `group_by` the best k of each group.
+
+        Of a padded row, only `lengths` keys from `starts` on are ranked, and indices count from
+        there. Each has a number for each row, which is clamped to the row.
         """
         args = TopkArgs()
         args.smallest = not numbers.direction(largest, "largest")
         args.determinism = numbers.choice(determinism, "determinism", DETERMINISMS)
         args.tie_break = numbers.choice(tie_break, "tie_break", TIE_BREAKS)
         args.ordering = numbers.choice(ordering, "ordering", ORDERINGS)
-        for_arrays = {"offsets": offsets, "out": out}
+        for_arrays = {"offsets": offsets, "out": out, "lengths": lengths, "starts": starts}
         later = tie_break if tie_break == "prefer_larger_index" else None
         if library := _table_library(x, axis, nulls, k, group_by, tie_break=later, **for_arrays):
             with self._table(x, library, engine, timeout) as table:
                 best: tuple[Any, Any] = table.topk(k, order, not args.smallest, nulls, group_by)
                 return best
         with self._call(x, "x", engine, timeout) as call:
-            return ranking.topk(call, args, k, offsets, axis, order, out)
+            return ranking.topk(
+                call, args, k, offsets, axis, order, out, lengths=lengths, starts=starts
+            )
+
+    @replayed
+    def argtopk(
+        self,
+        x: KeysT,
+        k: int,
+        largest: bool = True,
+        *,
+        lengths: ArrayLike | None = None,
+        starts: ArrayLike | None = None,
+        shifts: ArrayLike | None = None,
+        page_table: ArrayLike | None = None,
+        page_size: int = 1,
+        page_rows: ArrayLike | None = None,
+        ordering: Ordering = "stable_sorted",
+        out: KeysT | None = None,
+        engine: Engine = "auto",
+        timeout: float | None = None,
+    ) -> KeysT:
+        """The indices alone of `topk` along the last axis, as sparse attention takes them.
+
+        Each row has k of them, padded with -1, as int32 unless `out` is int64. A row's number in
+        `shifts` is added to each. An index i then becomes `page_table[row, i // page_size] *
+        page_size + i % page_size`, or -1 if there is no such page or it is negative. `page_rows`
+        gives each row another row of the table than its own.
+        """
+        args = TopkArgs()
+        args.smallest = not numbers.direction(largest, "largest")
+        args.ordering = numbers.choice(ordering, "ordering", ORDERINGS)
+        pages = page_table, page_size, page_rows
+        with self._call(x, "x", engine, timeout) as call:
+            indices: KeysT = ranking.argtopk(
+                call, args, k, pages, out, lengths=lengths, starts=starts, shifts=shifts
+            )
+            return indices
 
     @replayed
     def sort(

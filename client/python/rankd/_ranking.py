@@ -12,6 +12,7 @@ from . import _convert as convert
 from . import _numbers as numbers
 from . import _operands as operands
 from . import _outputs as outputs
+from . import _padding as padding
 from . import _records as records
 from . import _times as times
 from ._args import SortArgs, SortRecordsArgs, TopkArgs, TopkRecordsArgs
@@ -171,9 +172,16 @@ def _topk_args(call: Call, asked: TopkArgs, order: Order | None) -> tuple[Args, 
 
 
 def topk(
-    call: Call, asked: TopkArgs, k: Any, offsets: Any, axis: Any, order: Order | None, out: Any
+    call: Call,
+    asked: TopkArgs,
+    k: Any,
+    offsets: Any,
+    axis: Any,
+    order: Order | None,
+    out: Any,
+    **by_row: Any,
 ) -> tuple[Array, Array]:
-    """`asked` holds the direction and the requirements."""
+    """`asked` holds the direction and the requirements, and `by_row` the lengths and starts."""
     axis, offsets = axes.move_keys(call, axis), _on_host(offsets)
     args, negation = _topk_args(call, asked, order)
     keys = negation.of(call.keys) if negation else call.keys
@@ -185,6 +193,7 @@ def topk(
         rows, longest = (args.rows,), min(int(np.diff(offsets).max(initial=0)), args.length)
         args.keys = call.read(keys)
     shape = (*rows, _set_k(call, args, k, rows, longest))
+    padding.set_rows(call, args, rows, **by_row)
     values, indices = operands.pair(out)
     index_dtype = numbers.index_dtype(keys, indices)
     args.index_type = arrays.dtype_code(index_dtype)
@@ -197,3 +206,24 @@ def topk(
     args.out_counts = call.write_count()  # there may turn out to be fewer than k
     call.run(args)
     return call.cut(values, args.out_counts), call.cut(indices, args.out_counts)
+
+
+def argtopk(
+    call: Call, asked: TopkArgs, k: Any, pages: tuple[Any, Any, Any], out: Any, **by_row: Any
+) -> Array:
+    """`pages` are the table, the size of a page and each row's row of the table."""
+    arrays.key_code(call.keys.dtype)  # refuses records
+    args, negation = _topk_args(call, asked, None)
+    axes.move_keys(call, -1)  # refuses keys without an axis
+    keys = negation.of(call.keys) if negation else call.keys
+    rows = operands.describe_rows(call, args, None, out)[:-1]
+    args.keys, args.stride = call.read_rows(keys)
+    args.k = numbers.count(k, "k")
+    padding.set_rows(call, args, rows, **by_row)
+    padding.set_pages(call, args, rows, *pages)
+    is_wide = arrays.dtype_name(getattr(out, "dtype", None)) == "int64"
+    index_dtype = arrays.sibling_dtype(keys.dtype, "int64" if is_wide else "int32")
+    args.index_type = arrays.dtype_code(index_dtype)
+    indices, args.out_indices = call.write((*rows, args.k), index_dtype, out)
+    call.run(args)
+    return indices

@@ -18,7 +18,7 @@ from ._errors import invalid
 from ._local import local
 from ._sampling import Draw
 
-__all__ = ["sample", "sort", "topk"]
+__all__ = ["argtopk", "sample", "sort", "topk"]
 
 _library = torch.library.Library("rankd", "DEF")
 
@@ -33,14 +33,34 @@ def _define(schema: str, kernel: Any, fake: Any) -> None:
 # Sort and top-k
 
 
-def _topk(x: Tensor, k: int, largest: bool = True, axis: int = -1) -> tuple[Tensor, Tensor]:
-    return local().topk(x, k, largest, axis=axis)
+def _topk(
+    x: Tensor,
+    k: int,
+    largest: bool = True,
+    axis: int = -1,
+    lengths: Tensor | None = None,
+    starts: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    return local().topk(x, k, largest, axis=axis, lengths=lengths, starts=starts)
 
 
-def _fake_topk(x: Tensor, k: int, largest: bool = True, axis: int = -1) -> tuple[Tensor, Tensor]:
+def _fake_topk(
+    x: Tensor, k: int, largest: bool = True, axis: int = -1, *_: Tensor | None
+) -> tuple[Tensor, Tensor]:
     shape = list(x.shape)
     shape[axis] = torch.sym_min(k, shape[axis])
     return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
+
+
+_PADDING = ("lengths", "starts", "shifts", "page_table", "page_rows")
+
+
+def _argtopk(x: Tensor, k: int, *given: Any, **options: Any) -> Tensor:
+    return local().argtopk(x, k, **dict(zip(_PADDING, given, strict=False)), **options)
+
+
+def _fake_argtopk(x: Tensor, k: int, *_: Any, **__: Any) -> Tensor:
+    return x.new_empty((*x.shape[:-1], k), dtype=torch.int32)
 
 
 def _sort(x: Tensor, descending: bool = False, axis: int = -1) -> tuple[Tensor, Tensor]:
@@ -51,36 +71,69 @@ def _fake_sort(x: Tensor, descending: bool = False, axis: int = -1) -> tuple[Ten
     return x.new_empty(x.shape), x.new_empty(x.shape, dtype=torch.int64)
 
 
-def _save_indices(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+def _save_sort(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.shape, ctx.axis, ctx.options = inputs[0].shape, inputs[-1], len(inputs) - 1
-    ctx.save_for_backward(output[1])
+    ctx.save_for_backward(output[1], None)
+
+
+def _save_topk(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    x, _, _, axis, _, starts = inputs
+    ctx.shape, ctx.axis, ctx.options = x.shape, axis, len(inputs) - 1
+    ctx.save_for_backward(output[1], starts)
 
 
 def _scatter_gradient(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    """Each value's gradient goes to the place that the value came from."""
-    (indices,) = ctx.saved_tensors
-    return gradient.new_zeros(ctx.shape).scatter(ctx.axis, indices, gradient), *[None] * ctx.options
+    """Each value's gradient goes to the place that the value came from. Padding has none."""
+    indices, starts = ctx.saved_tensors
+    is_padding = indices < 0
+    if starts is not None:
+        shape = list(indices.shape)
+        shape[ctx.axis] = 1
+        indices = indices + starts.to(indices.device).clamp(min=0).reshape(shape)
+    places, gradient = indices.masked_fill(is_padding, 0), gradient.masked_fill(is_padding, 0)
+    spread = gradient.new_zeros(ctx.shape).scatter_add(ctx.axis, places, gradient)
+    return spread, *[None] * ctx.options
 
 
 _define(
-    "topk(Tensor x, SymInt k, bool largest=True, int axis=-1) -> (Tensor values, Tensor indices)",
+    "topk(Tensor x, SymInt k, bool largest=True, int axis=-1, Tensor? lengths=None,"
+    " Tensor? starts=None) -> (Tensor values, Tensor indices)",
     _topk,
     _fake_topk,
 )
+_define(
+    f"argtopk(Tensor x, SymInt k, {', '.join(f'Tensor? {name}=None' for name in _PADDING)},"
+    ' *, int page_size=1, bool largest=True, str ordering="stable_sorted") -> Tensor',
+    _argtopk,
+    _fake_argtopk,
+)
+_library.impl("argtopk", torch.library.fallthrough_kernel, "Autograd")  # its results are integers
 _define(
     "sort(Tensor x, bool descending=False, int axis=-1) -> (Tensor values, Tensor indices)",
     _sort,
     _fake_sort,
 )
-for _name in "rankd::topk", "rankd::sort":
-    torch.library.register_autograd(
-        _name, _scatter_gradient, setup_context=_save_indices, lib=_library
-    )
+for _name, _save in ("rankd::topk", _save_topk), ("rankd::sort", _save_sort):
+    torch.library.register_autograd(_name, _scatter_gradient, setup_context=_save, lib=_library)
 
 
-def topk(x: Tensor, k: int, largest: bool = True, *, axis: int = -1) -> tuple[Tensor, Tensor]:
+def topk(
+    x: Tensor,
+    k: int,
+    largest: bool = True,
+    *,
+    axis: int = -1,
+    lengths: Tensor | None = None,
+    starts: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
     """The values and indices of the best k, or of all if there are fewer. Earlier keys win ties."""
-    result: tuple[Tensor, Tensor] = torch.ops.rankd.topk(x, k, largest, axis)
+    result: tuple[Tensor, Tensor] = torch.ops.rankd.topk(x, k, largest, axis, lengths, starts)
+    return result
+
+
+def argtopk(x: Tensor, k: int, largest: bool = True, **options: Any) -> Tensor:
+    """The int32 indices alone. The options are those of `Local.argtopk`, with tensors as arrays."""
+    result: Tensor = torch.ops.rankd.argtopk(x, k, largest=largest, **options)
     return result
 
 

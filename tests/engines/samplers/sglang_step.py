@@ -35,7 +35,8 @@ Isolation(
     "sglang",
     """_lazy_import kernels srt.environ srt.layers.logits_processor srt.layers.logprob_processor
     srt.layers.sampler srt.layers.sampling_renorm srt.sampling.sampling_batch_info
-    srt.model_executor.forward_mode srt.sampling.verify_accept""",
+    srt.model_executor.forward_mode srt.sampling.verify_accept
+    srt.layers.attention.dsa.dsa_topk_backend srt.plugins.hook_registry""",
     {
         "srt.layers.dp_attention": {"is_dp_attention_enabled": lambda: False},
         "srt.runtime_context": {

@@ -30,18 +30,21 @@ _PLATFORM = SimpleNamespace(
     device_type=DEVICE.type,
     is_cuda=lambda: ON_GPU,
     get_device_capability=lambda: torch.cuda.get_device_properties(DEVICE),
+    is_device_capability_family=_ignore,
+    has_device_capability=_ignore,
     get_accelerator_view_from_cpu_tensor=_seen_from_gpu,
     **dict.fromkeys(("is_cpu", "is_rocm", "is_xpu", "is_confidential_compute"), lambda: False),
 )
 Isolation(
     "vllm",
-    """envs utils.math_utils v1.outputs v1.sample.ops.topk_topp_sampler
-    v1.sample.ops.topk_topp_triton v1.watermarking.prfs.philox v1.worker.gpu.buffer_utils
-    v1.worker.gpu.input_batch v1.worker.gpu.metrics.logits v1.worker.gpu.sample v1.worker.gpu.states
-    v1.worker.gpu.spec_decode.draft_logits v1.worker.gpu.spec_decode.fly
-    v1.worker.gpu.spec_decode.rejection_sampler
+    """envs model_executor.layers.indexer_topk utils.math_utils v1.outputs
+    v1.sample.ops.topk_topp_sampler v1.sample.ops.topk_topp_triton v1.watermarking.prfs.philox
+    v1.worker.gpu.buffer_utils v1.worker.gpu.input_batch v1.worker.gpu.metrics.logits
+    v1.worker.gpu.sample v1.worker.gpu.states v1.worker.gpu.spec_decode.draft_logits
+    v1.worker.gpu.spec_decode.fly v1.worker.gpu.spec_decode.rejection_sampler
     v1.worker.gpu.spec_decode.rejection_sampler_utils""",
     {
+        "config": {"get_current_vllm_config_or_none": _ignore},
         "config.model": {"PROCESSED_LOGPROBS_MODES": ("processed_logits", "processed_logprobs")},
         "logger": {
             "init_logger": lambda _: SimpleNamespace(info_once=_ignore, warning_once=_ignore)
@@ -58,6 +61,7 @@ Isolation(
             "tldevice": triton.language.extra.libdevice,
         },
         "utils": {"random_uuid": str},
+        "utils.flashinfer": {"has_flashinfer": _ignore},
         "utils.platform_utils": dict.fromkeys(
             ("is_pin_memory_available", "is_uva_available"), lambda: ON_GPU
         ),

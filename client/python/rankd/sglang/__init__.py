@@ -1,8 +1,12 @@
-"""rankd as SGLang's sampler: `sglang serve --model-path MODEL --sampling-backend rankd`."""
+"""rankd as SGLang's sampler: `sglang serve --model-path MODEL --sampling-backend rankd`.
+
+With RANKD_INDEXER=1, rankd does the top-k of sparse attention, whichever sampler is used.
+"""
 
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +15,20 @@ log = logging.getLogger(__name__)
 
 
 def register() -> None:
-    """SGLang calls this in each of its processes. It has no effect unless the backend is chosen."""
+    """SGLang calls this in each of its processes. It has no effect unless rankd is chosen."""
     from sglang.srt.arg_groups.resolution_hooks import register_resolution_hook
     from sglang.srt.layers.sampler import register_sampler_backend
 
     register_sampler_backend(BACKEND, _create_sampler)
     for step in ("handle_cpu_backends", "handle_deterministic_inference"):
         register_resolution_hook(step)(_keep_backend)
+    if os.environ.get("RANKD_INDEXER") == "1":
+        from .._plugin import require_tested_version
+
+        require_tested_version("sglang")
+        from . import _indexer
+
+        _indexer.install()
 
 
 def _keep_backend(arguments: Any, step: Callable[[Any], None]) -> None:

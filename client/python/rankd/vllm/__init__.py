@@ -1,5 +1,7 @@
 """rankd as vLLM's sampler: `vllm serve MODEL --worker-cls rankd.vllm.Worker`.
 
+With RANKD_INDEXER=1, rankd does the top-k of sparse attention, whichever sampler is used.
+
 vLLM calls `register` in each of its processes, whether or not rankd is used. So the classes, which
 import much of vLLM, are loaded only when they are named.
 """
@@ -8,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -22,6 +25,13 @@ def __getattr__(name: str) -> Any:
 
 
 def register() -> None:
+    if os.environ.get("RANKD_INDEXER") == "1":
+        _require_tested_version()
+        importlib.import_module("._indexer", __name__).install()
+    _choose_scheduler_with_worker()
+
+
+def _choose_scheduler_with_worker() -> None:
     """Makes the choice of our worker choose our scheduler too, which runs in another process."""
     if not (module := sys.modules.get("vllm.engine.arg_utils")):
         return  # this process is handed a finished configuration
