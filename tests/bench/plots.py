@@ -13,6 +13,8 @@ COLOURS = {
     "cub": "#1a9e77",
     "flashinfer": "#e08a00",
     "sglang": "#8c510a",
+    "gvr": "#6f7d00",
+    "deepselect": "#00a0c6",
     "torch": "#b75aa8",
 }
 INK, FAINT, LOSS = "#1f2328", "#d8dee4", "#cf222e"
@@ -39,6 +41,8 @@ def mark(subject: str, x: float, y: float) -> str:
         "cub": "m-3.5 -3.5h7v7h-7",
         "flashinfer": "m0 -4.5l4.5 8h-9",
         "sglang": "m0 4.5l4.5 -8h-9",
+        "gvr": "m-4.5 0l8 4.5v-9",
+        "deepselect": "m4.5 0l-8 4.5v-9",
         "torch": "m0 -4.5l4.5 4.5l-4.5 4.5l-4.5 -4.5",
     }
     fill = "none" if subject.endswith("unsorted") else colour

@@ -11,6 +11,8 @@ PEERS = {
     "cub": "CUB",
     "flashinfer": "FlashInfer",
     "sglang": "SGLang",
+    "gvr": "GVR V2",
+    "deepselect": "DeepSelect",
     "torch": "PyTorch",
     "numpy": "NumPy",
     "pandas": "pandas",

@@ -6,6 +6,7 @@ import argparse
 import re
 from pathlib import Path
 
+import attention
 import sampling
 from plots import plot
 from records import (
@@ -61,6 +62,15 @@ HEADLINE = {
             "f32 16384 x 256, k 8",
             "f32 1 x 2^28, k 100",
             "f32 64 x 131072, k 2048",
+        ],
+    ),
+    "Top-k for attention: indices alone": (
+        "attention kernel",
+        [
+            "f32 4096 x 8192, k 2048, unsorted",
+            "f32 1 x 131072, k 2048, unsorted",
+            "f32 64 x 131072, k 2048, unsorted",
+            "bf16 256 x 131072, k 512, unsorted",
         ],
     ),
 }
@@ -146,7 +156,7 @@ def generate(results: Results) -> dict[Path, str]:
         return {shape: rows[shape] for shape in map(label, shapes) if shape in rows}
 
     sorts, columns = split_columns(table("sort kernel"))
-    topks = table("topk kernel")
+    topks, attentions = table("topk kernel"), table("attention kernel")
     samples = sampling.rows_with_peers(results["records"])
     small_k = {key: row for key, row in topks.items() if k_of(key[0]) <= SMALL_K}
     large_k = {key: row for key, row in topks.items() if key not in small_k}
@@ -164,6 +174,13 @@ def generate(results: Results) -> dict[Path, str]:
         "small k": times_table(small_k),
         "large k": times_table(by_library(large_k)),
         "hard topk": hard_table(topks),
+        **{
+            f"attention, {mode}": times_table(attention.rows_in(attentions, mode))
+            for mode in attention.TARGETS
+        },
+        "hard attention": hard_table(attentions),
+        "random topk": attention.random_table(table("random topk")),
+        "fresh topk": attention.fresh_table(table("fresh topk")),
         "sample": sampling.main_table(samples),
         "other samples": sampling.others_table(samples),
         "hard sample": sampling.hard_summary(samples),

@@ -147,7 +147,7 @@ def add_case_choices(parser: argparse.ArgumentParser) -> None:
         "--table",
         action="append",
         default=[],
-        choices=("sort", "topk", "sample"),
+        choices=("sort", "topk", "sample", "attention", "random", "fresh"),
         help="only this table of the cuda group; may be repeated",
     )
     parser.add_argument(

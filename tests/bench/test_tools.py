@@ -3,6 +3,7 @@
 import math
 import random
 
+import attention
 import compare
 import pytest
 import records
@@ -149,6 +150,23 @@ def test_the_verdict_takes_the_fastest_peer_and_the_least_lead():
         "GOAL 2.00x must 1.2, goal 2 f32 1 x 9999",
     ):
         assert any(line.startswith(start) for line in printed), start
+
+
+def test_attention_is_judged_by_mode_and_random_shapes_by_their_floor():
+    table, shape = "attention kernel", "f32 1 x 8192, k 512"
+    times = [
+        *row(table, f"{shape}, unsorted", rankd=10, gvr=12, sglang=9),
+        *row(table, f"{shape}, unsorted, ragged", rankd=10, deepselect=16),
+        *row(table, shape, rankd=10, deepselect=12),
+        *row("fresh topk", shape, median=10, slowest=14),
+        *row("random topk", "within", rankd=19, floor=1),
+        *row("random topk", "beyond", rankd=38, floor=1),
+    ]
+    marks = [text.split()[:2] for text in verdict.attention_lines(times)]
+    assert [" ".join(mark) for mark in marks] == [
+        *("MISS 0.90x", "MISS 0.90x", "GOAL 1.60x", "MISS 1.20x", "ok 1.4x", "MISS 0.50x")
+    ]
+    assert "| 1 of 2 | beyond |" in attention.random_table(records.rows_of(times, "random topk"))
 
 
 def test_a_tail_is_judged_against_the_median_alone_and_less_is_better():

@@ -12,6 +12,7 @@ import statistics
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+import attention
 import sampling
 from records import (
     PEERS,
@@ -133,6 +134,20 @@ def large_k_lines(rows: Rows) -> Iterator[str]:
             yield row_line(shape, row, UNSORTED if shape.endswith("unsorted") else SORTED)
 
 
+def attention_lines(records: list[Record]) -> Iterator[str]:
+    for mode, target in attention.TARGETS.items():
+        rows = attention.rows_in(ours(records, "attention kernel"), mode)
+        yield from (row_line(f"{shape}, {mode}", row, target) for (shape, _), row in rows.items())
+        if mode == "indices":
+            yield from mean_lines("shapes", list(rows.values()), attention.INDICES_MEAN)
+    for (shape, _), row in rows_of(records, "fresh topk").items():
+        factor, what = attention.slowest_factor(row), f"the slowest input of {shape}"
+        yield ceiling_line(what, factor, "x", attention.SLOWEST_FACTOR)
+    for (shape, _), row in ours(records, "random topk").items():
+        if (share := attention.share_of_bound(row, "must")) > 1:
+            yield line(f"{shape}, against its bound from the floor", 1 / share, (1, math.inf))
+
+
 def companion_lines(records: list[Record]) -> Iterator[str]:
     for (shape, _), row in ours(records, "companions").items():
         yield row_line(shape, row, FLOAT_SUM if "sum of f" in shape else COMPANION)
@@ -170,6 +185,7 @@ def lines(records: list[Record]) -> Iterator[str]:
         "Top-k with a large k, each mode against its like": large_k_lines(topks),
         "Top-k, each shape's worst hard distribution": worst_lines(topks, HARD_TOPK),
         "The same, against PyTorch alone": worst_lines(topks, HARD_TOPK_AGAINST_TORCH, ["torch"]),
+        "Top-k for attention, and on random shapes": attention_lines(records),
         "Sampling": sampling.verdict_lines(records),
         "Companions, as steps of a chain": companion_lines(records),
         "Fairness, where less is better": fairness_lines(records),

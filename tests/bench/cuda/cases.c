@@ -2,13 +2,15 @@
 #include "tests/bench/cuda/cases.h"
 
 #include "proto/base/size.h"
+#include "proto/ops/key_type.h"
 #include "tests/support/bench.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-const char *const table_options[] = {"sort", "topk", "sample"};
-const char *const table_names[] = {"sort kernel", "topk kernel", "sample kernel"};
+const char *const table_options[] = {"sort", "topk", "sample", "attention", "random", "fresh"};
+const char *const table_names[] = {"sort kernel",      "topk kernel", "sample kernel",
+                                   "attention kernel", "random topk", "fresh topk"};
 
 enum {
     HARD = (1 << KEYGEN_KIND_COUNT) - (1 << KEYGEN_ALL_EQUAL),
@@ -82,6 +84,30 @@ static const bench_shape other_topks[] = {
     {RANKD_F32, 1, 1 << 28, .k = 65536},
 };
 
+/* Each runs with each k, on f32 and bf16. Keep peers/plan_gvr.py in step. */
+static const struct {
+    uint32_t rows, length;
+} attention_shapes[] = {{64, 8192},    {4096, 8192}, {1, 131072},  {64, 131072},
+                        {256, 131072}, {1, 1 << 20}, {64, 1 << 20}};
+static const uint32_t attention_ks[] = {50, 512, 2048};
+
+static const bench_shape other_attentions[] = {
+    {RANKD_F32, 1, 128256, .k = 50, .unsorted = true},
+    {RANKD_F32, 64, 128256, .k = 50, .unsorted = true},
+};
+
+static const bench_shape fresh_topks[] = {
+    {RANKD_F32, 4096, 8192, .k = 2048, .unsorted = true},
+    {RANKD_F32, 1, 131072, .k = 2048, .unsorted = true},
+    {RANKD_F32, 64, 131072, .k = 512, .unsorted = true},
+    {RANKD_F32, 64, 131072, .k = 2048, .unsorted = true},
+    {RANKD_F32, 256, 131072, .k = 2048, .unsorted = true},
+    {RANKD_BF16, 256, 131072, .k = 2048, .unsorted = true},
+    {RANKD_F32, 64, 1 << 20, .k = 2048, .unsorted = true},
+};
+
+enum { RANDOM_SHAPES = 200, RANDOM_KEY_BITS = 26, RANDOM_LENGTH_BITS = 22, RANDOM_K_BITS = 12 };
+
 typedef struct tour {
     const real_logits *logits;
     bool quick;
@@ -112,11 +138,12 @@ static void name_shape(bench_case *of) {
         (void)fprintf(name, ", k %" PRIu64, shape->k);
     (void)fprintf(name, "%s%s%s", shape->indices ? ", with indices" : "",
                   shape->values ? ", with values" : "", shape->unsorted ? ", unsorted" : "");
+    (void)fprintf(name, "%s", shape->padded ? ", ragged" : "");
     (void)fclose(name);
 }
 
 static void visit_shape(const tour *all, bench_table table, bench_shape shape) {
-    bool is_float = shape.dtype == RANKD_F32 || shape.dtype == RANKD_BF16;
+    bool is_float = rk_is_float(shape.dtype);
     bench_case each = {table, shape, KEYGEN_NORMAL, .data = is_float ? "normal" : "uniform"};
     name_shape(&each);
     all->visit(&each, all->context);
@@ -160,6 +187,58 @@ static void visit_columns(const tour *all) {
     }
 }
 
+static void visit_attention(const tour *all, bench_shape shape) {
+    for (size_t i = 0; i < RK_COUNT(attention_ks); i++) {
+        shape.k = attention_ks[i];
+        shape.also = shape.unsorted && !shape.padded && shape.k == 512 &&
+                             shape.rows * shape.length == 1 << 25
+                         ? HARD
+                         : 0;
+        visit_shape(all, TABLE_ATTENTION, shape);
+    }
+}
+
+/* From 2^least to 2^most, with each power of two about as likely. */
+static uint64_t draw_between(uint64_t *random, unsigned least, unsigned most) {
+    uint64_t power = (uint64_t)1 << (least + keygen_next(random) % (most - least));
+    return power + keygen_next(random) % (power + 1);
+}
+
+static bench_shape draw_topk(uint64_t *random) {
+    static const rankd_dtype dtypes[] = {RANKD_F32, RANKD_F32, RANKD_F32, RANKD_BF16, RANKD_BF16,
+                                         RANKD_F16, RANKD_I32, RANKD_F64, RANKD_I64,  RANKD_U8};
+    bench_shape shape = {.dtype = dtypes[keygen_next(random) % RK_COUNT(dtypes)]};
+    do {
+        shape.length = draw_between(random, 5, RANDOM_LENGTH_BITS);
+        shape.rows = (uint32_t)draw_between(random, 0, 17);
+        shape.k = draw_between(random, 0, RANDOM_K_BITS);
+    } while (shape.k > shape.length || shape.rows * shape.length >> RANDOM_KEY_BITS);
+    return shape;
+}
+
+static void visit_other_topk_tables(const tour *all) {
+    static const bench_shape modes[] = {
+        {RANKD_F32, .unsorted = true},
+        {RANKD_BF16, .unsorted = true},
+        {RANKD_F32, .unsorted = true, .padded = true},
+        {RANKD_BF16, .unsorted = true, .padded = true},
+        {.dtype = RANKD_F32},
+    };
+    for (size_t i = 0; i < RK_COUNT(other_attentions); i++)
+        visit_shape(all, TABLE_ATTENTION, other_attentions[i]);
+    for (size_t i = 0; i < RK_COUNT(modes) * RK_COUNT(attention_shapes); i++) {
+        bench_shape shape = modes[i / RK_COUNT(attention_shapes)];
+        shape.rows = attention_shapes[i % RK_COUNT(attention_shapes)].rows;
+        shape.length = attention_shapes[i % RK_COUNT(attention_shapes)].length;
+        visit_attention(all, shape);
+    }
+    uint64_t random = 1;
+    for (size_t i = 0; i < RANDOM_SHAPES; i++)
+        visit_shape(all, TABLE_RANDOM, draw_topk(&random));
+    for (size_t i = 0; i < RK_COUNT(fresh_topks); i++)
+        visit_shape(all, TABLE_FRESH, fresh_topks[i]);
+}
+
 void visit_cases(const real_logits *logits, bool quick, case_visitor *visit, void *context) {
     const tour all = {logits, quick, visit, context};
     for (size_t i = 0; i < RK_COUNT(sorts); i++)
@@ -176,4 +255,6 @@ void visit_cases(const real_logits *logits, bool quick, case_visitor *visit, voi
         if (shape.k > SMALL_K)
             visit_shape(&all, TABLE_TOPK, shape);
     }
+    if (!quick)
+        visit_other_topk_tables(&all);
 }

@@ -4,7 +4,15 @@
 
 #include "tests/oracle/keygen.h"
 
-typedef enum bench_table { TABLE_SORT, TABLE_TOPK, TABLE_SAMPLE, TABLE_COUNT } bench_table;
+typedef enum bench_table {
+    TABLE_SORT,
+    TABLE_TOPK,
+    TABLE_SAMPLE,
+    TABLE_ATTENTION, /* top-k with 32-bit indices, which are its only output if it is unsorted */
+    TABLE_RANDOM,    /* top-k on seeded random shapes, against its floor */
+    TABLE_FRESH,     /* attention's top-k on many inputs, for the slowest of them */
+    TABLE_COUNT,
+} bench_table;
 
 /* Up to this k, rankd's default mode is also compared with the peers' unsorted modes. */
 enum { SMALL_K = 100 };
@@ -18,6 +26,7 @@ typedef struct bench_shape {
     uint32_t also;            /* a bit for each keygen_kind to run beside the normal one */
     bool indices, values;     /* sort: whether to return indices, and 32-bit values */
     bool unsorted;            /* top-k: the weakest mode, in place of the default */
+    bool padded;              /* attention: each row has a length of its own, up to `length` */
 } bench_shape;
 
 typedef struct real_logits {

@@ -1,6 +1,7 @@
 /* Finding and timing each peer's fastest way through a case. */
 #include "tests/bench/cuda/contest.h"
 
+#include "proto/base/size.h"
 #include "tests/bench/cuda/buffer.h"
 #include "tests/bench/cuda/peer.h"
 #include "tests/bench/cuda/sample/contest.h"
@@ -18,7 +19,7 @@ static size_t way_count;
 
 typedef struct entrant {
     const peer_way *way;
-    const trial *run;
+    trial run; /* with the outputs as this way lays them out */
     void *scratch;
     size_t scratch_bytes;
     double rough_us;
@@ -46,6 +47,8 @@ void load_peers(const char *path) {
 static bool is_wanted(const bench_case *of, peer_task task) {
     if (task == PEER_SORT)
         return of->table == TABLE_SORT;
+    if (task == PEER_INDICES || task == PEER_SORTED_ATTENTION)
+        return of->table == TABLE_ATTENTION && of->shape.unsorted == (task == PEER_INDICES);
     if (task == PEER_SORTED_TOPK)
         return of->table == TABLE_TOPK && !of->shape.unsorted;
     return of->table == TABLE_TOPK && (of->shape.unsorted || of->shape.k <= SMALL_K);
@@ -60,7 +63,10 @@ static peer_job job_of(const trial *run, size_t set) {
         .count = (int)run->rows.count,
         .offsets = run->device_offsets,
         .ragged = shape->shortest != 0,
+        .lengths = run->device_lengths,
+        .padded = shape->padded,
         .k = (int)shape->k,
+        .width = (int)run->outputs[OUT_INDICES].width,
         .keys = in_set(run, run->keys, set),
         .places = in_set(run, run->places, set),
         .out_keys = in_set(run, run->outputs[OUT_KEYS], set),
@@ -70,31 +76,34 @@ static peer_job job_of(const trial *run, size_t set) {
 
 static void call_peer(const void *context, size_t set, cudaStream_t stream) {
     const entrant *self = context;
-    peer_job job = job_of(self->run, set);
+    peer_job job = job_of(&self->run, set);
     size_t bytes = self->scratch_bytes;
     require_cuda(self->way->call(&job, self->scratch, &bytes, stream), self->way->route);
 }
 
 static timed_work work_of(entrant *self) {
     self->scratch = filled_scratch(self->scratch_bytes, 0);
-    return (timed_work){call_peer, self, self->run->rows.sets, self->way->waits};
+    return (timed_work){call_peer, self, self->run.rows.sets, self->way->waits,
+                        self->run.of->table != TABLE_SORT};
 }
 
 static bool judge(const trial *run, const void *context, const row_answer *row, rankd_error *why) {
     peer_task task = ((const entrant *)context)->way->task;
     if (task == PEER_SORT)
         return judge_sort_row(run, row, why);
-    return judge_topk_row(
-        run, row, task == PEER_SORTED_TOPK ? RANKD_ORDERING_SORTED : RANKD_ORDERING_UNSORTED, why);
+    bool sorted = task == PEER_SORTED_TOPK || task == PEER_SORTED_ATTENTION;
+    return judge_topk_row(run, row, sorted ? RANKD_ORDERING_SORTED : RANKD_ORDERING_UNSORTED, why);
 }
 
 static void leave_out(const entrant *self, const char *reason) {
     warnx("left out %s (%s) on %s; %s: %s", self->way->subject, self->way->route,
-          self->run->of->name, self->run->of->data, reason);
+          self->run.of->name, self->run.of->data, reason);
 }
 
 static bool enter(entrant *self) {
-    peer_job job = job_of(self->run, 0);
+    for (int i = 0; self->way->rounds_width && i < OUTPUTS; i++)
+        self->run.outputs[i].width = rk_round_up(self->run.outputs[i].width, PEER_WIDTH_MULTIPLE);
+    peer_job job = job_of(&self->run, 0);
     cudaError_t result = self->way->call(&job, NULL, &self->scratch_bytes, NULL);
     if (!result) {
         size_t bytes = self->scratch_bytes;
@@ -124,7 +133,7 @@ void measure_peers(const trial *ours) {
     entrant entrants[MOST_WAYS];
     size_t count = 0;
     for (size_t i = 0; i < way_count; i++) {
-        entrants[count] = (entrant){ways[i], .run = &run};
+        entrants[count] = (entrant){ways[i], .run = run};
         count += is_wanted(of, ways[i]->task) && enter(&entrants[count]);
     }
     qsort(entrants, count, sizeof *entrants, by_subject_then_time);
@@ -136,10 +145,10 @@ void measure_peers(const trial *ours) {
         if (strcmp(next->way->subject, recorded) == 0)
             continue;
         /* An answer that was right for one task may be wrong for the next. */
-        run.right_digest = next->way->task == PEER_SORT ? ours->right_digest : 0;
+        next->run.right_digest = next->way->task == PEER_SORT ? ours->right_digest : 0;
         timed_work work = work_of(next);
         rankd_error why;
-        if (!has_nans && !trial_check(&run, &work, judge, &why)) {
+        if (!has_nans && !trial_check(&next->run, &work, judge, &why)) {
             leave_out(next, why.message);
             continue;
         }

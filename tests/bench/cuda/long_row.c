@@ -41,12 +41,16 @@ static uint64_t hash(uint64_t bits) {
 
 static entry output_at(const long_row *row, uint64_t at) {
     uint64_t index = row->out_indices ? bits_at(row->out_indices, row->index_bytes, at) : at;
+    if (!row->out_keys)
+        return (entry){oracle_decode(row->keys, row->dtype, index < row->length ? index : 0),
+                       (int64_t)index};
     return (entry){oracle_decode(row->out_keys, row->dtype, at), (int64_t)index};
 }
 
 static bool is_from_input(const long_row *row, uint64_t at, int64_t index) {
-    return (uint64_t)index < row->length && bits_at(row->keys, row->key_bytes, (uint64_t)index) ==
-                                                bits_at(row->out_keys, row->key_bytes, at);
+    return (uint64_t)index < row->length &&
+           (!row->out_keys || bits_at(row->keys, row->key_bytes, (uint64_t)index) ==
+                                  bits_at(row->out_keys, row->key_bytes, at));
 }
 
 static bool verdict(uint64_t faults, const char *what, rankd_error *why) {

@@ -18,7 +18,7 @@
 
 static const char usage[] =
     "usage: bench_cuda_kernels [OPTION]...\n"
-    "  --table NAME       only sort, topk or sample\n"
+    "  --table NAME       only sort, topk, sample, attention, random or fresh\n"
     "  --match PATTERN    only cases with this in \"SHAPE; DATA\", where * is any text\n"
     "  --quick            only small sorts and LLM batches, on ordinary data\n"
     "  --logits FILE --vocabulary N\n"
@@ -27,6 +27,7 @@ static const char usage[] =
     "  --try FIELD=VALUE  also rankd with this change to its tuning table; commas join several\n"
     "  --library FILE     also the sampler of this librankd_kernels.so, where it has the features\n"
     "  --replays N        the median of at most N replays, from 1 to 15\n"
+    "  --overlap          let each top-k overlap the one before it, if it can\n"
     "  --keep-going       after a wrong sample, go on and fail at the end\n"
     "  --list             print the cases and time nothing\n"
     "  --tuning           print the tuning table and time nothing\n"
@@ -60,7 +61,8 @@ static void add_table(benchmark *self, const char *name) {
     while (table < TABLE_COUNT && strcmp(name, table_options[table]) != 0)
         table++;
     if (table == TABLE_COUNT)
-        errx(EXIT_USAGE, "--table is %s but must be sort, topk or sample", name);
+        errx(EXIT_USAGE, "--table is %s but must be sort, topk, sample, attention, random or fresh",
+             name);
     self->tables |= 1U << table;
 }
 
@@ -88,6 +90,7 @@ static void read_options(benchmark *self, int argc, char **argv) {
                                             {"try", required_argument, NULL, 'c'},
                                             {"library", required_argument, NULL, 'b'},
                                             {"replays", required_argument, NULL, 'r'},
+                                            {"overlap", no_argument, NULL, 'o'},
                                             {"keep-going", no_argument, NULL, 'k'},
                                             {"list", no_argument, NULL, 'L'},
                                             {"tuning", no_argument, NULL, 'T'},
@@ -125,6 +128,9 @@ static void read_options(benchmark *self, int argc, char **argv) {
             break;
         case 'r':
             understood &= timing_limit_replays(strtoull(optarg, NULL, 10));
+            break;
+        case 'o':
+            timing_allow_overlap();
             break;
         case 'k':
             self->keeps_going = true;
@@ -206,6 +212,11 @@ static void measure(benchmark *self, const bench_case *each) {
     open_gpu(self);
     trial run;
     trial_init(&run, each);
+    if (each->table == TABLE_FRESH) {
+        measure_fresh_inputs(self->gpu, &run);
+        trial_fini(&run);
+        return;
+    }
     measure_rankd(self->gpu, &run, "rankd");
     for (size_t i = 0; i < self->changes.count; i++) {
         tuning_set(self->changes.items[i]);

@@ -3,7 +3,7 @@
 #define RK_BENCH_PASSES_H
 
 #include <cuda_runtime_api.h>
-#include <stdint.h>
+#include <rankd_types.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -11,6 +11,13 @@ extern "C" {
 
 /* Reads the aligned 16-byte vectors that lie within the bytes. */
 cudaError_t read_once(const void *data, size_t bytes, cudaStream_t stream);
+
+/* The same, in a kernel that also writes the vectors of two outputs. */
+cudaError_t read_and_write(const void *data, size_t bytes, void *first, size_t first_bytes,
+                           void *second, size_t second_bytes, cudaStream_t stream);
+
+/* Makes normal keys of f32 or bf16, and waits for them. */
+cudaError_t fill_normal(void *keys, rankd_dtype dtype, uint64_t count, uint64_t seed);
 
 /* Mixes the bytes, which start and end on multiples of 8, into `digest`. Waits for the GPU. */
 cudaError_t add_to_digest(const void *data, size_t bytes, uint64_t *digest);

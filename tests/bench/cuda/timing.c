@@ -21,6 +21,7 @@ enum {
 };
 
 static size_t replay_limit = MOST_REPLAYS;
+static bool allows_overlap;
 static void *flush;
 static cudaStream_t stream;
 static cudaEvent_t start, stop;
@@ -51,12 +52,41 @@ static void call_each(const timed_work *work, size_t sets) {
         work->call(work->context, set, stream);
 }
 
+/* The node that the stream being captured has reached. */
+static cudaGraphNode_t latest_node(void) {
+    enum cudaStreamCaptureStatus status;
+    const cudaGraphNode_t *nodes;
+    const cudaGraphEdgeData *edges;
+    size_t count;
+    require_cuda(cudaStreamGetCaptureInfo(stream, &status, NULL, NULL, &nodes, &edges, &count),
+                 "capturing");
+    return count ? nodes[0] : NULL;
+}
+
+/* Undoes programmatic dependent launch after `node`. */
+static void keep_apart(cudaGraph_t graph, cudaGraphNode_t node) {
+    cudaGraphNode_t next;
+    cudaGraphEdgeData edge;
+    size_t count = 1;
+    require_cuda(cudaGraphNodeGetDependentNodes(node, &next, &edge, &count), "reading the graph");
+    if (!count || edge.type != cudaGraphDependencyTypeProgrammatic)
+        return;
+    require_cuda(cudaGraphRemoveDependencies(graph, &node, &next, &edge, 1), "removing an edge");
+    require_cuda(cudaGraphAddDependencies(graph, &node, &next, NULL, 1), "adding an edge");
+}
+
 static cudaGraphExec_t capture(const timed_work *work, size_t sets) {
     cudaGraph_t graph;
     cudaGraphExec_t replay;
     require_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), "capturing");
-    call_each(work, sets);
+    cudaGraphNode_t ends[MOST_SETS];
+    for (size_t set = 0; set < sets; set++) {
+        work->call(work->context, set, stream);
+        ends[set] = latest_node();
+    }
     require_cuda(cudaStreamEndCapture(stream, &graph), "capturing");
+    for (size_t set = 0; work->apart && !allows_overlap && set + 1 < sets; set++)
+        keep_apart(graph, ends[set]);
     require_cuda(cudaGraphInstantiate(&replay, graph, 0), "instantiating the graph");
     cudaGraphDestroy(graph);
     return replay;
@@ -101,6 +131,10 @@ static double median_us(const timed_work *work, size_t most_replays) {
 bool timing_limit_replays(size_t replays) {
     replay_limit = replays;
     return replays && replays <= MOST_REPLAYS;
+}
+
+void timing_allow_overlap(void) {
+    allows_overlap = true;
 }
 
 double time_us(const timed_work *work) {

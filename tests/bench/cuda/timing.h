@@ -16,11 +16,15 @@ typedef struct timed_work {
     const void *context;
     size_t sets;
     bool waits; /* it waits for its stream, so a graph cannot capture it */
+    bool apart; /* a call may not start before the one before it has ended, even if it asks to */
 } timed_work;
 
 /* Makes every later time the median of at most this many replays. Returns false if that is 0 or
  * more than the default. */
 bool timing_limit_replays(size_t replays);
+
+/* Makes every later time ignore `apart`. */
+void timing_allow_overlap(void);
 
 /* Microseconds for one call, in a graph that makes one for each set. */
 double time_us(const timed_work *work);

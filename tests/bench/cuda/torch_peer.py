@@ -126,6 +126,8 @@ def sorting(case: Case, offsets: torch.Tensor) -> Work:
 def contests(case: Case, logits: Path | None) -> Iterator[tuple[str, Work, torch.Tensor]]:
     """Each subject, with its work and its inputs."""
     is_hard = case.data not in ("normal", "uniform", "real logits")
+    if case.table not in ("sort kernel", "topk kernel", "sample kernel"):
+        return
     if case.table == "sample kernel" and not (
         case.shape.endswith("greedy") and case.data == "normal"
     ):

@@ -7,6 +7,7 @@
 #include "tests/bench/cuda/long_row.h"
 #include "tests/bench/cuda/parallel.h"
 #include "tests/bench/cuda/passes.h"
+#include "tests/bench/cuda/peer.h"
 #include "tests/oracle/oracle.h"
 
 #include <stdatomic.h>
@@ -15,7 +16,7 @@
 
 enum { POOL_KEYS = 1 << 21, LONGEST_FOR_ORACLE = 1 << 20, POISON = 0xa5, SET_ALIGNMENT = 256 };
 
-static struct { buffer keys, places, offsets, outputs[OUTPUTS]; } device, host;
+static struct { buffer keys, places, offsets, lengths, outputs[OUTPUTS]; } device, host;
 
 layout layout_of(const bench_case *of) {
     const bench_shape *shape = &of->shape;
@@ -70,6 +71,31 @@ static void make_keys(trial *run, uint64_t width) {
     repeat(run, run->keys, width ? bytes : set_bytes(run, run->keys));
 }
 
+bool is_attention(const bench_case *of) {
+    return of->table == TABLE_ATTENTION || of->table == TABLE_FRESH;
+}
+
+/* Ragged lengths are uniform from 1 to the padded length. The outputs have room for the peers that
+ * round their width up. */
+static void prepare_attention(trial *run) {
+    const bench_shape *shape = &run->of->shape;
+    size_t bytes = shape->rows * sizeof(int32_t);
+    run->lengths = on_host(&host.lengths, bytes);
+    uint64_t random = 0;
+    for (uint64_t row = 0; row < shape->rows; row++)
+        run->lengths[row] = (int32_t)(shape->padded ? 1 + (keygen_next(&random) >> 32) *
+                                                              shape->length / (1ULL << 32)
+                                                    : shape->length);
+    run->device_lengths = on_device(&device.lengths, bytes);
+    copy(run->device_lengths, run->lengths, bytes);
+    for (int i = shape->unsorted ? OUT_INDICES : OUT_KEYS; i < OUTPUTS; i++) {
+        run->outputs[i] = make_array(run, &device.outputs[i],
+                                     i == OUT_KEYS ? run->keys.item_bytes : sizeof(int32_t),
+                                     rk_round_up(shape->k, PEER_WIDTH_MULTIPLE));
+        run->outputs[i].width = shape->k;
+    }
+}
+
 void trial_init(trial *run, const bench_case *of) {
     const bench_shape *shape = &of->shape;
     *run = (trial){.of = of, .rows = layout_of(of)};
@@ -78,6 +104,10 @@ void trial_init(trial *run, const bench_case *of) {
     copy(run->device_offsets, run->rows.offsets, offset_bytes);
     uint64_t width = shape->shortest ? 0 : shape->length;
     make_keys(run, width);
+    if (is_attention(of)) {
+        prepare_attention(run);
+        return;
+    }
 
     if (shape->indices || shape->values) {
         run->places = make_array(run, &device.places, sizeof(int32_t), width);
@@ -117,7 +147,9 @@ static void judge_rows(void *context, uint64_t first, uint64_t end) {
         uint64_t twin = number % run->rows.pool_rows;
         row_answer row = {twin, (uint64_t)(run->rows.offsets[twin + 1] - run->rows.offsets[twin]),
                           .keys = run->pool + bytes_before(run, run->keys, twin)};
-        bool is_repeat = twin != number;
+        if (run->lengths)
+            row.length = (uint64_t)run->lengths[number % run->of->shape.rows];
+        bool is_repeat = twin != number && !run->of->shape.padded;
         for (int i = 0; i < OUTPUTS; i++) {
             array output = run->outputs[i];
             if (!self->outputs[i])
@@ -203,5 +235,7 @@ bool judge_topk_row(const trial *run, const row_answer *row, rankd_ordering orde
         .out_indices = row->outputs[OUT_INDICES],
     };
     set_topk_mode(&args, ordering);
-    return (row->length > LONGEST_FOR_ORACLE ? judge_long_topk : oracle_judge_topk)(&args, why);
+    /* Attention has too many rows for the oracle, since no two answers are in the same order. */
+    bool is_long = row->length > LONGEST_FOR_ORACLE || (run->lengths && row->length >= args.k);
+    return (is_long ? judge_long_topk : oracle_judge_topk)(&args, why);
 }

@@ -29,10 +29,14 @@ typedef struct trial {
     layout rows;
     const char *pool;
     int64_t *device_offsets;
-    array keys, places; /* a sort's values are each key's place in its row */
+    int32_t *lengths, *device_lengths; /* attention: of one set's rows */
+    array keys, places;                /* a sort's values are each key's place in its row */
     array outputs[OUTPUTS];
     uint64_t right_digest; /* of the last answer that passed */
 } trial;
+
+/* Whether it is a top-k as attention has it. */
+bool is_attention(const bench_case *of);
 
 /* There is one trial at a time: the next takes over its memory. */
 void trial_init(trial *run, const bench_case *of);

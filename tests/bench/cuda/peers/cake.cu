@@ -1,6 +1,7 @@
 /* FlashInfer's Cake, its fastest sampler for top-k with top-p, launched as its own planner says.
  * plan_cake.py writes the two files that are included here. */
 #include "tests/bench/cuda/peers/tensors.cuh"
+#include "tests/bench/cuda/sample/peer.h"
 
 #include <cake_binding.cuh>
 

@@ -2,6 +2,7 @@
  * registers of a cluster, and are compiled for each vocabulary. SGLang picks the cluster by a model
  * of the cost; here several are tried. */
 #include "tests/bench/cuda/peers/tensors.cuh"
+#include "tests/bench/cuda/sample/peer.h"
 
 #include <algorithm>
 #include <bit>

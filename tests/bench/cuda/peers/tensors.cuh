@@ -1,9 +1,8 @@
 /* Calling a peer whose entry points take the tensors of tvm-ffi and report failure by throwing. */
 #pragma once
 
-#include "tests/bench/cuda/sample/peer.h"
-
 #include <cstdio>
+#include <cuda_runtime_api.h>
 #include <tvm/ffi/container/tensor.h>
 #include <tvm/ffi/extra/c_env_api.h>
 
