@@ -295,7 +295,8 @@ void add_scheduling_tests(Suite *suite) {
 
     tests = test_case(suite, "choice");
     tcase_add_test(tests, auto_follows_the_engine_that_answers_sooner);
-    tcase_add_loop_test(tests, a_job_past_a_gpus_memory_moves_to_the_cpu_unless_it_asked_for_a_gpu, 0, 2);
+    tcase_add_loop_test(tests, a_job_past_a_gpus_memory_moves_to_the_cpu_unless_it_asked_for_a_gpu,
+                        0, 2);
     tcase_add_loop_test(tests, the_last_slot_is_kept_for_a_client_that_has_none, 0, 2);
     tcase_add_loop_test(
         tests, a_small_job_that_uses_too_much_cpu_is_stopped_unless_it_has_committed, 0, 2);
