@@ -29,8 +29,13 @@ class RowSampler {
         /* Members that referred to each other would not stay in registers. */
         Team team(room.team);
         Block block(room.block);
-        Row many(job, Task(job, row).logits_row, layout, room.rules, room.many,
-                 &in_register(*more_memory), team, block);
+        rk_u64 logits_row = Task(job, row).logits_row;
+        /* The starts may be changing, and threads that took different rows would leave gaps between
+         * the parts that they load. */
+        if (job.drafts.starts)
+            logits_row = team.max(logits_row);
+        Row many(job, logits_row, layout, room.rules, room.many, &in_register(*more_memory), team,
+                 block);
         const bool done = RowSampler(job, row, room, team, many).run();
         team.leave();
         return done;

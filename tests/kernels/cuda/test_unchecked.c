@@ -105,7 +105,8 @@ static void *rewrite_sampling(void *unused) {
     return unused;
 }
 
-static int64_t index_limit; /* that no index may reach */
+static int64_t index_limit;       /* that no index may reach */
+static size_t keys_to_be_written; /* without a gap, from the first on */
 
 static void check_outputs(const char *route) {
     for (size_t i = 0; i < GUARD; i++)
@@ -117,6 +118,8 @@ static void check_outputs(const char *route) {
         int32_t index = shared->out.indices[i];
         if ((shared->out.keys[i] & ~0x80000000U) == word_of(STALE))
             ck_abort_msg("%s let stale scratch reach key %zu", route, i);
+        if (i < keys_to_be_written && shared->out.keys[i] == word_of(UNWRITTEN))
+            ck_abort_msg("%s left key %zu unwritten", route, i);
         if ((uint32_t)index != word_of(UNWRITTEN) && (index < -1 || index >= index_limit))
             ck_abort_msg("%s gave index %d", route, index);
     }
@@ -266,6 +269,40 @@ START_TEST(a_token_is_in_range_whatever_changes_under_the_sampler) {
 }
 END_TEST
 
+/* The first request's rows begin at one row or the next, which lies differently in memory. */
+static void *rewrite_starts(void *unused) {
+    volatile int32_t *starts = shared->tables.starts;
+    while (rewriting)
+        starts[0] ^= 1;
+    return unused;
+}
+
+START_TEST(every_filtered_logit_is_written_while_the_starts_change) {
+    rankd_verify_args args = {
+        .size = sizeof args,
+        .shape = rankd_rows(ROWS, VOCABULARY, 0),
+        .dtype = RANKD_F32,
+        .index_type = RANKD_I32,
+        .logits = shared->keys,
+        .out_tokens = shared->out.indices,
+        .out_filtered_logits = (float *)shared->out.keys,
+    };
+    add_drafts(&args);
+    memset(shared, 0, sizeof *shared);
+    for (int32_t request = 0; request <= REQUESTS; request++)
+        shared->tables.starts[request] = request * (DRAFTS + 1);
+    pthread_t writer;
+    rewriting = true;
+    ck_assert(!pthread_create(&writer, NULL, rewrite_starts, NULL));
+    keys_to_be_written = (size_t)ROWS * VOCABULARY;
+    for (int round = 0; round < ROUNDS; round++)
+        run_every_route(&rk_verify_operation, &args);
+    keys_to_be_written = 0;
+    rewriting = false;
+    ck_assert(!pthread_join(writer, NULL));
+}
+END_TEST
+
 START_TEST(wrong_offsets_row_k_and_promises_are_clamped) {
     static const int64_t offsets[ROWS + 1] = {-7,        40000, 9,         INT64_MAX,
                                               INT64_MIN, 59990, LENGTH + 1};
@@ -298,6 +335,7 @@ int main(void) {
     tcase_add_test(tests, keys_that_keep_changing_spoil_only_the_answer);
     tcase_add_loop_test(tests, starts_and_lengths_that_keep_changing_spoil_only_the_answer, 0, 2);
     tcase_add_loop_test(tests, a_token_is_in_range_whatever_changes_under_the_sampler, 0, MIXES);
+    tcase_add_test(tests, every_filtered_logit_is_written_while_the_starts_change);
     int status = test_run(suite, CK_NOFORK);
     rankd_gpu_close(gpu);
     return status;
