@@ -21,9 +21,14 @@ struct BlockTopk {
 
     RK_DEVICE BlockTopk(const rk_topk_job &job, const rk_selection &how, Shortlist<Entry> &list,
                         rk_u32 row_index = blockIdx.x)
-        : how(how), row(job, row_index),
+        : how(how), row(job, row_index, window()),
           keys(row.keys(), (rk_u32)row.span.length, job.io.order, job.prefer_larger),
           selector(list, how, (rk_u32)row.k) {}
+
+    static RK_DEVICE rk_window *window() {
+        __shared__ rk_window agreed;
+        return &agreed;
+    }
 
     template <rk_u32 VECTORS>
     RK_DEVICE void scan_slice() {

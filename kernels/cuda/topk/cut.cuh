@@ -6,7 +6,7 @@
 #ifndef RK_CUDA_TOPK_CUT_CUH
 #define RK_CUDA_TOPK_CUT_CUH
 
-#include "kernels/cuda/topk/narrow.cuh"
+#include "kernels/cuda/topk/ties.cuh"
 
 namespace rk {
 
@@ -25,13 +25,13 @@ class Cut {
     /* `keys` are at least k, and include the winners. */
     RK_DEVICE Cut(const TopkRow<Key> &row, const rk_cutting &how, Room room, const Keys<Key> &keys,
                   const Scorer<Key> &scorer)
-        : row(row), how(how), k((rk_u32)row.k), starts(room.bins()),
+        : row(row), how(how), room(room), k((rk_u32)row.k), starts(room.bins()),
           slots(room.at<rk_u32>(how.slots_at)), entries(room.at<Entry>(how.entries_at)),
           narrower(room, keys, scorer, row.job.prefer_larger) {}
 
     /* `held` has the keys if it has room for them, and otherwise as many as fit. If `has_bins`,
-     * they are empty and `by_score` suits the keys. */
-    template <class Held>
+     * they are empty and `by_score` suits the keys. IS_ROW promises that they are not a list. */
+    template <bool IS_ROW, class Held>
     RK_DEVICE void run(const Held &held, bool has_bins = false, ScoreBins by_score = {}) {
         /* 1. Count the keys, and place those that may win. */
         if (!has_bins)
@@ -44,6 +44,8 @@ class Cut {
         bool sorts_by_bins = !narrower.is_crowded;
         if (__builtin_expect(is_held && is_narrow(narrower.crossing), true))
             place(held, by_score);
+        else if (IS_ROW && is_held && place_among_ties(held, by_score))
+            sorts_by_bins = false;
         else
             sorts_by_bins &= place_from_memory(by_score);
         let_next_kernel_start();
@@ -80,6 +82,7 @@ class Cut {
   private:
     const TopkRow<Key> &row;
     const rk_cutting &how;
+    const Room room;
     const rk_u32 k;
     rk_u32 *const starts;
     /* Where each winner lies among the keys, or once they are sorted, among the entries. There are
@@ -126,6 +129,16 @@ class Cut {
             });
         });
         __syncthreads(); /* the slots are filled */
+    }
+
+    /* Returns whether it did, which leaves no crossing to rank. */
+    template <class Held>
+    RK_DEVICE bool place_among_ties(const Held &held, const ScoreBins &by_score) {
+        if (!TieBreaker<Key>(room, narrower, row.job.prefer_larger).place(held, by_score, k, slots))
+            return false;
+        narrower.crossing.before = narrower.crossing.through = k;
+        __syncthreads(); /* the slots are filled */
+        return true;
     }
 
     /* Returns whether `by_score` sufficed. Keys in memory may change between the passes and leave
@@ -274,13 +287,14 @@ __global__ void __launch_bounds__(MOST_CUT_THREADS<Key>, 1)
     if (number >= job.io.rows.count)
         return;
     await_earlier_kernels();
-    const TopkRow<Key> row(job, number);
+    const Room room;
+    const TopkRow<Key> row(job, number, room.window());
     if (Cut<Key>::writes_as_it_is(row, how))
         return;
     const auto keys = Keys<Key>::row(row.keys(), (rk_u32)row.span.length);
     HeldForCut<Key, RK_CUT_HELD_KEYS> held;
     held.load(keys);
-    Cut<Key>(row, how, Room(), keys, {known_order<KNOWN>(job.io.order), keys.first}).run(held);
+    Cut<Key>(row, how, room, keys, {known_order<KNOWN>(job.io.order), keys.first}).template run<true>(held);
 }
 
 } // namespace rk

@@ -59,6 +59,11 @@ struct Scorer {
         return sizeof(Key) < sizeof(float) || (sizeof(Key) == sizeof(float) && order.infinity);
     }
 
+    /* Whether that holds for this score. NaN, which equals nothing, does not count. */
+    RK_DEVICE bool is_exact_at(float score) const {
+        return order.infinity ? is_exact() && !isnan(score) : fabsf(score) < 0x1p24f;
+    }
+
     /* Scores the first COUNT of `keys`. */
     template <class Keys, rk_u32 COUNT>
     RK_DEVICE void score(const Keys &keys, float (&scores)[COUNT]) const {

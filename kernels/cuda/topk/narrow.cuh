@@ -17,10 +17,12 @@ RK_DEVICE unsigned __int128 warp_max(unsigned __int128 value) {
     return (unsigned __int128)high << 64 | warp_max(value >> 64 == high ? (rk_u64)value : 0);
 }
 
-/* The dynamic shared memory. It begins with a few words for the block's steps, and then the bins.
- */
+/* The dynamic shared memory. It begins with a few words for the block's steps, the row's window and
+ * the bins. */
 class Room {
   public:
+    static constexpr rk_u32 WINDOW_AT = RK_CUT_BINS_AT - sizeof(rk_window);
+
     RK_DEVICE Room() {
         extern __shared__ uint4 topk_room[];
         base = (char *)&in_register(*topk_room);
@@ -29,6 +31,10 @@ class Room {
     template <class T>
     RK_DEVICE T *at(rk_u32 bytes) const {
         return (T *)(base + bytes);
+    }
+
+    RK_DEVICE rk_window *window() const {
+        return at<rk_window>(WINDOW_AT);
     }
 
     RK_DEVICE rk_u32 *bins() const {
@@ -173,6 +179,25 @@ class Narrower {
         return range_of_block(mine);
     }
 
+    /* Joins the threads' ranges, and empties the bins. */
+    template <class T>
+    RK_DEVICE Limits<T> range_of_block(Limits<T> mine) const {
+        T *const least = (T *)shared.least, *const greatest = (T *)shared.greatest;
+        mine = {~warp_max(~mine.least), warp_max(mine.greatest)};
+        if (lane() == 0)
+            least[warp()] = mine.least, greatest[warp()] = mine.greatest;
+        room.empty_bins();
+        __syncthreads(); /* the warps' ranges are written, and the bins are empty */
+        const rk_u32 source = lane() & (blockDim.x / RK_WARP - 1);
+        return {~warp_max(~least[source]), warp_max(greatest[source])};
+    }
+
+    /* An exclusive prefix sum over the block. It contains a barrier. */
+    RK_DEVICE Prefix prefix(rk_u32 mine) const {
+        const rk_u32 before = sum_of_earlier_threads(shared.sums, mine);
+        return {before, warp_sum(lane() < blockDim.x / RK_WARP ? shared.sums[lane()] : 0)};
+    }
+
   private:
     /* A round gains at least 6 of the 32 or 96 bits, unless the keys keep changing. */
     static constexpr rk_u32 MERIT_ROUNDS = 6, ENTRY_ROUNDS = 16;
@@ -207,19 +232,6 @@ class Narrower {
             }
         });
         return range_of_block(mine);
-    }
-
-    /* Joins the threads' ranges, and empties the bins. */
-    template <class T>
-    RK_DEVICE Limits<T> range_of_block(Limits<T> mine) const {
-        T *const least = (T *)shared.least, *const greatest = (T *)shared.greatest;
-        mine = {~warp_max(~mine.least), warp_max(mine.greatest)};
-        if (lane() == 0)
-            least[warp()] = mine.least, greatest[warp()] = mine.greatest;
-        room.empty_bins();
-        __syncthreads(); /* the warps' ranges are written, and the bins are empty */
-        const rk_u32 source = lane() & (blockDim.x / RK_WARP - 1);
-        return {~warp_max(~least[source]), warp_max(greatest[source])};
     }
 
     /* Each thread sums its bins, and learns how many keys come before them. The spare bins come

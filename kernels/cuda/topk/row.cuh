@@ -30,19 +30,22 @@ struct TopkRow {
     Span span; /* of the keys that are ranked */
     rk_u64 k;  /* clamped to the row and to the output */
 
+    /* Each warp reads the row's start and length for itself. They may be changing, so the warps
+     * must not rely on each other to fill any memory. */
     RK_DEVICE TopkRow(const rk_topk_job &job, rk_u64 row)
-        : job(job), row(row), span{row * job.io.rows.stride, job.io.rows.length}, k(job.most) {
-        if (!job.is_irregular)
-            return;
-        if (job.starts || job.lengths) {
-            const rk_window window =
-                rk_window_of(job.starts, job.lengths, row, (rk_u32)span.length);
-            span = {span.first + window.start, window.length};
-        } else {
-            span = row_span(job.io.rows, row);
-        }
-        k = lesser(job.row_k ? clamped(job.row_k[row], k) : k, span.length);
-    }
+        : TopkRow(job, row, [](rk_window own) {
+              return rk_window{__shfl_sync(ALL_LANES, own.start, 0),
+                               __shfl_sync(ALL_LANES, own.length, 0)};
+          }) {}
+
+    /* The whole block gets the same start and length, by way of `agreed` in shared memory. */
+    RK_DEVICE TopkRow(const rk_topk_job &job, rk_u64 row, rk_window *agreed)
+        : TopkRow(job, row, [=](rk_window own) {
+              if (threadIdx.x == 0)
+                  *agreed = own;
+              __syncthreads(); /* the window is written before it is read */
+              return *agreed;
+          }) {}
 
     RK_DEVICE const Key *keys() const {
         return (const Key *)job.io.keys + span.first;
@@ -124,6 +127,21 @@ struct TopkRow {
     }
 
   private:
+    template <class Agree>
+    RK_DEVICE TopkRow(const rk_topk_job &job, rk_u64 row, Agree agree)
+        : job(job), row(row), span{row * job.io.rows.stride, job.io.rows.length}, k(job.most) {
+        if (!job.is_irregular)
+            return;
+        if (job.starts || job.lengths) {
+            const rk_window window =
+                agree(rk_window_of(job.starts, job.lengths, row, (rk_u32)span.length));
+            span = {span.first + window.start, window.length};
+        } else {
+            span = row_span(job.io.rows, row);
+        }
+        k = lesser(job.row_k ? clamped(job.row_k[row], k) : k, span.length);
+    }
+
     /* The winner that belongs at `place`. When larger indices are preferred, each run of equal keys
      * is sorted backwards, so this reverses it. */
     RK_DEVICE EntryOf<Key> in_input_order(Winners<EntryOf<Key>> winners, rk_u32 place) const {

@@ -27,11 +27,11 @@ class Sieve {
         ScoreBins by_score;         /* for the list, if has_bins */
         bool has_bins;
     };
-    static_assert(sizeof(Shared) <= RK_CUT_BINS_AT, "it lies before the bins");
+    static_assert(sizeof(Shared) <= Room::WINDOW_AT, "it lies before the window");
 
   public:
     RK_DEVICE Sieve(const rk_topk_job &job, const rk_cutting &how, rk_key_order order)
-        : row(job, blockIdx.x), how(how), shared(*room.at<Shared>(0)),
+        : row(job, blockIdx.x, room.window()), how(how), shared(*room.at<Shared>(0)),
           keys(Keys<Key>::row(row.keys(), (rk_u32)row.span.length)),
           scorer(order, row.k ? row.keys() : nullptr), flip(tag_flip(job.prefer_larger)),
           listed_keys(room.at<Key>(how.keys_at)), listed_indices(room.at<rk_u32>(how.indices_at)) {}
@@ -63,16 +63,16 @@ class Sieve {
             else
                 held.load(keys);
             Cut<Key>(row, how, room, verdict.is_hit ? list : keys, scorer)
-                .run(held, verdict.is_hit && shared.has_bins, shared.by_score);
+                .template run<false>(held, verdict.is_hit && shared.has_bins, shared.by_score);
         }
         if (gridDim.y > 1)
             Team::await_all(); /* a block may exit only once the others have read from it */
     }
 
   private:
+    const Room room;
     const TopkRow<Key> row;
     const rk_cutting &how;
-    const Room room;
     Shared &shared;
     Keys<Key> keys;
     const Scorer<Key> scorer;

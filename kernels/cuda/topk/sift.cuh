@@ -16,13 +16,14 @@ template <class Key>
 __global__ void __launch_bounds__(RK_GUESS_THREADS)
     topk_guess(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_radix_job radix) {
     __shared__ uint4 sample[RK_GUESS_VECTORS];
-    const TopkRow<Key> row(job, blockIdx.x);
+    const Room room;
+    const TopkRow<Key> row(job, blockIdx.x, room.window());
     const auto keys = Keys<Key>::row(row.keys(), (rk_u32)row.span.length);
     const rk_u32 samples = radix.sampled_vectors * keys.KEYS;
     const rk_u32 wanted = rk_samples_wanted((rk_u32)row.k, keys.count, samples);
     if (radix.sampled_vectors > keys.vectors() || wanted > samples)
         return;
-    Guesser<Key> guess(Room(), keys, {job.io.order, keys.first}, job.prefer_larger,
+    Guesser<Key> guess(room, keys, {job.io.order, keys.first}, job.prefer_larger,
                        radix.sampled_vectors, (Key *)sample);
     guess.count(wanted);
     const Bar<Key> bar = guess.exact_bar();
