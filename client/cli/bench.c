@@ -195,13 +195,13 @@ static rankd_status time_engine(rankd_client *client, const options *opts, rankd
     request.engine = engine;
     uint64_t count = opts->keys ? opts->keys : DEFAULT_SORT_KEYS;
     workspace row, keys = {0};
-    rankd_status status = workspace_init(&row, client, sizeof(row_arrays), error);
+    rankd_status status = workspace_init(&row, client, engine, sizeof(row_arrays), error);
     if (!status)
         status = time_topk(client, &request, row.data, error);
     if (!status)
         status = time_sample(client, &request, row.data, error);
     if (!status)
-        status = workspace_init(&keys, client, rk_mul(count, 2 * sizeof(uint32_t)), error);
+        status = workspace_init(&keys, client, engine, rk_mul(count, 2 * sizeof(uint32_t)), error);
     if (!status)
         status = time_sort(client, &request, keys.data, count, error);
     workspace_fini(&row);

@@ -48,10 +48,11 @@ rankd_status command_connect(const options *opts, rankd_client **client, rankd_e
                          "export RANKD_ADDRESS=unix:$HOME/rankd.sock");
 }
 
-rankd_status workspace_init(workspace *space, rankd_client *client, uint64_t size_bytes,
-                            rankd_error *error) {
+rankd_status workspace_init(workspace *space, rankd_client *client, rankd_engine engine,
+                            uint64_t size_bytes, rankd_error *error) {
     *space = (workspace){.size_bytes = size_bytes};
-    rankd_status status = rankd_region_create(client, size_bytes, &space->region, error);
+    rankd_status status =
+        rankd_region_create_for(client, size_bytes, engine, &space->region, error);
     if (!status)
         space->data = rankd_region_data(space->region);
     if (status != RANKD_UNSUPPORTED)
@@ -64,14 +65,15 @@ rankd_status workspace_init(workspace *space, rankd_client *client, uint64_t siz
     return RANKD_OK;
 }
 
-rankd_status workspace_place(workspace *space, rankd_client *client, array *const *arrays,
-                             size_t count, rankd_error *error) {
+rankd_status workspace_place(workspace *space, rankd_client *client, rankd_engine engine,
+                             array *const *arrays, size_t count, rankd_error *error) {
     enum { ALIGNMENT = 256 }; /* what cudaMalloc() gives, so the widest loads apply */
     uint64_t size_bytes = 0;
     for (size_t i = 0; i < count; i++)
         if (arrays[i])
             size_bytes = rk_add(size_bytes, rk_round_up(array_bytes(arrays[i]), ALIGNMENT));
-    rankd_status status = workspace_init(space, client, rk_max(size_bytes, ALIGNMENT), error);
+    rankd_status status =
+        workspace_init(space, client, engine, rk_max(size_bytes, ALIGNMENT), error);
     if (status)
         return status;
     char *next = space->data;

@@ -33,11 +33,11 @@ typedef struct workspace {
     rankd_region *region;
 } workspace;
 
-rankd_status workspace_init(workspace *space, rankd_client *client, uint64_t size_bytes,
-                            rankd_error *error);
+rankd_status workspace_init(workspace *space, rankd_client *client, rankd_engine engine,
+                            uint64_t size_bytes, rankd_error *error);
 /* Creates a workspace that holds every array that is not NULL, and sets each one's `data`. */
-rankd_status workspace_place(workspace *space, rankd_client *client, array *const *arrays,
-                             size_t count, rankd_error *error);
+rankd_status workspace_place(workspace *space, rankd_client *client, rankd_engine engine,
+                             array *const *arrays, size_t count, rankd_error *error);
 /* Does nothing to a zeroed workspace. */
 void workspace_fini(workspace *space);
 

@@ -204,7 +204,8 @@ rankd_status job_by_rows(job *j, bool in_place,
                      .out_indices = array_vector(RANKD_I64, most * width)};
     array *arrays[] = {&rows.keys, in_place ? NULL : &rows.out_keys,
                        job_wants_indices(j) ? &rows.out_indices : NULL};
-    rankd_status status = workspace_place(&j->space, j->client, arrays, RK_COUNT(arrays), error);
+    rankd_status status =
+        workspace_place(&j->space, j->client, j->opts->engine, arrays, RK_COUNT(arrays), error);
     if (in_place)
         rows.out_keys.data = rows.keys.data;
     while (!status) {

@@ -289,7 +289,7 @@ static rankd_status allocate_arrays(sorter *s, const array *all, rankd_error *er
     array *arrays[] = {&s->keys, has_indices ? &s->indices : NULL,
                        has_spares ? &s->spare_keys : NULL,
                        has_spares && has_indices ? &s->spare_indices : NULL};
-    return workspace_place(&j->space, j->client, arrays, RK_COUNT(arrays), error);
+    return workspace_place(&j->space, j->client, j->opts->engine, arrays, RK_COUNT(arrays), error);
 }
 
 rankd_status merge_sort(job *j, rankd_error *error) {

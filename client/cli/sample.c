@@ -72,7 +72,7 @@ static rankd_status open_files(sampling *s, const options *opts, rankd_error *er
     return RANKD_OK;
 }
 
-static rankd_status lay_out(sampling *s, uint64_t top_n, rankd_error *error) {
+static rankd_status lay_out(sampling *s, uint64_t top_n, rankd_engine engine, rankd_error *error) {
     static const rankd_dtype dtypes[RESULT_COUNT] = {
         [TOKENS] = RANKD_I64,       [SEEDS] = RANKD_U64,           [LOGPROBS] = RANKD_F32,
         [TOP_TOKENS] = RANKD_I64,   [RANKS] = RANKD_I64,           [STATUS] = RANKD_I32,
@@ -92,7 +92,7 @@ static rankd_status lay_out(sampling *s, uint64_t top_n, rankd_error *error) {
                       (i < FILE_COUNT && s->files[i].file);
         placed[SAMPLE_INPUT_COUNT + i] = wanted && (top_n || !top) ? &s->results[i] : NULL;
     }
-    return workspace_place(&s->space, s->client, placed, RK_COUNT(placed), error);
+    return workspace_place(&s->space, s->client, engine, placed, RK_COUNT(placed), error);
 }
 
 static rankd_status draw(sampling *s, const options *opts, rankd_sample_args *args,
@@ -153,7 +153,7 @@ static rankd_status run(const options *opts, rankd_error *error) {
     if (!status)
         status = command_connect(opts, &s.client, error);
     if (!status)
-        status = lay_out(&s, opts->logprobs, error);
+        status = lay_out(&s, opts->logprobs, opts->engine, error);
     if (!status)
         status = sample_input_read(&s.in, opts, &args, error);
     sample_input_close(&s.in);

@@ -109,7 +109,8 @@ static rankd_status select_in_pieces(job *j, uint64_t width, rankd_error *error)
                         .row_indices = array_vector(RANKD_I64, width),
                         .piece_keys = piece_keys};
     array *arrays[] = {&top.out_keys, &top.out_indices, &top.row_indices, &top.keys};
-    rankd_status status = workspace_place(&j->space, j->client, arrays, RK_COUNT(arrays), error);
+    rankd_status status =
+        workspace_place(&j->space, j->client, j->opts->engine, arrays, RK_COUNT(arrays), error);
     for (uint64_t row = 0; row < array_rows(all) && !status; row++) {
         top.best_count = 0;
         for (uint64_t first = 0; first < array_length(all) && !status; first += piece_keys)

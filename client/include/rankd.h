@@ -130,6 +130,11 @@ void rankd_stats_free(rankd_stats *stats);
 rankd_status rankd_region_create(rankd_client *client, size_t size_bytes, rankd_region **region,
                                  rankd_error *error);
 
+/* The same for jobs on that engine. For the CPU it is not pinned, so it is much quicker to make,
+ * and a GPU reaches it only through a copy. */
+rankd_status rankd_region_create_for(rankd_client *client, size_t size_bytes, rankd_engine engine,
+                                     rankd_region **region, rankd_error *error);
+
 /* Maps and registers a memfd that is sealed with F_SEAL_SHRINK. The caller keeps `fd`. */
 rankd_status rankd_region_import(rankd_client *client, int fd, rankd_region **region,
                                  rankd_error *error);

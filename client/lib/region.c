@@ -48,7 +48,8 @@ rankd_status rk_region_send_to_daemon(rankd_client *client, const rankd_region *
     static const rk_exchange exchange = {rk_pb_Method_METHOD_REGISTER, "register",
                                          rk_pb_RegisterRequest_fields,
                                          rk_pb_RegisterResponse_fields};
-    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_MEMFD};
+    rk_pb_RegisterRequest request = {.kind = rk_pb_RegionKind_REGION_KIND_MEMFD,
+                                     .engine = (rk_pb_Engine)region->engine};
     memcpy(request.gpu_uuid, region->gpu_uuid, sizeof request.gpu_uuid);
     if (region->kind == RK_REGION_SHARED_ALLOCATION) {
         request.kind = rk_pb_RegionKind_REGION_KIND_CUDA_IPC;
@@ -57,7 +58,6 @@ rankd_status rk_region_send_to_daemon(rankd_client *client, const rankd_region *
         request.kind = region->kind == RK_REGION_RESIDENT
                            ? rk_pb_RegionKind_REGION_KIND_RESIDENT
                            : rk_pb_RegionKind_REGION_KIND_CUDA_VIRTUAL;
-        request.engine = (rk_pb_Engine)region->engine;
         request.size_bytes = region->size_bytes;
     }
     rankd_error refusal;
@@ -114,16 +114,23 @@ rankd_status rk_region_register(rankd_client *client, rankd_region like, rankd_r
     return status;
 }
 
-static rankd_status adopt(rankd_client *client, int fd, rankd_region **region, rankd_error *error) {
+static rankd_status adopt(rankd_client *client, int fd, rankd_engine engine, rankd_region **region,
+                          rankd_error *error) {
     struct stat file = {0};
     fstat(fd, &file); /* if this fails, the daemon refuses the descriptor */
     return rk_region_register(
-        client, (rankd_region){.kind = RK_REGION_HOST, .fd = fd, .inode = file.st_ino}, region,
-        error);
+        client,
+        (rankd_region){.kind = RK_REGION_HOST, .fd = fd, .inode = file.st_ino, .engine = engine},
+        region, error);
 }
 
 rankd_status rankd_region_create(rankd_client *client, size_t size_bytes, rankd_region **region,
                                  rankd_error *error) {
+    return rankd_region_create_for(client, size_bytes, RANKD_ENGINE_AUTO, region, error);
+}
+
+rankd_status rankd_region_create_for(rankd_client *client, size_t size_bytes, rankd_engine engine,
+                                     rankd_region **region, rankd_error *error) {
     *region = NULL;
     rankd_status status = rk_client_require_local(client, "regions", error);
     if (status)
@@ -135,7 +142,7 @@ rankd_status rankd_region_create(rankd_client *client, size_t size_bytes, rankd_
         status = rk_fail(error, RANKD_OUT_OF_MEMORY, "cannot make %zu bytes of shared memory: %s",
                          size_bytes, strerror(errno));
     else
-        status = adopt(client, fd, region, error);
+        status = adopt(client, fd, engine, region, error);
     if (status && fd >= 0)
         close(fd);
     return status;
@@ -149,7 +156,7 @@ rankd_status rankd_region_import(rankd_client *client, int fd, rankd_region **re
     int copy;
     if (rk_descriptor_copy(fd, &copy, error))
         return RANKD_INVALID_ARGUMENT;
-    rankd_status status = adopt(client, copy, region, error);
+    rankd_status status = adopt(client, copy, RANKD_ENGINE_AUTO, region, error);
     if (status)
         close(copy);
     return status;

@@ -95,9 +95,11 @@ static rankd_status read_registration(const rk_request *request, rk_mapping *map
     } else if (request->descriptor < 0) {
         return rk_invalid(error, "this kind of region needs its descriptor, sent with the frame");
     }
-    if (message.kind == rk_pb_RegionKind_REGION_KIND_MEMFD)
-        return RANKD_OK;
-    return find_gpu(&request->session->core->config, message.gpu_uuid, &mapping->engine, error);
+    const rk_core_config *config = &request->session->core->config;
+    if (message.kind != rk_pb_RegionKind_REGION_KIND_MEMFD)
+        return find_gpu(config, message.gpu_uuid, &mapping->engine, error);
+    mapping->pinned = !config->no_gpu_reason && message.engine != rk_pb_Engine_ENGINE_CPU;
+    return RANKD_OK;
 }
 
 static rankd_status check_room(const rk_session *session, rankd_error *error) {
@@ -155,8 +157,8 @@ rankd_status rk_regions_register(rk_request *request, rankd_error *error) {
     if (!region)
         return rk_fail(error, RANKD_OUT_OF_MEMORY, "the daemon has no memory for the region");
 
-    mapping.pinned = is_memfd && !core->config.no_gpu_reason &&
-                     !rk_share_check(session, RK_PINNED_BYTES, bytes, 0, NULL, NULL);
+    mapping.pinned =
+        mapping.pinned && !rk_share_check(session, RK_PINNED_BYTES, bytes, 0, NULL, NULL);
     mapping.task = region + 1;
     *region = (rk_region){.mapping = mapping,
                           .session = session,

@@ -92,6 +92,19 @@ START_TEST(a_client_past_its_pinning_quota_is_staged_and_others_are_not) {
 }
 END_TEST
 
+START_TEST(a_region_for_the_cpu_is_not_pinned) {
+    const rk_pb_RegisterRequest for_cpu = {.kind = rk_pb_RegionKind_REGION_KIND_MEMFD,
+                                           .engine = rk_pb_Engine_ENGINE_CPU};
+    rig.config.no_gpu_reason = NULL;
+    start_two();
+    send_frame(session,
+               frame_of(5, rk_pb_Method_METHOD_REGISTER, rk_pb_RegisterRequest_fields, &for_cpu),
+               1);
+    send_registration(other, 2);
+    ck_assert(!rig.to_map[0]->pinned && rig.to_map[1]->pinned);
+}
+END_TEST
+
 START_TEST(a_remote_client_gets_no_region) {
     start_two();
     rk_session_close(other);
@@ -177,6 +190,7 @@ void add_limit_tests(Suite *suite) {
     tcase_add_test(tests, regions_are_limited_in_all_and_by_size);
     tcase_add_test(tests, descriptors_count_until_their_region_is_mapped);
     tcase_add_test(tests, a_client_past_its_pinning_quota_is_staged_and_others_are_not);
+    tcase_add_test(tests, a_region_for_the_cpu_is_not_pinned);
     tcase_add_test(tests, a_remote_client_gets_no_region);
     tcase_add_test(tests, a_job_that_progresses_is_never_hung_and_one_late_check_is_forgiven);
     tcase_add_test(tests, a_job_without_progress_is_cancelled_alone);

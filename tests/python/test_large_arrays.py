@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal as equal
 
 import rankd
 from rankd import Status
+from rankd._memory import HOST
 
 LENGTH = 300_007
 # The second has no room for a resident array, and the third for a whole job.
@@ -30,6 +31,15 @@ def test_a_sort_pins_no_whole_array_and_leaves_nothing_on_the_gpu(start_staging,
     equal(keys, given)
     assert all(buffer.region.size < keys.nbytes for buffer in r._connection.memory._idle)
     assert r.stats().resident_bytes == before.resident_bytes
+
+
+def test_only_staging_that_a_gpu_may_use_is_pinned(start_staging, random):
+    _, r = start_staging()
+    keys = random.integers(0, 2**32, 10 * LENGTH, np.uint32)
+    equal(r.sort(keys, engine="cpu"), np.sort(keys))
+    assert all(buffer.region.for_cpu for buffer in r._connection.memory._idle)
+    assert r.stats().pinned_bytes == 0
+    assert not r._connection.memory.take(keys.nbytes, HOST).region.for_cpu
 
 
 def test_rankings_are_numpys(r, random):

@@ -118,7 +118,8 @@ static rankd_status fill_workspace(job *j, request *r, rankd_error *error) {
         arrays[count++] = column->validity.dtype ? &column->validity : NULL;
         arrays[count++] = &column->values;
     }
-    rankd_status status = workspace_place(&j->space, j->client, arrays, count, error);
+    rankd_status status =
+        workspace_place(&j->space, j->client, j->opts->engine, arrays, count, error);
     if (status)
         return status;
     for (const key_column *column = r->columns; column < r->columns + b->table->key_count; column++)

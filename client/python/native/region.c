@@ -11,22 +11,23 @@ typedef struct region {
     pid_t process;
 } region;
 
-static rankd_status create(rankd_client *client, size_t size_bytes, int gpu, int resident_engine,
-                           rankd_region **made, rankd_error *error) {
-    rankd_resident_options options = {.size = sizeof options, .engine = resident_engine};
-    if (resident_engine)
+static rankd_status create(rankd_client *client, size_t size_bytes, int gpu, rankd_engine engine,
+                           bool resident, rankd_region **made, rankd_error *error) {
+    rankd_resident_options options = {.size = sizeof options, .engine = engine};
+    if (resident)
         return rankd_resident_create(client, size_bytes, &options, made, error);
-    return gpu == RK_PY_HOST ? rankd_region_create(client, size_bytes, made, error)
+    return gpu == RK_PY_HOST ? rankd_region_create_for(client, size_bytes, engine, made, error)
                              : rankd_region_create_cuda(client, gpu, size_bytes, made, error);
 }
 
 static PyObject *region_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"", "", "gpu", "resident_engine", NULL};
+    static char *names[] = {"", "", "gpu", "engine", "resident", NULL};
     rk_py_client *client;
     Py_ssize_t size_bytes;
-    int gpu = RK_PY_HOST, resident_engine = 0;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!n|$ii", names, rk_py_client_class.type,
-                                     &client, &size_bytes, &gpu, &resident_engine))
+    int gpu = RK_PY_HOST, engine = RANKD_ENGINE_AUTO, resident = false;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "O!n|$iip", names,
+                                     rk_py_client_class.type, &client, &size_bytes, &gpu, &engine,
+                                     &resident))
         return NULL;
     region *self = rk_py_allocate(type);
     rankd_client *handle = self ? rk_py_client_enter(client) : NULL;
@@ -34,7 +35,7 @@ static PyObject *region_new(PyTypeObject *type, PyObject *arguments, PyObject *k
         rankd_status status;
         rankd_error error;
         self->process = rk_py_process();
-        RK_WITHOUT_GIL(status = create(handle, (size_t)size_bytes, gpu, resident_engine,
+        RK_WITHOUT_GIL(status = create(handle, (size_t)size_bytes, gpu, engine, resident,
                                        &self->handle, &error));
         rk_py_client_leave(client);
         if (!status)

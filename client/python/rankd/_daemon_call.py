@@ -9,7 +9,7 @@ from ._arrays import Array, DType, Shape
 from ._call import Call, Runner
 from ._connection import Connection
 from ._errors import Error, Status
-from ._library import Options, native
+from ._library import ENGINES, Options, native
 from ._memory import HOST, Buffer
 
 
@@ -67,7 +67,8 @@ class DaemonCall(Call):
         for buffer in self._buffers:
             if buffer.region.device == device and buffer.used + size <= buffer.region.size:
                 return buffer
-        self._buffers.append(self.connection.memory.take(size, device))
+        for_cpu = ENGINES[self._options.engine] == "cpu"
+        self._buffers.append(self.connection.memory.take(size, device, for_cpu))
         return self._buffers[-1]
 
     def _run(self, args: native.Args) -> None:

@@ -143,7 +143,7 @@ class HostCall(DaemonCall):
         if self._uses_gpu:
             handle, cuda = self.connection.handle, ENGINES.index("cuda")
             large.region = self._deadline.wait_for(
-                in_background(lambda: native.Region(handle, size, resident_engine=cuda))
+                in_background(lambda: native.Region(handle, size, engine=cuda, resident=True))
             )
             address = large.region.address
             if source:

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ._arrays import Array, DType, Shape
-from ._library import native
+from ._library import ENGINES, native
 
 HOST = native.HOST  # in place of a CUDA device's ordinal
 
@@ -23,9 +23,11 @@ _MAX_CACHED_VIEWS = 32
 class Region:
     """Stays mapped for as long as this object lives, and every view of it holds the object."""
 
-    def __init__(self, client: native.Client, size: int, device: int) -> None:
-        self.size, self.device = size, device
-        self.handle = native.Region(client, size, gpu=device)
+    def __init__(self, client: native.Client, size: int, device: int, for_cpu: bool) -> None:
+        """Host memory that is only for the CPU engine is not pinned."""
+        self.size, self.device, self.for_cpu = size, device, for_cpu
+        engine = ENGINES.index("cpu" if for_cpu else "auto")
+        self.handle = native.Region(client, size, gpu=device, engine=engine)
         self.address = self.handle.address
 
     def view(self, offset: int, shape: Shape, dtype: DType, gpu: int | None = None) -> Array:
@@ -79,21 +81,22 @@ class Memory:
         self._idle: list[Buffer] = []  # the longest unused first
         self._lock = threading.RLock()
 
-    def allocate(self, size: int, device: int = HOST) -> Region:
-        return Region(self._client, size, device)
+    def allocate(self, size: int, device: int = HOST, for_cpu: bool = False) -> Region:
+        return Region(self._client, size, device, for_cpu)
 
-    def take(self, size: int, device: int) -> Buffer:
+    def take(self, size: int, device: int, for_cpu: bool = False) -> Buffer:
         if size > _BUFFER_STEP_BYTES:
             size = -(-size // _BUFFER_STEP_BYTES) * _BUFFER_STEP_BYTES
         else:
             size = max(1 << (size - 1).bit_length(), _SMALLEST_BUFFER_BYTES)
         with self._lock:
             for buffer in reversed(self._idle):
-                if buffer.region.size == size and buffer.region.device == device:
+                region = buffer.region
+                if region.size == size and region.device == device and region.for_cpu <= for_cpu:
                     self._idle.remove(buffer)
                     buffer.used = 0
                     return buffer
-        return Buffer(self.allocate(size, device))
+        return Buffer(self.allocate(size, device, for_cpu))
 
     def give_back(self, buffers: list[Buffer]) -> None:
         """Returns buffers to the pool. Nothing may be reading or writing them any more."""

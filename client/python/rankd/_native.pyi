@@ -51,7 +51,14 @@ class Client:
 class Region:
     address: int
     def __init__(
-        self, client: Client, size: int, /, *, gpu: int = ..., resident_engine: int = ...
+        self,
+        client: Client,
+        size: int,
+        /,
+        *,
+        gpu: int = ...,
+        engine: int = ...,
+        resident: bool = ...,
     ) -> None: ...
     def pin(self, gpu: int, /) -> None: ...
 

@@ -36,7 +36,7 @@ class _Storage:
         self.connection, self.engine = connection, engine
         with connection:
             self.region: native.Region | None = native.Region(
-                connection.handle, size, resident_engine=ENGINES.index(engine)
+                connection.handle, size, engine=ENGINES.index(engine), resident=True
             )
 
 
