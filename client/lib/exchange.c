@@ -83,7 +83,11 @@ rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const 
     made->due_us = RK_FOREVER;
     rk_list_init(&made->link);
     rk_header header = {.method = (uint16_t)method, .descriptors = descriptor >= 0};
-    rk_packet_encode(&made->packet, header, type, message);
+    const rk_codec *codec = rk_codec_find(method);
+    if (codec)
+        rk_encode_or_repeat(&client->last_operation, &made->packet, codec, message);
+    else
+        rk_packet_encode(&made->packet, header, type, message);
     made->packet.descriptor = descriptor;
     rankd_status status = rk_frame_check_size(client, "request", made->packet.body_bytes, error);
     if (status) {

@@ -13,7 +13,8 @@ void rk_client_announce(rankd_client *client);
 rankd_status rk_frame_check_size(const rankd_client *client, const char *what, uint64_t bytes,
                                  rankd_error *error);
 
-/* Allocates a request and encodes it. `descriptor` is -1, or stays open until it has finished. */
+/* Allocates a request and encodes it. `descriptor` is -1, or stays open until it has finished. For
+ * an operation, `message` is a whole rk_request_message. */
 rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const pb_msgdesc_t *type,
                                const void *message, int descriptor, rankd_request **request,
                                rankd_error *error);

@@ -73,7 +73,7 @@ static rankd_status check_features(const rankd_client *client, unsigned needed,
 
 /* Puts each array into the message, and notes the outputs that the reply will carry. */
 static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, const rk_args *args,
-                                 const rankd_chain *chain, rk_request_message *message,
+                                 const rk_extent *extents, const rankd_chain *chain, rk_request_message *message,
                                  placement *placed, rankd_error *error) {
     const rk_operation *operation = codec->operation;
     const char *offsets_are;
@@ -81,8 +81,6 @@ static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, co
         check_offsets(client, &args->any.shape, &message->any.options, &offsets_are, error);
     if (status)
         return status;
-    rk_extent extents[RK_MAX_ARRAYS];
-    operation->measure(args, extents);
     bool reads_length = false;
     for (size_t i = 0; i < operation->array_count; i++)
         reads_length |= operation->arrays[i].gives && rk_args_get(operation, args, i);
@@ -167,8 +165,11 @@ static rankd_status encode_and_send(rankd_client *client, const rk_codec *codec,
                                     rankd_error *error) {
     rk_args args;
     rankd_status status = rk_args_load(codec->operation, given_args, &args, error);
-    if (!status)
-        status = rk_args_check_memory(codec->operation, &args, NULL, error);
+    if (status)
+        return status;
+    rk_extent extents[RK_MAX_ARRAYS];
+    codec->operation->measure(&args, extents);
+    status = rk_args_check_extents(codec->operation, &args, extents, NULL, error);
     if (!status && codec->operation->features)
         status = check_features(client, codec->operation->features(&args), error);
     if (!status && options->standing)
@@ -194,7 +195,7 @@ static rankd_status encode_and_send(rankd_client *client, const rk_codec *codec,
     if (options->chain)
         status = rk_chain_follow(options->chain, client, &message.any.options, error);
     if (!status)
-        status = place_arrays(client, codec, &args, options->chain, &message, &placed, error);
+        status = place_arrays(client, codec, &args, extents, options->chain, &message, &placed, error);
     if (!status && client->is_remote) /* before a large request crosses the network */
         status = rk_frame_check_size(client, "reply", placed.reply_bytes, error);
     if (!status && fenced)

@@ -2,6 +2,7 @@
 #ifndef RK_CLIENT_TYPES_H
 #define RK_CLIENT_TYPES_H
 
+#include "client/lib/repeat.h"
 #include "client/lib/tls.h"
 #include "proto/base/polling.h"
 #include "proto/ipc/driver.h"
@@ -36,6 +37,7 @@ struct rankd_client {
     _Atomic uint64_t max_frame_bytes;
     _Atomic unsigned features; /* a bit for each of rk_features that the daemon has */
     _Atomic bool has_standing; /* the daemon has standing requests */
+    rk_last_request last_operation;
 
     pthread_mutex_t lock;       /* guards all that follows, and the client's requests */
     unsigned references;        /* the caller's, and one for each region and chain */
@@ -153,7 +155,7 @@ struct rankd_region {
     unsigned references; /* its owner's, and one for each request whose words it holds */
     uint64_t id;         /* 0 once a resident buffer is lost */
     uint64_t inode;      /* of a memfd, which several regions may map */
-    rankd_engine engine; /* of a resident buffer: the engine that was asked for */
+    rankd_engine engine; /* that it was made for */
     char *data;
     size_t size_bytes;
     int fd;

@@ -67,7 +67,7 @@ rankd_status rk_run_on_cpu(rankd_cpu *cpu, const rk_operation *operation, const 
     rk_cpu_plan plan;
     rankd_status status;
     if ((status = rk_args_load(operation, given, &args, error)) ||
-        (status = rk_args_check_memory(operation, &args, NULL, error)) ||
+        (status = rk_args_check_memory(operation, &args, error)) ||
         (status = rk_args_inspect(operation, &args, error)) ||
         (status = rk_supply_entropy(operation, &args, error)) ||
         (status = rk_cpu_plan_make(cpu->cpu, operation->code, &args, NULL, &plan, error)))

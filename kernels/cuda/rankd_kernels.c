@@ -77,7 +77,7 @@ static rankd_status plan_operation(const rk_operation *operation, const rankd_gp
 rankd_status rk_launch_on_gpu(const rankd_plan *plan, const rk_operation *operation, rk_args *args,
                               rk_array_set on_host, void *scratch, cudaStream_t stream,
                               rankd_error *error) {
-    rankd_status status = rk_args_check_memory(operation, args, NULL, error);
+    rankd_status status = rk_args_check_memory(operation, args, error);
     if (!status)
         status = rk_supply_entropy(operation, args, error);
     if (status)

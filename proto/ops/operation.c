@@ -126,11 +126,17 @@ static bool may_coincide(const rk_array *output, const rk_array *other) {
 }
 
 rankd_status rk_args_check_memory(const rk_operation *operation, const rk_args *args,
-                                  const rk_location *locations, rankd_error *error) {
-    const rk_array *arrays = operation->arrays;
+ rankd_error *error) {
     rk_extent extents[RK_MAX_ARRAYS];
-    rk_location at[RK_MAX_ARRAYS];
     operation->measure(args, extents);
+    return rk_args_check_extents(operation, args, extents, NULL, error);
+}
+
+rankd_status rk_args_check_extents(const rk_operation *operation, const rk_args *args,
+                                   const rk_extent *extents, const rk_location *locations,
+                                   rankd_error *error) {
+    const rk_array *arrays = operation->arrays;
+    rk_location at[RK_MAX_ARRAYS];
 
     /* A request gives few of its operation's arrays, so only those are compared. */
     size_t given[RK_MAX_ARRAYS], count = 0;

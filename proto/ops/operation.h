@@ -195,10 +195,15 @@ typedef struct rk_location {
     uint64_t address;
 } rk_location;
 
-/* Refuses a misaligned array, and any overlap with an output other than sorting in place. With
- * `locations` NULL, the arrays lie where the arguments point. */
+/* Refuses a misaligned array, and any overlap with an output other than sorting in place. */
 rankd_status rk_args_check_memory(const rk_operation *operation, const rk_args *args,
-                                  const rk_location *locations, rankd_error *error);
+                                  rankd_error *error);
+
+/* The same for arrays that have been measured. With `locations` NULL, they lie where the arguments
+ * point. */
+rankd_status rk_args_check_extents(const rk_operation *operation, const rk_args *args,
+                                   const rk_extent *extents, const rk_location *locations,
+                                   rankd_error *error);
 
 /* Whether an output lies on an input, for arguments that have passed that check. */
 bool rk_args_in_place(const rk_operation *operation, const rk_args *args,

@@ -96,6 +96,20 @@ void rk_packet_wrap(rk_packet *packet, rk_header header, rk_bytes encoded_body) 
     packet_end(packet, encoded_body.size);
 }
 
+void rk_packet_copy(rk_packet *packet, const rk_packet *original) {
+    memcpy(packet->head, original->head, original->head_bytes);
+    packet->head_bytes = original->head_bytes;
+    packet->body_bytes = original->body_bytes;
+    packet->first_part = 0;
+    packet->part_count = original->part_count;
+    for (unsigned i = 0; i < original->part_count; i++) {
+        const uintptr_t at = (uintptr_t)original->parts[i].iov_base - (uintptr_t)original->head;
+        packet->parts[i] = original->parts[i];
+        if (at < original->head_bytes)
+            packet->parts[i].iov_base = packet->head + at;
+    }
+}
+
 rankd_status rk_message_decode(rk_bytes body, const pb_msgdesc_t *type, void *message,
                                const char *name, rankd_error *error) {
     pb_istream_t stream = pb_istream_from_buffer(body.data, body.size);

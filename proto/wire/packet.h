@@ -33,6 +33,9 @@ void rk_packet_encode(rk_packet *packet, rk_header header, const pb_msgdesc_t *t
 void rk_packet_encode_error(rk_packet *packet, rk_header header, const rankd_error *error);
 void rk_packet_wrap(rk_packet *packet, rk_header header, rk_bytes encoded_body);
 
+/* Of a packet that has not been sent. The copy points at the same bulk bytes. */
+void rk_packet_copy(rk_packet *packet, const rk_packet *original);
+
 /* Decodes into a zeroed `message`, whose bulk bytes then point into `body`: check each with
  * rk_bytes_within(). `name` is for the error. */
 rankd_status rk_message_decode(rk_bytes body, const pb_msgdesc_t *type, void *message,

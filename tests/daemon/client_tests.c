@@ -32,6 +32,15 @@ static rankd_request *submit_numbered(numbered *call, size_t number) {
     return request;
 }
 
+START_TEST(a_repeated_call_sends_what_its_arrays_hold_now) {
+    numbered call;
+    for (size_t number = 0; number < 3; number++) {
+        ck_assert_ok(rankd_wait(submit_numbered(&call, number), NULL, &error));
+        ck_assert_int_eq(call.index, number);
+    }
+}
+END_TEST
+
 START_TEST(an_event_loop_gets_every_reply_through_one_descriptor) {
     enum { COUNT = 1000 }; /* 2 MB: more than the socket holds */
     static numbered calls[COUNT];
@@ -258,6 +267,7 @@ END_TEST
 void add_client_tests(Suite *suite) {
     TCase *tests = test_case(suite, "client");
     tcase_add_checked_fixture(tests, start, stop);
+    tcase_add_test(tests, a_repeated_call_sends_what_its_arrays_hold_now);
     tcase_add_test(tests, an_event_loop_gets_every_reply_through_one_descriptor);
     tcase_add_test(tests, a_reply_read_by_a_blocking_call_still_wakes_the_event_loop);
     tcase_add_test(tests, threads_share_a_client);

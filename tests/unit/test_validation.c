@@ -38,7 +38,7 @@ static rankd_status validate(const rk_operation *operation, const void *given) {
     rankd_status status = rk_args_load(operation, given, &loaded, &error);
     if (!status)
         status = rk_args_inspect(operation, &loaded, &error);
-    return status ? status : rk_args_check_memory(operation, &loaded, NULL, &error);
+    return status ? status : rk_args_check_memory(operation, &loaded, &error);
 }
 
 /* Each makes one change to valid arguments, checks the outcome, and undoes the change. */
@@ -215,11 +215,13 @@ END_TEST
 START_TEST(arrays_in_different_spaces_never_overlap) {
     rk_location at[RK_MAX_ARRAYS] = {0};
     ck_assert_int_eq(validate(&rk_topk_operation, &topk), RANKD_OK);
-    ck_assert_int_eq(rk_args_check_memory(&rk_topk_operation, &loaded, at, NULL),
+    rk_extent extents[RK_MAX_ARRAYS];
+    rk_topk_operation.measure(&loaded, extents);
+    ck_assert_int_eq(rk_args_check_extents(&rk_topk_operation, &loaded, extents, at, NULL),
                      RANKD_INVALID_ARGUMENT);
     for (size_t i = 0; i < RK_MAX_ARRAYS; i++)
         at[i].space = i;
-    ck_assert_int_eq(rk_args_check_memory(&rk_topk_operation, &loaded, at, NULL), RANKD_OK);
+    ck_assert_int_eq(rk_args_check_extents(&rk_topk_operation, &loaded, extents, at, NULL), RANKD_OK);
 }
 END_TEST
 
