@@ -46,7 +46,6 @@ HEADLINE = {
     "Sort": (
         "sort kernel",
         [
-            "u32 1 x 2^16",
             "u32 1 x 2^20",
             "u32 1 x 2^28",
             "u32 1 x 2^28, with values",
@@ -74,6 +73,11 @@ HEADLINE = {
         ],
     ),
 }
+HEADLINE_COLUMNS = (
+    ("f64 1 x 10000000, with values", "prices"),
+    ("i64 1 x 10000000, with values", "timestamps"),
+    ("u32 1 x 10000000, with values", "hashed ids"),
+)
 HEADLINE_SAMPLES = (("gumbel, k 50, p 0.9", "gumbel, p 0.95"), (1, 256))
 HEADLINE_CALLS = {
     "A token, from logits in GPU memory": ("sample call", "1 IPC row"),
@@ -205,8 +209,10 @@ def generate(results: Results) -> dict[Path, str]:
         ),
     }
     hard = "The hard distribution with the least lead"
+    headline = {heading: pick(*chosen) for heading, chosen in HEADLINE.items()}
+    headline["Sort"] |= {label(*key): columns[key] for key in HEADLINE_COLUMNS if key in columns}
     plots = {
-        "headline": {heading: pick(*chosen) for heading, chosen in HEADLINE.items()}
+        "headline": headline
         | {"Sampling real logits": sampling.plotted(samples, *HEADLINE_SAMPLES)},
         "sort": {"Ordinary data": ordinary(sorts), hard: worst(sorts)},
         "topk": {"Small k": ordinary(small_k), "Large k": ordinary(large_k), hard: worst(topks)},
