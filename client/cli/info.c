@@ -34,7 +34,7 @@ static void print_info(const rankd_info *info) {
     for (size_t i = 0; i < info->device_count; i++)
         print_device(i, info->devices[i]);
     if (*info->note)
-        printf("  No GPU: %s\n", display_text(info->note).text);
+        printf("  Only the CPU, since %s\n", display_text(info->note).text);
     puts("\nLimits:");
     for (size_t i = 0; i < info->limit_count; i++)
         print_limit(info->limits[i]);

@@ -264,10 +264,10 @@ class Commands(Case):
     def test_info_shows_a_gpu_or_says_why_there_is_none(self):
         shown = self.rankctl("info --timeout 60s").stdout.decode()
         self.assertRegex(shown, r"\d  cpu ")
-        self.assertRegex(shown, r"\d  cuda |No GPU: \w")
+        self.assertRegex(shown, r"\d  cuda |Only the CPU, since \w")
         self.assertRegex(shown, r"max-frame +256 MiB\n(.*\n)* +max-regions +\d+\n")
         self.assertEqual(shown.count("MPS: "), shown.count("  cuda  "))
-        if "No GPU" in shown:
+        if "Only the CPU" in shown:
             self.refused("sort - --engine cuda", "cuda engine", stdin=b"1\n")
 
     def test_bench_measures_every_operation(self):

@@ -47,15 +47,5 @@ RK_DEVICE rk_u32 tag_flip(bool prefer_larger) {
     return prefer_larger ? 0x80000000u : 0xffffffffu;
 }
 
-/* A shuffle for an entry of either width. */
-template <class Entry>
-RK_DEVICE Entry from_lane(Entry entry, rk_u32 source) {
-    Entry low = __shfl_sync(ALL_LANES, (rk_u64)entry, source);
-    if constexpr (sizeof(Entry) > sizeof(rk_u64))
-        return (Entry)__shfl_sync(ALL_LANES, (rk_u32)(entry >> 64), source) << 64 | low;
-    else
-        return low;
-}
-
 } // namespace rk
 #endif
