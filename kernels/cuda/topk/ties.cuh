@@ -1,8 +1,8 @@
 /* Finding the winners of a short row whose k-th best key is one of many equal ones.
  *
- * Any key of a crowded crossing most likely has that value. The block marks the keys that beat it
- * and those that equal it in a bitmap. The bitmap is in the order of the indices, so one prefix sum
- * both checks the guess and breaks the ties. */
+ * If two keys of a crowded crossing are equal, they most likely have that value. The block marks
+ * the keys that beat it and those that equal it in a bitmap. The bitmap is in the order of the
+ * indices, so one prefix sum both checks the guess and breaks the ties. */
 #ifndef RK_CUDA_TOPK_TIES_CUH
 #define RK_CUDA_TOPK_TIES_CUH
 
@@ -24,8 +24,8 @@ class TieBreaker {
     template <class Held>
     RK_DEVICE bool place(const Held &held, const ScoreBins &by_score, rk_u32 k,
                          rk_u32 *slots) const {
-        const float tied = any_of_crossing(held, by_score);
-        if (!narrower.scorer.is_exact_at(tied))
+        const auto [tied, other] = two_of_crossing(held, by_score);
+        if (tied != other || !narrower.scorer.is_exact_at(tied))
             return false;
         mark(held, tied);
 
@@ -61,9 +61,9 @@ class TieBreaker {
                __byte_perm(words.x, words.y, which);
     }
 
-    /* The last thread that holds one chooses. It empties the bins. */
+    /* From the first and the last thread that hold one. It empties the bins. */
     template <class Held>
-    RK_DEVICE float any_of_crossing(const Held &held, const ScoreBins &by_score) const {
+    RK_DEVICE float2 two_of_crossing(const Held &held, const ScoreBins &by_score) const {
         constexpr rk_u32 NONE = ~0u; /* a NaN, which equals no score */
         rk_u32 found = NONE;
         held.for_each_score(narrower.scorer, [&](const auto &scores, rk_u32) {
@@ -72,8 +72,10 @@ class TieBreaker {
                 if (by_score.of(score) == narrower.crossing.bin)
                     found = __float_as_uint(score);
         });
-        const rk_u64 bid = (rk_u64)(found == NONE ? 0 : threadIdx.x + 1) << 32 | found;
-        return __uint_as_float((rk_u32)narrower.range_of_block(Limits<rk_u64>{0, bid}).greatest);
+        const rk_u64 bid = (rk_u64)(threadIdx.x + 1) << 32 | found;
+        const auto bids = narrower.range_of_block(found == NONE ? Limits<rk_u64>{~0ULL, NONE}
+                                                                : Limits<rk_u64>{bid, bid});
+        return {__uint_as_float((rk_u32)bids.least), __uint_as_float((rk_u32)bids.greatest)};
     }
 
     template <class Held>
