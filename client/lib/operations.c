@@ -73,8 +73,9 @@ static rankd_status check_features(const rankd_client *client, unsigned needed,
 
 /* Puts each array into the message, and notes the outputs that the reply will carry. */
 static rankd_status place_arrays(rankd_client *client, const rk_codec *codec, const rk_args *args,
-                                 const rk_extent *extents, const rankd_chain *chain, rk_request_message *message,
-                                 placement *placed, rankd_error *error) {
+                                 const rk_extent *extents, const rankd_chain *chain,
+                                 rk_request_message *message, placement *placed,
+                                 rankd_error *error) {
     const rk_operation *operation = codec->operation;
     const char *offsets_are;
     rankd_status status =
@@ -195,7 +196,8 @@ static rankd_status encode_and_send(rankd_client *client, const rk_codec *codec,
     if (options->chain)
         status = rk_chain_follow(options->chain, client, &message.any.options, error);
     if (!status)
-        status = place_arrays(client, codec, &args, extents, options->chain, &message, &placed, error);
+        status =
+            place_arrays(client, codec, &args, extents, options->chain, &message, &placed, error);
     if (!status && client->is_remote) /* before a large request crosses the network */
         status = rk_frame_check_size(client, "reply", placed.reply_bytes, error);
     if (!status && fenced)

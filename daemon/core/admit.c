@@ -119,7 +119,8 @@ static rankd_status bind_arrays(rk_request *request, const rk_source *arrays, ra
             status = bind_inline(request, i, &arrays[i], &locations[i], error);
     }
     job->in_place = !status && rk_args_in_place(operation, &job->args, locations);
-    return status ? status : rk_args_check_extents(operation, &job->args, job->extents, locations, error);
+    return status ? status
+                  : rk_args_check_extents(operation, &job->args, job->extents, locations, error);
 }
 
 static bool is_in_results(const rk_job *job, size_t index) {

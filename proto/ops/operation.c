@@ -126,7 +126,7 @@ static bool may_coincide(const rk_array *output, const rk_array *other) {
 }
 
 rankd_status rk_args_check_memory(const rk_operation *operation, const rk_args *args,
- rankd_error *error) {
+                                  rankd_error *error) {
     rk_extent extents[RK_MAX_ARRAYS];
     operation->measure(args, extents);
     return rk_args_check_extents(operation, args, extents, NULL, error);

@@ -74,8 +74,7 @@ static rankd_status queue_launch(const rankd_plan *plan, rk_opcode code, const r
             rk_args_set(asked.operation, &asked.args, i,
                         reach_from_kernel(array, extents[i].bytes));
     }
-    simulator_require(!rk_args_check_memory(asked.operation, &asked.args, error),
-                      error->message);
+    simulator_require(!rk_args_check_memory(asked.operation, &asked.args, error), error->message);
     *(launch *)simulator_queue(stream, run_launch, sizeof asked) = asked;
     return RANKD_OK;
 }

@@ -221,7 +221,8 @@ START_TEST(arrays_in_different_spaces_never_overlap) {
                      RANKD_INVALID_ARGUMENT);
     for (size_t i = 0; i < RK_MAX_ARRAYS; i++)
         at[i].space = i;
-    ck_assert_int_eq(rk_args_check_extents(&rk_topk_operation, &loaded, extents, at, NULL), RANKD_OK);
+    ck_assert_int_eq(rk_args_check_extents(&rk_topk_operation, &loaded, extents, at, NULL),
+                     RANKD_OK);
 }
 END_TEST
 

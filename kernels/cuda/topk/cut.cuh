@@ -294,7 +294,8 @@ __global__ void __launch_bounds__(MOST_CUT_THREADS<Key>, 1)
     const auto keys = Keys<Key>::row(row.keys(), (rk_u32)row.span.length);
     HeldForCut<Key, RK_CUT_HELD_KEYS> held;
     held.load(keys);
-    Cut<Key>(row, how, room, keys, {known_order<KNOWN>(job.io.order), keys.first}).template run<true>(held);
+    Cut<Key>(row, how, room, keys, {known_order<KNOWN>(job.io.order), keys.first})
+        .template run<true>(held);
 }
 
 } // namespace rk
