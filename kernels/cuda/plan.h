@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/cuda_kernels.h"
 #include "kernels/cuda/sort/job.h"
+#include "kernels/cuda/sort/passes.h"
 #include "proto/base/size.h"
 
 #ifdef __cplusplus
@@ -26,6 +27,7 @@ typedef struct rk_cuda_tuning {
     uint32_t sort_mixed_rows, sort_cluster_keys, sort_grid_keys, sort_least_tile_keys;
     uint32_t sort_dense_share, sort_warp_blocks, sort_split_blocks, sort_bucket_blocks;
     uint32_t sort_narrow_levels, sort_wide_levels, sort_dense_plain_keys;
+    uint32_t sort_long_pass_keys, sort_most_small_tiles, sort_pass_turns, sort_double_census_keys;
     uint32_t least_tile_quads, most_wide_teams;
     uint32_t stream_wave_percent, stream_narrow_wave_percent;
     uint32_t stream_least_vocabulary, stream_fill_percent, stream_slice_tokens;
@@ -41,19 +43,34 @@ typedef enum rk_cuda_sort_route {
     RK_CUDA_SORT_CLUSTER,
     RK_CUDA_SORT_GRID,
     RK_CUDA_SORT_LEVELS,
+    /* These take one row of 32-bit keys by a pass for each byte, and differ in their tiles. */
+    RK_CUDA_SORT_PASSES,
+    RK_CUDA_SORT_LONG_PASSES,
+    RK_CUDA_SORT_PASSES_FALLBACK,
     RK_CUDA_SORT_ROUTES,
 } rk_cuda_sort_route;
 
+typedef struct rk_cuda_passes_plan {
+    uint32_t census_blocks, blocks, tile_bytes;
+    uint32_t tiles, items, turns, grouped_rows; /* as in rk_passes_job */
+    uint64_t census_at, ledger_at, sides_at[2];
+} rk_cuda_passes_plan;
+
 typedef struct rk_cuda_sort_plan {
     rk_cuda_sort_route route;
-    /* The grids, or 0 for a step not taken. Each of the first `separate_levels` is three launches
-     * of `split_blocks`, and the others are one of `joint_blocks`. */
-    uint32_t warp_blocks, split_blocks, joint_blocks, dense_blocks, block_blocks;
-    uint32_t levels, separate_levels;
-    bool has_table;
-    uint32_t tile_keys, most_tiles, most_buckets, dense_keys; /* as in rk_sort_job */
     bool starts_early; /* whether a kernel may be launched while the one before it runs */
-    uint64_t scratch_at;
+    union {
+        struct {
+            /* The grids, or 0 for a step not taken. Each of the first `separate_levels` is three
+             * launches of `split_blocks`, and the others are one of `joint_blocks`. */
+            uint32_t warp_blocks, split_blocks, joint_blocks, dense_blocks, block_blocks;
+            uint32_t levels, separate_levels;
+            bool has_table;
+            uint32_t tile_keys, most_tiles, most_buckets, dense_keys; /* as in rk_sort_job */
+            uint64_t scratch_at;
+        };
+        rk_cuda_passes_plan passes;
+    };
 } rk_cuda_sort_plan;
 
 typedef enum rk_cuda_topk_route {
@@ -156,6 +173,10 @@ void rk_cuda_plan_radix(const rankd_gpu *gpu, const rankd_topk_args *args, rk_cu
 /* The better of stream and cluster, for arguments that one of them serves. */
 rk_cuda_topk_route rk_cuda_shared_topk_route(const rankd_gpu *gpu, const rankd_topk_args *args);
 
+bool rk_cuda_passes_serve(const rankd_gpu *gpu, const rankd_sort_args *args, int route);
+void rk_cuda_plan_passes(const rankd_gpu *gpu, const rankd_sort_args *args,
+                         rk_cuda_sort_route route, rk_cuda_passes_plan *plan, rankd_plan *summary);
+
 rk_sort_job rk_cuda_sort_job(const rk_cuda_sort_plan *plan, const rankd_sort_args *args,
                              char *scratch);
 
@@ -179,6 +200,14 @@ static inline rk_rows rk_cuda_rows(const rankd_shape *shape) {
 
 static inline bool rk_cuda_sorts_densely(const rankd_gpu *gpu) {
     return gpu->shared_bytes > RK_DENSE_BYTES;
+}
+
+static inline bool rk_cuda_holds_pass_tile(const rankd_gpu *gpu, uint32_t tile_bytes) {
+    return (uint32_t)gpu->shared_bytes >= tile_bytes + RK_PASS_FIXED_BYTES;
+}
+
+static inline bool rk_cuda_sorts_in_place(const rankd_sort_args *args) {
+    return args->out_keys == args->keys || (args->values && args->out_values == args->values);
 }
 
 /* The size of an EntryOf<Key>. */

@@ -124,6 +124,8 @@ rk_job job_of(const Args &args, bool reversed) {
     };
 }
 
+void queue_passes(Queue &queue, const rk_cuda_sort_plan &plan, const rankd_sort_args &args);
+void load_passes(Queue &queue, const rankd_gpu *gpu);
 void queue_cut_topk(Queue &queue, const rk_cuda_topk_plan &plan, rankd_dtype dtype,
                     const rk_topk_job &job);
 void queue_radix_topk(Queue &queue, const rk_cuda_topk_plan &plan, const rankd_topk_args &args,

@@ -81,6 +81,17 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .sort_wide_levels = 4,
     /* So many bare 32-bit keys need no table, since two plain levels leave them dense. */
     .sort_dense_plain_keys = 1 << 27,
+    /* Passes. Keys with companions take long tiles from the first length on (u32 x 2^24, with
+     * values). Past the second number, the smallest tiles lose to twice as large ones (u32 x 2^18).
+     */
+    .sort_long_pass_keys = 14 << 20,
+    .sort_most_small_tiles = 64,
+    /* A block makes room for other streams' kernels after so many tiles. Fewer cost 3% (u32 x
+     * 2^28).
+     */
+    .sort_pass_turns = 16,
+    /* Past this length, the census gains by two blocks on each multiprocessor. */
+    .sort_double_census_keys = 8 << 20,
 
     /* Sampling. The smallest tile of logits that is worth a block of its own (1 x 50257), and the
      * most rows whose teams gain by having more than 8 blocks (1 x 128256 and 8 x 128256). */

@@ -58,8 +58,12 @@ static void queue_sort(Queue &queue, const rk_cuda_sort_plan &plan, const rk_sor
 
 cudaError_t rk_cuda_launch_sort(const rk_cuda_sort_plan *plan, const rankd_sort_args *args,
                                 char *scratch, cudaStream_t stream) {
-    rk_sort_job job = rk_cuda_sort_job(plan, args, scratch);
     Queue queue = {stream, scratch};
+    if (plan->route >= RK_CUDA_SORT_PASSES) {
+        queue_passes(queue, *plan, *args);
+        return queue.error;
+    }
+    rk_sort_job job = rk_cuda_sort_job(plan, args, scratch);
     with_key(rankd_dtype_bytes(args->dtype),
              [&](auto key) { queue_sort<decltype(key)>(queue, *plan, job); });
     return queue.error;
@@ -67,6 +71,7 @@ cudaError_t rk_cuda_launch_sort(const rk_cuda_sort_plan *plan, const rankd_sort_
 
 cudaError_t rk_cuda_load_sort(rankd_gpu *gpu) {
     Queue queue = {};
+    load_passes(queue, gpu);
     if (rk_cuda_sorts_densely(gpu))
         for (const void *kernel :
              {(const void *)sort_dense<rk_u32>, (const void *)sort_dense<rk_u64>})

@@ -4,9 +4,15 @@
 #include "proto/ops/shape.h"
 
 const char *const rk_cuda_sort_routes[RK_CUDA_SORT_ROUTES + 1] = {
-    [RK_CUDA_SORT_WARP] = "warp",   [RK_CUDA_SORT_BLOCK] = "block",
-    [RK_CUDA_SORT_MIXED] = "mixed", [RK_CUDA_SORT_CLUSTER] = "cluster",
-    [RK_CUDA_SORT_GRID] = "grid",   [RK_CUDA_SORT_LEVELS] = "levels",
+    [RK_CUDA_SORT_WARP] = "warp",
+    [RK_CUDA_SORT_BLOCK] = "block",
+    [RK_CUDA_SORT_MIXED] = "mixed",
+    [RK_CUDA_SORT_CLUSTER] = "cluster",
+    [RK_CUDA_SORT_GRID] = "grid",
+    [RK_CUDA_SORT_LEVELS] = "levels",
+    [RK_CUDA_SORT_PASSES] = "passes",
+    [RK_CUDA_SORT_LONG_PASSES] = "long-passes",
+    [RK_CUDA_SORT_PASSES_FALLBACK] = "passes-fallback",
 };
 
 enum { WORD_BYTES = sizeof(uint32_t) };
@@ -23,7 +29,8 @@ static uint32_t most_tile_keys(const rankd_sort_args *args) {
     return RK_SPLIT_TILE_BYTES / rk_max(rankd_dtype_bytes(args->dtype), WORD_BYTES);
 }
 
-static bool serves(int route, const rankd_gpu *gpu, const rankd_shape *shape) {
+static bool serves(int route, const rankd_gpu *gpu, const rankd_sort_args *args) {
+    const rankd_shape *shape = &args->shape;
     switch (route) {
     case RK_CUDA_SORT_WARP:
         return shape->longest <= RK_WARP_SORT_KEYS;
@@ -34,20 +41,28 @@ static bool serves(int route, const rankd_gpu *gpu, const rankd_shape *shape) {
     case RK_CUDA_SORT_CLUSTER:
         return gpu->architecture >= RK_CUDA_FIRST_WITH_CLUSTERS &&
                shape->longest > RK_WARP_SORT_KEYS;
-    default:
+    case RK_CUDA_SORT_GRID:
+    case RK_CUDA_SORT_LEVELS:
         return shape->longest > RK_WARP_SORT_KEYS;
+    default:
+        return rk_cuda_passes_serve(gpu, args, route);
     }
 }
 
-static int best_route(const rankd_gpu *gpu, const rankd_shape *shape) {
-    if (serves(RK_CUDA_SORT_WARP, gpu, shape))
+static int best_route(const rankd_gpu *gpu, const rankd_sort_args *args) {
+    const rankd_shape *shape = &args->shape;
+    if (serves(RK_CUDA_SORT_WARP, gpu, args))
         return RK_CUDA_SORT_WARP;
-    if (serves(RK_CUDA_SORT_MIXED, gpu, shape) &&
+    if (serves(RK_CUDA_SORT_MIXED, gpu, args) &&
         shape->rows > (uint64_t)gpu->multiprocessors * tuned->sort_mixed_rows)
         return RK_CUDA_SORT_MIXED;
-    if (serves(RK_CUDA_SORT_BLOCK, gpu, shape))
+    if (serves(RK_CUDA_SORT_BLOCK, gpu, args))
         return RK_CUDA_SORT_BLOCK;
-    if (serves(RK_CUDA_SORT_CLUSTER, gpu, shape) && key_count(shape) <= tuned->sort_cluster_keys)
+    if (serves(RK_CUDA_SORT_LONG_PASSES, gpu, args) && shape->length >= tuned->sort_long_pass_keys)
+        return RK_CUDA_SORT_LONG_PASSES;
+    if (serves(RK_CUDA_SORT_PASSES, gpu, args))
+        return RK_CUDA_SORT_PASSES;
+    if (serves(RK_CUDA_SORT_CLUSTER, gpu, args) && key_count(shape) <= tuned->sort_cluster_keys)
         return RK_CUDA_SORT_CLUSTER;
     return key_count(shape) <= tuned->sort_grid_keys ? RK_CUDA_SORT_GRID : RK_CUDA_SORT_LEVELS;
 }
@@ -151,8 +166,7 @@ static rk_sort_job lay_out(const rk_cuda_sort_plan *plan, const rankd_sort_args 
         .rows = rk_cuda_rows(&args->shape),
         .order = rk_key_order_of(args->dtype, args->descending),
         .tile_keys = plan->tile_keys,
-        .in_place =
-            args->out_keys == args->keys || (args->values && args->out_values == args->values),
+        .in_place = rk_cuda_sorts_in_place(args),
         .most_tiles = plan->most_tiles,
         .most_buckets = plan->most_buckets,
         .dense_keys = plan->dense_keys,
@@ -193,14 +207,19 @@ bool rk_cuda_plan_sort(const rankd_gpu *gpu, const rankd_sort_args *args, int ro
                        rk_cuda_sort_plan *plan, rankd_plan *summary) {
     const rankd_shape *shape = &args->shape;
     if (route == RK_CUDA_BEST_ROUTE)
-        route = best_route(gpu, shape);
-    if (!serves(route, gpu, shape))
+        route = best_route(gpu, args);
+    if (!serves(route, gpu, args))
         return false;
     *plan = (rk_cuda_sort_plan){.route = route,
                                 .starts_early = gpu->architecture >= RK_CUDA_FIRST_WITH_CLUSTERS,
                                 .scratch_at = summary->scratch_bytes};
     summary->route = rk_cuda_sort_routes[route];
     summary->reads_once = route < RK_CUDA_SORT_CLUSTER;
+    if (route >= RK_CUDA_SORT_PASSES) {
+        plan->passes = (rk_cuda_passes_plan){0};
+        rk_cuda_plan_passes(gpu, args, plan->route, &plan->passes, summary);
+        return true;
+    }
     uint64_t keys = key_count(shape);
     if (!keys)
         return true;

@@ -117,10 +117,38 @@ START_TEST(each_shape_of_sort_gets_the_route_made_for_it) {
     ck_assert_str_eq(plan_sort(sort(65536, 256)).route, "warp");
     ck_assert_str_eq(plan_sort(sort(1000, 4096)).route, "block");
     ck_assert_str_eq(plan_sort(ragged).route, "mixed");
-    ck_assert_str_eq(plan_sort(sort(1, 1 << 16)).route, "cluster");
-    ck_assert_str_eq(plan_sort(sort(1, 1 << 20)).route, "grid");
+    ck_assert_str_eq(plan_sort(sort(2, 1 << 15)).route, "cluster");
+    ck_assert_str_eq(plan_sort(sort(2, 1 << 19)).route, "grid");
     ck_assert_str_eq(plan_sort(sort(64, 1 << 18)).route, "levels");
     ck_assert_str_eq(plan_sort(sort(1, 1ULL << 33)).route, "levels");
+}
+END_TEST
+
+START_TEST(one_row_of_32_bit_keys_takes_passes_with_at_most_one_companion) {
+    rankd_sort_args args = sort(1, 1 << 28);
+    ck_assert_str_eq(plan_sort(args).route, "passes");
+    args.out_indices = &somewhere;
+    ck_assert_str_eq(plan_sort(args).route, "long-passes");
+    args.shape = rankd_array(1 << 20);
+    ck_assert_str_eq(plan_sort(args).route, "passes");
+    args.values = args.out_values = &somewhere;
+    args.value_bytes = 4;
+    ck_assert_str_eq(plan_sort(args).route, "grid");
+}
+END_TEST
+
+/* The daemon sorts a long row's pieces in the scratch that it planned for the longest. */
+START_TEST(a_shorter_row_never_needs_more_scratch) {
+    rankd_sort_args args = sort(1, 0);
+    args.dtype = _i % 2 ? RANKD_F64 : RANKD_F32;
+    args.out_indices = _i / 2 ? &somewhere : NULL;
+    uint64_t bytes = 0;
+    for (uint64_t length = 1; length < 1ULL << 32; length += length / 1024 + 1) {
+        args.shape = rankd_array(length);
+        const uint64_t more = plan_sort(args).scratch_bytes;
+        ck_assert_uint_ge(more, bytes);
+        bytes = more;
+    }
 }
 END_TEST
 
@@ -239,6 +267,8 @@ int main(void) {
     tcase_add_test(tests, a_route_that_cannot_serve_is_refused_by_name);
     tcase_add_test(tests, a_large_unsorted_k_needs_no_room_for_a_sort);
     tcase_add_test(tests, each_shape_of_sort_gets_the_route_made_for_it);
+    tcase_add_test(tests, one_row_of_32_bit_keys_takes_passes_with_at_most_one_companion);
+    tcase_add_loop_test(tests, a_shorter_row_never_needs_more_scratch, 0, 4);
     tcase_add_test(tests, scratch_that_cannot_be_counted_is_refused);
     tcase_add_test(tests, a_launch_refuses_missing_scratch_and_the_plan_of_another_operation);
     tcase_add_loop_test(tests, large_batches_of_logits_are_streamed_and_others_tiled, 0,

@@ -181,11 +181,14 @@ START_TEST(keys_that_keep_changing_spoil_only_the_answer) {
                                      topk(rankd_array(LENGTH), LARGE_K),
                                      topk(rankd_rows(2, LENGTH / 2, 0), LENGTH / 4)};
     const rankd_sort_args sorts[] = {sort(rankd_array(LENGTH), false),
+                                     sort(rankd_array(LENGTH), true),
                                      sort(rankd_rows(LENGTH / 1000, 1000, 0), true)};
     for (size_t i = 0; i < RK_COUNT(topks); i++)
         run_every_route(&rk_topk_operation, &topks[i]);
+    keys_to_be_written = LENGTH;
     for (size_t i = 0; i < RK_COUNT(sorts); i++)
         run_every_route(&rk_sort_operation, &sorts[i]);
+    keys_to_be_written = 0;
     rewriting = false;
     ck_assert(!pthread_join(writer, NULL));
 }
