@@ -35,6 +35,8 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .block_longest = 32768,
     .block_batch_longest = 8192,
     .block_share = 16,
+    /* This route and the sieve prefetch the rows of a job up to this size (64 x 8192, ragged). */
+    .most_prefetched_bytes = 2 << 20,
 
     /* The sieve route. A slice is worth a block from the first size on (1 x 131072). If the rows
      * differ in length, it is worth the most threads from the second (64 x 2^20). Past the third, a
@@ -79,12 +81,11 @@ const rk_cuda_tuning rk_cuda_tuned = {
      * others, so those share one launch, at half the speed. */
     .sort_narrow_levels = 3,
     .sort_wide_levels = 4,
-    /* So many bare 32-bit keys need no table, since two plain levels leave them dense. */
-    .sort_dense_plain_keys = 1 << 27,
-    /* Passes. Keys with companions take long tiles from the first length on (u32 x 2^24, with
-     * values). Past the second number, the smallest tiles lose to twice as large ones (u32 x 2^18).
-     */
+    /* Passes take long tiles from these lengths on, with companions (u32 x 2^24) and without (u32 x
+       2^28). */
     .sort_long_pass_keys = 14 << 20,
+    .sort_long_bare_keys = 64 << 20,
+    /* More of the smallest tiles than this lose to twice as large ones (u32 x 2^18). */
     .sort_most_small_tiles = 64,
     /* A block makes room for other streams' kernels after so many tiles. Fewer cost 3% (u32 x
      * 2^28).

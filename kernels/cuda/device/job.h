@@ -83,6 +83,7 @@ typedef struct rk_cutting {
     rk_u32 uncut_longest; /* keys: the sieve cuts a row this short without a guess */
     rk_u32 spacing_log2;  /* of the sampled vectors, as far as `most_sampled` allows */
     rk_u32 most_sampled;  /* vectors: a power of two */
+    rk_u32 prefetched;    /* bytes of each padded row */
     rk_u32 sorted;
     rk_u32 writes_bare_indices; /* of 32 bits, unsorted and unmapped, and no other output */
     rk_u32 trusts_guess;        /* 0 forces the fallback */

@@ -84,11 +84,12 @@ RK_DEVICE void each_of(rk_u32 count, Use use) {
     }
 }
 
-/* The whole block prefetches these bytes into L2. */
-RK_DEVICE void prefetch(const char *first, rk_u32 bytes) {
+/* The whole block prefetches these bytes into L2, or its share as one of several `members`. */
+RK_DEVICE void prefetch(const char *first, rk_u32 bytes, rk_u32 member = 0, rk_u32 members = 1) {
     constexpr rk_u32 LINE = 128;
 #pragma unroll 1
-    for (rk_u32 at = threadIdx.x * LINE; at < bytes; at += blockDim.x * LINE)
+    for (rk_u32 at = (member * blockDim.x + threadIdx.x) * LINE; at < bytes;
+         at += members * blockDim.x * LINE)
         asm volatile("prefetch.global.L2 [%0];" ::"l"(first + at));
 }
 

@@ -1,4 +1,4 @@
-/* Queueing a sort. */
+/* Queueing a sort, and the kernels of its routes other than passes. */
 #include "kernels/cuda/queue.h"
 #include "kernels/cuda/sort/block.cuh"
 #include "kernels/cuda/sort/dense.cuh"

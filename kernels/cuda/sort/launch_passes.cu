@@ -4,13 +4,16 @@
 
 namespace rk {
 
-template <bool IS_FLOAT>
-static auto pass_kernel(bool has_companions, rk_u32 tile_bytes) {
-    return tile_bytes == RK_PASS_LONG_TILE_BYTES
-               ? sort_pass<uint2, IS_FLOAT, RK_PASS_LONG_TILE_BYTES>
-           : has_companions ? sort_pass<uint2, IS_FLOAT, RK_PASS_TILE_BYTES>
-                            : sort_pass<uint1, IS_FLOAT, RK_PASS_TILE_BYTES>;
+template <class Element, bool IS_FLOAT>
+static auto pass_kernel(rk_u32 tile_bytes) {
+    return tile_bytes == RK_PASS_TILE_BYTES ? sort_pass<Element, IS_FLOAT, RK_PASS_TILE_BYTES>
+                                            : sort_pass<Element, IS_FLOAT, RK_PASS_LONG_TILE_BYTES>;
 }
+
+/* By whether the keys have companions, and whether they are floats. */
+static constexpr decltype(&pass_kernel<uint1, false>) PASS_KERNELS[2][2] = {
+    {pass_kernel<uint1, false>, pass_kernel<uint1, true>},
+    {pass_kernel<uint2, false>, pass_kernel<uint2, true>}};
 
 static rk_passes_job passes_job(const Queue &queue, const rk_cuda_passes_plan &plan,
                                 const rankd_sort_args &args) {
@@ -38,8 +41,7 @@ void queue_passes(Queue &queue, const rk_cuda_sort_plan &plan, const rankd_sort_
     const rk_cuda_passes_plan &passes = plan.passes;
     const rk_passes_job job = passes_job(queue, passes, args);
     const bool is_float = job.order.infinity;
-    const auto pass =
-        (is_float ? pass_kernel<true> : pass_kernel<false>)(job.out_companions, passes.tile_bytes);
+    const auto pass = PASS_KERNELS[job.out_companions != nullptr][is_float](passes.tile_bytes);
     const Queue::Grid grid = {passes.blocks, RK_PASS_THREADS,
                               passes.tile_bytes + RK_PASS_FIXED_BYTES,
                               Queue::early_if(plan.starts_early)};
@@ -52,10 +54,10 @@ void queue_passes(Queue &queue, const rk_cuda_sort_plan &plan, const rankd_sort_
 
 void load_passes(Queue &queue, const rankd_gpu *gpu) {
     for (const rk_u32 tile_bytes : {RK_PASS_TILE_BYTES, RK_PASS_LONG_TILE_BYTES})
-        for (const auto kernel_for : {pass_kernel<false>, pass_kernel<true>})
-            for (const bool has_companions : {false, true})
+        for (const auto &kernels : PASS_KERNELS)
+            for (const auto kernel_for : kernels)
                 if (rk_cuda_holds_pass_tile(gpu, tile_bytes))
-                    queue.set((const void *)kernel_for(has_companions, tile_bytes),
+                    queue.set((const void *)kernel_for(tile_bytes),
                               cudaFuncAttributeMaxDynamicSharedMemorySize,
                               (int)(tile_bytes + RK_PASS_FIXED_BYTES));
 }

@@ -58,7 +58,9 @@ static int best_route(const rankd_gpu *gpu, const rankd_sort_args *args) {
         return RK_CUDA_SORT_MIXED;
     if (serves(RK_CUDA_SORT_BLOCK, gpu, args))
         return RK_CUDA_SORT_BLOCK;
-    if (serves(RK_CUDA_SORT_LONG_PASSES, gpu, args) && shape->length >= tuned->sort_long_pass_keys)
+    const bool is_bare = !args->out_values && !args->out_indices;
+    if (serves(RK_CUDA_SORT_LONG_PASSES, gpu, args) &&
+        shape->length >= (is_bare ? tuned->sort_long_bare_keys : tuned->sort_long_pass_keys))
         return RK_CUDA_SORT_LONG_PASSES;
     if (serves(RK_CUDA_SORT_PASSES, gpu, args))
         return RK_CUDA_SORT_PASSES;
@@ -120,8 +122,9 @@ static void plan_counting(const rankd_gpu *gpu, const rankd_sort_args *args,
 
 static bool wants_table(const rankd_sort_args *args, const rk_cuda_sort_plan *plan) {
     size_t key_bytes = rankd_dtype_bytes(args->dtype);
-    bool is_dense = plan->dense_keys && key_bytes == WORD_BYTES &&
-                    args->shape.length >= tuned->sort_dense_plain_keys;
+    /* Bare 32-bit keys get here only if there are so many that two plain levels leave them dense.
+     */
+    bool is_dense = plan->dense_keys && key_bytes == WORD_BYTES;
     return args->shape.rows == 1 && !args->shape.offsets && key_bytes >= WORD_BYTES && !is_dense;
 }
 

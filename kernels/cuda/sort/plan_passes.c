@@ -17,8 +17,7 @@ static uint32_t element_bytes(const rankd_sort_args *args) {
 
 bool rk_cuda_passes_serve(const rankd_gpu *gpu, const rankd_sort_args *args, int route) {
     const rankd_shape *shape = &args->shape;
-    if (route == RK_CUDA_SORT_LONG_PASSES &&
-        !(has_companions(args) && rk_cuda_holds_pass_tile(gpu, RK_PASS_LONG_TILE_BYTES)))
+    if (route == RK_CUDA_SORT_LONG_PASSES && !rk_cuda_holds_pass_tile(gpu, RK_PASS_LONG_TILE_BYTES))
         return false;
     return shape->rows == 1 && !shape->offsets && shape->length > RK_WARP_SORT_KEYS &&
            shape->length <= RK_PASS_MOST_KEYS && rankd_dtype_bytes(args->dtype) == KEY_BYTES &&

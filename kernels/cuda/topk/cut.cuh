@@ -279,6 +279,16 @@ class Cut {
     }
 };
 
+/* A small job waits for memory more than it uses it. So its rows are on their way to L2 before
+ * their lengths are known. This block is `member` of the `members` that share the row. */
+template <class Key>
+RK_DEVICE void prefetch_row(const rk_topk_job &job, const rk_cutting &how, rk_u64 row,
+                            rk_u32 member = 0, rk_u32 members = 1) {
+    if (how.prefetched)
+        prefetch((const char *)((const Key *)job.io.keys + row * job.io.rows.stride),
+                 how.prefetched, member, members);
+}
+
 /* The block route: one block cuts the whole of a row. The grid's y axis continues its x axis. */
 template <class Key, rk_u64 KNOWN>
 __global__ void __launch_bounds__(MOST_CUT_THREADS<Key>, 1)
@@ -286,6 +296,7 @@ __global__ void __launch_bounds__(MOST_CUT_THREADS<Key>, 1)
     const rk_u64 number = (rk_u64)blockIdx.y * gridDim.x + blockIdx.x;
     if (number >= job.io.rows.count)
         return;
+    prefetch_row<Key>(job, how, number);
     await_earlier_kernels();
     const Room room;
     const TopkRow<Key> row(job, number, room.window());

@@ -48,6 +48,10 @@ static bool lay_out(const rankd_gpu *gpu, const rankd_topk_args *args, uint64_t 
     for (size_t i = 0; i < RK_COUNT(sizes); i++)
         *ends[i] = (uint32_t)(bytes += rk_round_up(sizes[i], RK_VECTOR_BYTES));
     how->capacity = (uint32_t)capacity;
+    const uint64_t row_bytes =
+        args->shape.offsets ? 0 : rk_mul(args->shape.length, key_bytes(args));
+    const bool is_small = rk_mul(args->shape.rows, row_bytes) <= tuned->most_prefetched_bytes;
+    how->prefetched = is_small ? (uint32_t)row_bytes : 0;
     how->sorted = sorted;
     how->writes_bare_indices = !sorted && args->index_type == RANKD_I32 && args->out_indices &&
                                !args->out_keys && !args->out_values && !args->out_counts &&

@@ -217,6 +217,7 @@ class Sieve {
 template <class Key, rk_u64 KNOWN>
 __global__ void __launch_bounds__(MOST_CUT_THREADS<Key>, 1)
     topk_sieve(RK_PARAMETER rk_topk_job job, RK_PARAMETER rk_cutting how) {
+    prefetch_row<Key>(job, how, blockIdx.x, blockIdx.y, gridDim.y);
     await_earlier_kernels();
     Sieve<Key>(job, how, known_order<KNOWN>(job.io.order)).run();
 }
