@@ -81,17 +81,16 @@ const rk_cuda_tuning rk_cuda_tuned = {
      * others, so those share one launch, at half the speed. */
     .sort_narrow_levels = 3,
     .sort_wide_levels = 4,
-    /* Passes take long tiles from these lengths on, with companions (u32 x 2^24) and without (u32 x
-       2^28). */
-    .sort_long_pass_keys = 14 << 20,
+    /* Passes take long tiles from these lengths on: the first if the keys have companions (u32 x
+     * 2^24), and the second if not (u32 x 2^28). */
+    .sort_long_pass_keys = 20 << 20,
     .sort_long_bare_keys = 64 << 20,
     /* More of the smallest tiles than this lose to twice as large ones (u32 x 2^18). */
     .sort_most_small_tiles = 64,
-    /* A block makes room for other streams' kernels after so many tiles. Fewer cost 3% (u32 x
-     * 2^28).
-     */
+    /* After so many tiles a block ends, which makes room for other streams' kernels. Half as many
+     * would cost 1% (u32 x 2^28). */
     .sort_pass_turns = 16,
-    /* Past this length, the census gains by two blocks on each multiprocessor. */
+    /* Past this length, the census has two blocks on each multiprocessor. */
     .sort_double_census_keys = 8 << 20,
 
     /* Sampling. The smallest tile of logits that is worth a block of its own (1 x 50257), and the

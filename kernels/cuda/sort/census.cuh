@@ -25,10 +25,8 @@ RK_DEVICE rk_u32 byte_of(rk_u32 word, rk_u32 byte) {
 
 /* It also empties the ledger. */
 template <bool IS_FLOAT>
-__global__
-__launch_bounds__(RK_CENSUS_THREADS,
-                  resident_blocks(RK_CENSUS_THREADS,
-                                  2)) void sort_census(const __grid_constant__ rk_passes_job job) {
+__global__ void __launch_bounds__(RK_CENSUS_THREADS, resident_blocks(RK_CENSUS_THREADS, 2))
+    sort_census(const __grid_constant__ rk_passes_job job) {
     /* Each byte has 8 columns, which are banks. The lanes take the bytes in different orders, so no
      * two add to the same bank at once. */
     constexpr rk_u32 COLUMNS = RK_WARP / RK_PASSES, VECTOR = 4;
@@ -39,7 +37,7 @@ __launch_bounds__(RK_CENSUS_THREADS,
         counts[row][lane()] = 0;
     if (threadIdx.x == 0)
         seen_ones = seen_zeros = 0;
-    __syncthreads();
+    __syncthreads(); /* the counts are empty */
 
     /* 1. Count the aligned vectors, and then the few keys at either end. */
     rk_u32 ones = 0, zeros = 0;
@@ -73,7 +71,7 @@ __launch_bounds__(RK_CENSUS_THREADS,
     ones = __reduce_or_sync(ALL_LANES, ones), zeros = __reduce_or_sync(ALL_LANES, zeros);
     if (lane() == 0)
         atomicOr(&seen_ones, ones), atomicOr(&seen_zeros, zeros);
-    __syncthreads();
+    __syncthreads(); /* the block has counted */
     const rk_u32 byte = threadIdx.x / RK_DIGITS, digit = threadIdx.x % RK_DIGITS;
     rk_u32 total = 0;
     each_of<COLUMNS>(

@@ -47,7 +47,7 @@ class Pass {
     /* Bit 8n is set if byte n needs a pass. A byte that never varies needs none, but one pass must
      * write the outputs, and in place it cannot also be the one that reads the input. */
     static RK_DEVICE rk_u32 needed(const rk_passes_job &job) {
-        const rk_u32 varying = __vsetne4(job.census->ones & job.census->zeros, 0);
+        const rk_u32 varying = __vsetne4(__ldcg(&job.census->ones) & __ldcg(&job.census->zeros), 0);
         if (__popc(varying) > job.in_place)
             return varying;
         return varying | 1 | (job.in_place && varying <= 1 ? 1 << 8 : 0);
@@ -65,7 +65,7 @@ class Pass {
             shared.opaque = {byte, ~0u, 0};
             shared.firsts[RK_DIGITS] = job.count;
         }
-        const rk_u32 total = has_digit() ? job.census->totals[byte][own_digit()] : 0;
+        const rk_u32 total = has_digit() ? __ldcg(&job.census->totals[byte][own_digit()]) : 0;
         const rk_u32 first = sum_of_earlier_threads(shared.sums, total);
         if (has_digit())
             shared.firsts[threadIdx.x] = first;
@@ -174,10 +174,11 @@ class Pass {
                     use(items[i], i * RK_WARP);
             });
         };
-        each_of<ITEMS>(ITEMS, [&](rk_u32 i) { /* what is not loaded is a spare, or an index */
-                                              items[i].x = spare();
-                                              if constexpr (IS_PAIR)
-                                                  items[i].y = first + i * RK_WARP;
+        /* Whatever is not loaded is a spare key, or an index. */
+        each_of<ITEMS>(ITEMS, [&](rk_u32 i) {
+            items[i].x = spare();
+            if constexpr (IS_PAIR)
+                items[i].y = first + i * RK_WARP;
         });
         if constexpr (IS_PAIR) {
             if (!earlier) {
@@ -197,14 +198,16 @@ class Pass {
         const Opaque opaque = shared.opaque;
         for (rk_u32 i = 0; i < RK_DIGITS / 4; i += RK_WARP)
             ((uint4 *)counts)[i + lane()] = {};
-        __syncwarp();
+        __syncwarp(); /* the counts are empty */
         each([&](rk_u32 i) { atomicAdd(&counts[digit_of(items[i], opaque)], 1); });
     }
 
     /* Returns the count of this thread's digit in the tile. */
     RK_DEVICE rk_u32 enter_count(rk_u32 tile) const {
-        rk_u32 length = threadIdx.x == RK_DIGITS - 1 ? keys_in(tile) - tile_keys() : 0;
+        rk_u32 length = 0;
         each_of<WARPS>(WARPS, [&](rk_u32 warp) { length += shared.counts[warp][own_digit()]; });
+        if (threadIdx.x == RK_DIGITS - 1) /* the spares */
+            length -= tile_keys() - keys_in(tile);
         if (job.grouped_rows)
             group_ledger().enter(tile, length);
         else
@@ -266,14 +269,15 @@ class Pass {
         return __popc(equals);
     }
 
+    /* The hardware merges a warp's increments of one word, so no lane need lead its equals. */
     RK_DEVICE void stage() const {
         rk_u32 *const starts = shared.counts[warp()];
         const Opaque opaque = shared.opaque;
         each([&](rk_u32 i) {
             const rk_u32 digit = digit_of(items[i], opaque), start = starts[digit];
-            __syncwarp();                 /* every lane has read its start before that moves */
-            atomicAdd(&starts[digit], 1); /* the hardware merges a warp's increments of one word */
-            __syncwarp();
+            __syncwarp(); /* every lane has read its start before that moves */
+            atomicAdd(&starts[digit], 1);
+            __syncwarp(); /* it has moved before the next item reads it */
             shared.staged[start + earlier_equals(digit, opaque.minus_one)] = items[i];
         });
     }
@@ -326,7 +330,7 @@ class Pass {
             return;
         if (has_digit())
             shared.runs[threadIdx.x] = reached;
-        __syncthreads();
+        __syncthreads(); /* the gaps' starts are written */
         with_output([&](auto put) {
 #pragma unroll 1
             for (rk_u32 digit = 0; digit < RK_DIGITS; digit++)
@@ -338,15 +342,16 @@ class Pass {
     }
 };
 
+template <rk_u32 TILE_BYTES>
+constexpr rk_u32 RESIDENT_PASS_BLOCKS = TILE_BYTES == RK_PASS_TILE_BYTES ? 2 : 1;
+
 template <class Element, bool IS_FLOAT, rk_u32 TILE_BYTES>
-__global__ __launch_bounds__(RK_PASS_THREADS,
-                             TILE_BYTES > RK_PASS_TILE_BYTES
-                                 ? 1
-                                 : 2) void sort_pass(const __grid_constant__ rk_passes_job job,
-                                                     rk_u32 byte) {
+__global__ void __launch_bounds__(RK_PASS_THREADS, RESIDENT_PASS_BLOCKS<TILE_BYTES>)
+    sort_pass(const __grid_constant__ rk_passes_job job, rk_u32 byte) {
     using Pass = Pass<Element, IS_FLOAT, TILE_BYTES>;
     extern __shared__ uint4 pass_room[];
-    /* Only the first pass can start before the census ends. The others prepare while they wait. */
+    /* Only the first pass can start before the census ends. The others read it from L2, and
+     * prepare, while they wait for the pass before. */
     if (byte == 0)
         await_earlier_kernels();
     let_next_kernel_start();

@@ -125,7 +125,7 @@ START_TEST(each_shape_of_sort_gets_the_route_made_for_it) {
 END_TEST
 
 START_TEST(one_row_of_32_bit_keys_takes_passes_with_at_most_one_companion) {
-    rankd_sort_args args = sort(1, 1 << 24);
+    rankd_sort_args args = sort(1, 1 << 25);
     ck_assert_str_eq(plan_sort(args).route, "passes");
     args.out_indices = &somewhere;
     ck_assert_str_eq(plan_sort(args).route, "long-passes");
