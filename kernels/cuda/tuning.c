@@ -87,9 +87,9 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .sort_long_bare_keys = 64 << 20,
     /* More of the smallest tiles than this lose to twice as large ones (u32 x 2^18). */
     .sort_most_small_tiles = 64,
-    /* After so many tiles a block ends, which makes room for other streams' kernels. Half as many
-     * would cost 1% (u32 x 2^28). */
-    .sort_pass_turns = 16,
+    /* After so many tiles a block ends, which makes room for other streams' kernels. That costs 3%
+     * (u32 x 2^28). */
+    .sort_pass_turns = 6,
     /* Past this length, the census has two blocks on each multiprocessor. */
     .sort_double_census_keys = 8 << 20,
 

@@ -13,6 +13,12 @@
 
 namespace rk {
 
+/* Where a place of a staged tile lies. Without the gaps, keys that count upwards would all be
+ * staged in one bank, since their runs have the same even length. */
+__host__ __device__ constexpr rk_u32 spaced(rk_u32 place) {
+    return place + place / RK_WARP + place / (RK_WARP * RK_WARP);
+}
+
 /* An Element is a key, or a key and its companion. */
 template <class Element, bool IS_FLOAT, rk_u32 TILE_BYTES>
 class Pass {
@@ -33,7 +39,7 @@ class Pass {
     };
 
     struct Shared {
-        Element staged[CAPACITY];
+        Element staged[spaced(CAPACITY)];
         rk_u32 counts[WARPS][RK_DIGITS]; /* then where each warp's next such key is staged */
         /* These are by digit, in the order of the output. */
         rk_u32 firsts[RK_DIGITS + 1]; /* in the row */
@@ -278,7 +284,7 @@ class Pass {
             __syncwarp(); /* every lane has read its start before that moves */
             atomicAdd(&starts[digit], 1);
             __syncwarp(); /* it has moved before the next item reads it */
-            shared.staged[start + earlier_equals(digit, opaque.minus_one)] = items[i];
+            shared.staged[spaced(start + earlier_equals(digit, opaque.minus_one))] = items[i];
         });
     }
 
@@ -309,17 +315,20 @@ class Pass {
             rk_u32 place = threadIdx.x;
 #pragma unroll 1
             for (; place + (STEP - 1) * THREADS < count; place += STEP * THREADS) {
+                const Element *const from = shared.staged + spaced(place);
                 Element batch[STEP];
                 rk_u32 positions[STEP];
                 each_of<STEP>(STEP, [&](rk_u32 i) {
-                    batch[i] = shared.staged[place + i * THREADS];
+                    batch[i] = from[spaced(i * THREADS)];
                     positions[i] = position_of(place + i * THREADS, batch[i]);
                 });
                 each_of<STEP>(STEP, [&](rk_u32 i) { put(positions[i], batch[i]); });
             }
 #pragma unroll 1
-            for (; place < count; place += THREADS)
-                put(position_of(place, shared.staged[place]), shared.staged[place]);
+            for (; place < count; place += THREADS) {
+                const Element element = shared.staged[spaced(place)];
+                put(position_of(place, element), element);
+            }
         });
     }
 

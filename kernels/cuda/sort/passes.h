@@ -14,8 +14,8 @@ enum {
      * longer runs (u32 x 2^28, with values). */
     RK_PASS_TILE_BYTES = 64 << 10,
     RK_PASS_LONG_TILE_BYTES = 160 << 10,
-    RK_PASS_FIXED_BYTES = 20 << 10,
-    RK_PASS_GROUP = 16, /* tiles */
+    RK_PASS_FIXED_BYTES = 25 << 10, /* at most, beside a tile */
+    RK_PASS_GROUP = 16,             /* tiles */
     RK_PASS_MOST_GROUPED = RK_PASS_GROUP * (RK_PASS_GROUP + 1),
     RK_CENSUS_THREADS = RK_PASSES * RK_DIGITS,
 };
