@@ -7,6 +7,25 @@
 
 namespace rk {
 
+template <class Use>
+static __global__ void find_each(rk_u32 count, Use use) {
+    if (const rk_u32 i = (rk_u32)grid_thread(); i < count)
+        use(i);
+}
+
+/* As Steps::each(), for a search. A kernel with no shared memory turns all of it into cache, so a
+ * small job that needs some must wait until a multiprocessor is empty. Beside a search that can
+ * take 400 us. Keeping half as shared memory costs the search 3%. */
+template <class Use>
+static void search_each(Steps &steps, rk_u32 count, Use use) {
+    constexpr int SHARED_PERCENT = 50;
+    if (!count || !steps.are_planned())
+        return;
+    steps.queue.set((const void *)find_each<Use>, cudaFuncAttributePreferredSharedMemoryCarveout,
+                    SHARED_PERCENT);
+    steps.queue.launch(find_each<Use>, {blocks_for(count, RK_THREADS)}, count, use);
+}
+
 template <class Key>
 struct Ranks {
     const Key *keys;
@@ -25,7 +44,7 @@ static void search_among(Steps &steps, const rankd_search_args &args) {
     const Column lower = column_of(args.out_lower, rankd_dtype_bytes(args.index_type));
     const Column upper = column_of(args.out_upper, rankd_dtype_bytes(args.index_type));
     const rk_u32 length = args.shape.length;
-    steps.each((rk_u32)args.other_length, [=] __device__(rk_u32 i) {
+    search_each(steps, (rk_u32)args.other_length, [=] __device__(rk_u32 i) {
         if (lower.bytes)
             lower(i, cub::LowerBound(keys, length, needles[i]));
         if (upper.bytes)
@@ -43,7 +62,7 @@ static void count_in_place(Steps &steps, const rankd_histogram_args &args, Bin b
     const Key *keys = (const Key *)args.keys;
     rk_u64 *counts = (rk_u64 *)args.out_counts;
     steps.clear(counts, args.bins * sizeof *counts);
-    steps.each((rk_u32)args.shape.length, [=] __device__(rk_u32 i) {
+    search_each(steps, (rk_u32)args.shape.length, [=] __device__(rk_u32 i) {
         int bin = bin_of(keys[i]);
         rk_u32 alike = __match_any_sync(__activemask(), bin);
         if (bin >= 0 && !(alike & lanes_before()))

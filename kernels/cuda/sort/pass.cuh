@@ -53,7 +53,7 @@ class Pass {
     /* Bit 8n is set if byte n needs a pass. A byte that never varies needs none, but one pass must
      * write the outputs, and in place it cannot also be the one that reads the input. */
     static RK_DEVICE rk_u32 needed(const rk_passes_job &job) {
-        const rk_u32 varying = __vsetne4(__ldcg(&job.census->ones) & __ldcg(&job.census->zeros), 0);
+        const rk_u32 varying = __vsetne4(job.census->ones & job.census->zeros, 0);
         if (__popc(varying) > job.in_place)
             return varying;
         return varying | 1 | (job.in_place && varying <= 1 ? 1 << 8 : 0);
@@ -71,7 +71,7 @@ class Pass {
             shared.opaque = {byte, ~0u, 0};
             shared.firsts[RK_DIGITS] = job.count;
         }
-        const rk_u32 total = has_digit() ? __ldcg(&job.census->totals[byte][own_digit()]) : 0;
+        const rk_u32 total = has_digit() ? job.census->totals[byte][own_digit()] : 0;
         const rk_u32 first = sum_of_earlier_threads(shared.sums, total);
         if (has_digit())
             shared.firsts[threadIdx.x] = first;
@@ -359,8 +359,8 @@ __global__ void __launch_bounds__(RK_PASS_THREADS, RESIDENT_PASS_BLOCKS<TILE_BYT
     sort_pass(const __grid_constant__ rk_passes_job job, rk_u32 byte) {
     using Pass = Pass<Element, IS_FLOAT, TILE_BYTES>;
     extern __shared__ uint4 pass_room[];
-    /* Only the first pass can start before the census ends. The others read it from L2, and
-     * prepare, while they wait for the pass before. */
+    /* Only the first pass can start before the census ends. Nothing loads the census until then, so
+     * no cache has an old copy, and the other passes can prepare while they wait. */
     if (byte == 0)
         await_earlier_kernels();
     let_next_kernel_start();
