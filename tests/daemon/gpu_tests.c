@@ -325,7 +325,7 @@ void add_gpu_tests(Suite *suite) {
     tcase_add_test(gpu, a_stream_runs_through_its_fences_and_outlives_the_daemon);
     tcase_add_test(gpu, a_client_that_dies_with_gpu_memory_in_use_harms_nobody);
     tcase_add_test(gpu, reconnecting_shares_gpu_memory_again);
-    if (!geteuid())
+    if (!geteuid() && !getenv("CUDA_MPS_PIPE_DIRECTORY")) /* MPS serves one user at a time */
         tcase_add_test(gpu, another_user_can_share_gpu_memory);
     tcase_add_test(test_case(suite, "full"), the_default_budget_follows_a_model_that_fills_the_gpu);
 }
