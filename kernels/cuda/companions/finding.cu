@@ -15,7 +15,7 @@ static __global__ void find_each(rk_u32 count, Use use) {
 
 /* As Steps::each(), for a search. A kernel with no shared memory turns all of it into cache, so a
  * small job that needs some must wait until a multiprocessor is empty. Beside a search that can
- * take 400 us. Keeping half as shared memory costs the search 3%. */
+ * take 400 us. Keeping half as shared memory costs the search up to 3%. */
 template <class Use>
 static void search_each(Steps &steps, rk_u32 count, Use use) {
     constexpr int SHARED_PERCENT = 50;
