@@ -207,6 +207,11 @@ static inline bool rk_cuda_holds_pass_tile(const rankd_gpu *gpu, uint32_t tile_b
     return (uint32_t)gpu->shared_bytes >= tile_bytes + RK_PASS_FIXED_BYTES;
 }
 
+/* Whether values or indices move with the keys. */
+static inline bool rk_cuda_has_payload(const rankd_sort_args *args) {
+    return args->out_values || args->out_indices;
+}
+
 static inline bool rk_cuda_sorts_in_place(const rankd_sort_args *args) {
     return args->out_keys == args->keys || (args->values && args->out_values == args->values);
 }

@@ -81,7 +81,7 @@ const rk_cuda_tuning rk_cuda_tuned = {
      * others, so those share one launch, at half the speed. */
     .sort_narrow_levels = 3,
     .sort_wide_levels = 4,
-    /* Passes take long tiles from these lengths on: the first if the keys have companions (u32 x
+    /* Passes take long tiles from these lengths on: the first if the keys have payloads (u32 x
      * 2^24), and the second if not (u32 x 2^28). */
     .sort_long_pass_keys = 20 << 20,
     .sort_long_bare_keys = 64 << 20,

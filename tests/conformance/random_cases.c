@@ -123,7 +123,7 @@ START_TEST(columns_and_skewed_keys_sort_right) {
 END_TEST
 
 /* The GPU takes these by a pass for each byte that varies, with kernels for each mix of outputs. */
-START_TEST(one_row_of_32_bit_keys_is_right_with_each_companion) {
+START_TEST(one_row_of_32_bit_keys_is_right_with_each_payload) {
     static const rankd_dtype dtypes[] = {RANKD_F32, RANKD_I32, RANKD_U32};
     static const unsigned outputs[] = {OUT_KEYS, OUT_KEYS | OUT_VALUES, OUT_KEYS | OUT_INDICES,
                                        OUT_VALUES, OUT_INDICES};
@@ -355,7 +355,7 @@ void add_random_cases(Suite *suite, scale size, const backend *engine) {
     suite_add_trials(suite, every_type_orders_every_kind_of_data);
     suite_add_trials(suite, every_requirement_holds_among_ties);
     suite_add_trials(suite, every_mix_of_outputs_works_in_every_layout);
-    suite_add_trials(suite, one_row_of_32_bit_keys_is_right_with_each_companion);
+    suite_add_trials(suite, one_row_of_32_bit_keys_is_right_with_each_payload);
     suite_add_trials(suite, sorting_in_place_is_right_in_every_layout);
     suite_add_trials(suite, lengths_beside_powers_of_two_are_right);
     suite_add_trials(suite, more_rows_than_a_grid_dimension_holds_are_right);

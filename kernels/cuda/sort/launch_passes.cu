@@ -10,7 +10,7 @@ static auto pass_kernel(rk_u32 tile_bytes) {
                                             : sort_pass<Element, IS_FLOAT, RK_PASS_LONG_TILE_BYTES>;
 }
 
-/* By whether the keys have companions, and whether they are floats. */
+/* By whether the keys have payloads, and whether they are floats. */
 static constexpr decltype(&pass_kernel<uint1, false>) PASS_KERNELS[2][2] = {
     {pass_kernel<uint1, false>, pass_kernel<uint1, true>},
     {pass_kernel<uint2, false>, pass_kernel<uint2, true>}};
@@ -25,12 +25,12 @@ static rk_passes_job passes_job(const Queue &queue, const rk_cuda_passes_plan &p
         .turns = plan.turns,
         .grouped_rows = plan.grouped_rows,
         .in_place = rk_cuda_sorts_in_place(&args),
-        .out_companion_bytes =
+        .out_payload_bytes =
             args.out_values ? args.value_bytes : (rk_u32)rankd_dtype_bytes(args.index_type),
         .keys = (const rk_u32 *)args.keys,
         .values = args.out_values ? (const rk_u32 *)args.values : nullptr,
         .out_keys = (rk_u32 *)args.out_keys,
-        .out_companions = args.out_values ? args.out_values : args.out_indices,
+        .out_payloads = args.out_values ? args.out_values : args.out_indices,
         .sides = {queue.at<void>(plan.sides_at[0]), queue.at<void>(plan.sides_at[1])},
         .census = queue.at<rk_census>(plan.census_at),
         .ledger = queue.at<rk_u32>(plan.ledger_at),
@@ -41,7 +41,7 @@ void queue_passes(Queue &queue, const rk_cuda_sort_plan &plan, const rankd_sort_
     const rk_cuda_passes_plan &passes = plan.passes;
     const rk_passes_job job = passes_job(queue, passes, args);
     const bool is_float = job.order.infinity;
-    const auto pass = PASS_KERNELS[job.out_companions != nullptr][is_float](passes.tile_bytes);
+    const auto pass = PASS_KERNELS[job.out_payloads != nullptr][is_float](passes.tile_bytes);
     const Queue::Grid grid = {passes.blocks, RK_PASS_THREADS,
                               passes.tile_bytes + RK_PASS_FIXED_BYTES,
                               Queue::early_if(plan.starts_early)};

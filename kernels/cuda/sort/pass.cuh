@@ -19,7 +19,7 @@ __host__ __device__ constexpr rk_u32 spaced(rk_u32 place) {
     return place + place / RK_WARP + place / (RK_WARP * RK_WARP);
 }
 
-/* An Element is a key, or a key and its companion. */
+/* An Element is a key, or a key and its payload. */
 template <class Element, bool IS_FLOAT, rk_u32 TILE_BYTES>
 class Pass {
     static constexpr rk_u32 THREADS = RK_PASS_THREADS, WARPS = THREADS / RK_WARP;
@@ -296,10 +296,10 @@ class Pass {
                 return use([&](rk_u32 at, Element element) {
                     if (job.out_keys)
                         job.out_keys[at] = element.x;
-                    if (job.out_companion_bytes == sizeof(rk_u32))
-                        ((rk_u32 *)job.out_companions)[at] = element.y;
+                    if (job.out_payload_bytes == sizeof(rk_u32))
+                        ((rk_u32 *)job.out_payloads)[at] = element.y;
                     else
-                        ((rk_u64 *)job.out_companions)[at] = element.y;
+                        ((rk_u64 *)job.out_payloads)[at] = element.y;
                 });
         Element *const to = (Element *)(is_last ? job.out_keys : job.sides[earlier & 1]);
         use([&](rk_u32 at, Element element) { to[at] = element; });

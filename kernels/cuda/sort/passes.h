@@ -27,7 +27,7 @@ typedef struct rk_census {
     rk_u32 claimed[RK_PASSES];           /* the tiles that each pass has begun */
 } rk_census;
 
-/* One row of 32-bit keys. Each may have a companion: a 32-bit value, or its index. */
+/* One row of 32-bit keys. Each may have a payload: a 32-bit value, or its index. */
 typedef struct rk_passes_job {
     rk_key_order order;
     rk_u32 count, tiles;
@@ -35,11 +35,11 @@ typedef struct rk_passes_job {
     rk_u32 turns; /* the most tiles that one block takes */
     /* If not 0, each block takes one tile, and each pass has so many rows of a GroupLedger. */
     rk_u32 grouped_rows;
-    rk_u32 in_place, out_companion_bytes;
-    const rk_u32 *keys, *values; /* without values, the companions are indices */
-    rk_u32 *out_keys;            /* may be NULL if there are companions */
-    void *out_companions;
-    void *sides[2]; /* between passes, where a companion lies beside its key */
+    rk_u32 in_place, out_payload_bytes;
+    const rk_u32 *keys, *values; /* without values, the payloads are indices */
+    rk_u32 *out_keys;            /* may be NULL if there are payloads */
+    void *out_payloads;
+    void *sides[2]; /* between passes, where a payload lies beside its key */
     rk_census *census;
     rk_u32 *ledger; /* [row][digit], as in ledger.cuh */
 } rk_passes_job;

@@ -58,7 +58,7 @@ static int best_route(const rankd_gpu *gpu, const rankd_sort_args *args) {
         return RK_CUDA_SORT_MIXED;
     if (serves(RK_CUDA_SORT_BLOCK, gpu, args))
         return RK_CUDA_SORT_BLOCK;
-    const bool is_bare = !args->out_values && !args->out_indices;
+    const bool is_bare = !rk_cuda_has_payload(args);
     if (serves(RK_CUDA_SORT_LONG_PASSES, gpu, args) &&
         shape->length >= (is_bare ? tuned->sort_long_bare_keys : tuned->sort_long_pass_keys))
         return RK_CUDA_SORT_LONG_PASSES;
@@ -113,7 +113,7 @@ static void plan_splitting(const rankd_gpu *gpu, const rankd_sort_args *args,
 static void plan_counting(const rankd_gpu *gpu, const rankd_sort_args *args,
                           rk_cuda_sort_plan *plan) {
     if (!rk_cuda_sorts_densely(gpu) || 8 * rankd_dtype_bytes(args->dtype) <= RK_DENSE_BITS ||
-        !args->out_keys || args->out_values || args->out_indices)
+        !args->out_keys || rk_cuda_has_payload(args))
         return;
     plan->dense_blocks = (uint32_t)gpu->multiprocessors;
     uint64_t keys = key_count(&args->shape) / plan->dense_blocks / tuned->sort_dense_share;

@@ -7,12 +7,8 @@ enum { FALLBACK_TURNS = 3 };
 
 static const rk_cuda_tuning *const tuned = &rk_cuda_tuned;
 
-static bool has_companions(const rankd_sort_args *args) {
-    return args->out_values || args->out_indices;
-}
-
 static uint32_t element_bytes(const rankd_sort_args *args) {
-    return has_companions(args) ? 2 * KEY_BYTES : KEY_BYTES;
+    return rk_cuda_has_payload(args) ? 2 * KEY_BYTES : KEY_BYTES;
 }
 
 bool rk_cuda_passes_serve(const rankd_gpu *gpu, const rankd_sort_args *args, int route) {

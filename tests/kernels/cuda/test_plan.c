@@ -124,7 +124,7 @@ START_TEST(each_shape_of_sort_gets_the_route_made_for_it) {
 }
 END_TEST
 
-START_TEST(one_row_of_32_bit_keys_takes_passes_with_at_most_one_companion) {
+START_TEST(one_row_of_32_bit_keys_takes_passes_with_at_most_one_payload) {
     rankd_sort_args args = sort(1, 1 << 25);
     ck_assert_str_eq(plan_sort(args).route, "passes");
     args.out_indices = &somewhere;
@@ -267,7 +267,7 @@ int main(void) {
     tcase_add_test(tests, a_route_that_cannot_serve_is_refused_by_name);
     tcase_add_test(tests, a_large_unsorted_k_needs_no_room_for_a_sort);
     tcase_add_test(tests, each_shape_of_sort_gets_the_route_made_for_it);
-    tcase_add_test(tests, one_row_of_32_bit_keys_takes_passes_with_at_most_one_companion);
+    tcase_add_test(tests, one_row_of_32_bit_keys_takes_passes_with_at_most_one_payload);
     tcase_add_loop_test(tests, a_shorter_row_never_needs_more_scratch, 0, 4);
     tcase_add_test(tests, scratch_that_cannot_be_counted_is_refused);
     tcase_add_test(tests, a_launch_refuses_missing_scratch_and_the_plan_of_another_operation);
