@@ -2,7 +2,7 @@ find_package(OpenSSL 1.1.1 REQUIRED)
 
 add_library(rk_client OBJECT
   lib/chains.c lib/connect.c lib/dial.c lib/exchange.c lib/fences.c lib/gpu.c lib/handle.c lib/info.c
-  lib/operations.c lib/os.c lib/pointers.c lib/reconnect.c lib/region.c lib/repeat.c lib/reply.c
+  lib/operations.c lib/os.c lib/pointers.c lib/reconnect.c lib/region.c lib/reply.c
   lib/resident.c lib/resident_list.c lib/standing.c lib/stats.c lib/stream_kernels.c lib/tls.c lib/transport.c)
 target_include_directories(rk_client PUBLIC include)
 target_link_libraries(rk_client PUBLIC rk_driver rk_wire OpenSSL::SSL)

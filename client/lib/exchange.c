@@ -85,7 +85,7 @@ rankd_status rk_request_create(rankd_client *client, rk_pb_Method method, const 
     rk_header header = {.method = (uint16_t)method, .descriptors = descriptor >= 0};
     const rk_codec *codec = rk_codec_find(method);
     if (codec)
-        rk_encode_or_repeat(&client->last_operation, &made->packet, codec, message);
+        rk_packet_encode_with(&made->packet, header, codec->encode_request, message);
     else
         rk_packet_encode(&made->packet, header, type, message);
     made->packet.descriptor = descriptor;

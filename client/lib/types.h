@@ -2,7 +2,6 @@
 #ifndef RK_CLIENT_TYPES_H
 #define RK_CLIENT_TYPES_H
 
-#include "client/lib/repeat.h"
 #include "client/lib/tls.h"
 #include "proto/base/polling.h"
 #include "proto/ipc/driver.h"
@@ -37,7 +36,6 @@ struct rankd_client {
     _Atomic uint64_t max_frame_bytes;
     _Atomic unsigned features; /* a bit for each of rk_features that the daemon has */
     _Atomic bool has_standing; /* the daemon has standing requests */
-    rk_last_request last_operation;
 
     pthread_mutex_t lock;       /* guards all that follows, and the client's requests */
     unsigned references;        /* the caller's, and one for each region and chain */

@@ -203,5 +203,6 @@ void rk_request_answer_job(rk_request *request, uint64_t now_ns) {
         if (rk_is_inline_output(job, i))
             *rk_codec_result(codec, &message, i) =
                 (rk_bytes){rk_args_get(job->operation, &job->args, i), job->extents[i].bytes};
-    rk_request_answer(request, codec->response_type, &message);
+    rk_packet_encode_with(&request->reply, reply_header(request), codec->encode_response, &message);
+    post(request);
 }

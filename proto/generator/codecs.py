@@ -5,6 +5,13 @@ from collections.abc import Callable, Iterator
 from generator import vocabulary as words
 from operations import ENUMERATIONS, OPERATIONS
 
+# The messages within the operations' own, each after any that it holds.
+PARTS = (
+    *("Array", "F32s", "I32s", "I64s", "U32s", "U64s", "Shape", "Word", "Fence", "Options"),
+    *("Mask", "Bias", "History", "Slots", "Counts", "Integers", "Drafts", "Report"),
+    *("Field", "RecordOrder", "Test", "Part", "Column", "SortKey", "Pages"),
+)
+
 
 def header() -> Iterator[str]:
     yield "#ifndef RK_MESSAGES_H\n#define RK_MESSAGES_H\n\n#include <rankd.pb.h>\n"
@@ -107,7 +114,10 @@ def _checks() -> Iterator[str]:
 
 
 def source() -> Iterator[str]:
-    yield '#include "proto/base/size.h"\n#include "proto/wire/codec.h"\n'
+    yield '#include "proto/base/size.h"\n#include "proto/wire/codec.h"'
+    yield '#include "proto/wire/encoder.h"\n'
+    messages = (o.message + kind for o in OPERATIONS for kind in ("Request", "Response"))
+    yield from (f"RK_DEFINE_ENCODER(rk_pb_{name})" for name in dict.fromkeys([*PARTS, *messages]))
     for operation in OPERATIONS:
         yield from _array_fields(operation)
         yield from _conversions(operation)
@@ -116,6 +126,7 @@ def source() -> Iterator[str]:
         name, message = operation.name, f"rk_pb_{operation.message}"
         yield f"    {{&rk_{name}_operation, rk_pb_Method_METHOD_{operation.code},"
         yield f"     {message}Request_fields, {message}Response_fields,"
+        yield f"     RK_ENCODER({message}Request), RK_ENCODER({message}Response),"
         yield f"     {name}_arrays, {name}_to_message, {name}_to_args}},"
     yield "};\n"
     yield from _checks()

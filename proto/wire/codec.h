@@ -3,6 +3,7 @@
 #define RK_CODEC_H
 
 #include "proto/ops/operation.h"
+#include "proto/wire/packet.h"
 
 #include <rankd.messages.h>
 
@@ -20,6 +21,7 @@ typedef struct rk_codec {
     const rk_operation *operation;
     rk_pb_Method method;
     const pb_msgdesc_t *request_type, *response_type;
+    rk_encoder *encode_request, *encode_response;
     const rk_array_fields *arrays; /* in the operation's order */
     /* These copy everything but the arrays, into a zeroed struct. */
     void (*to_message)(const rk_args *args, rk_request_message *message);

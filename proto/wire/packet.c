@@ -34,6 +34,14 @@ static bool write_part(pb_ostream_t *stream, const pb_byte_t *data, size_t size)
     return true;
 }
 
+bool rk_put_bytes(pb_ostream_t *stream, uint32_t tag, rk_bytes bytes) {
+    if (!pb_encode_tag(stream, PB_WT_STRING, tag) || !pb_encode_varint(stream, bytes.size))
+        return false;
+    if (stream->callback == write_part) /* not when a submessage is only measured */
+        ((writer *)stream->state)->lending = true;
+    return pb_write(stream, bytes.data, bytes.size);
+}
+
 /* nanopb calls this for every `bytes` field, as rankd.options tells it to, and for every packed
  * field of fixed-size numbers, which is the same on the wire. */
 bool rk_bytes_callback(pb_istream_t *istream, pb_ostream_t *ostream, const pb_field_t *field) {
@@ -48,14 +56,7 @@ bool rk_bytes_callback(pb_istream_t *istream, pb_ostream_t *ostream, const pb_fi
                             "packed field");
         return pb_read(istream, NULL, istream->bytes_left);
     }
-    if (!bytes->size)
-        return true;
-    if (!pb_encode_tag(ostream, PB_WT_STRING, field->tag) ||
-        !pb_encode_varint(ostream, bytes->size))
-        return false;
-    if (ostream->callback == write_part) /* not when nanopb only measures a submessage */
-        ((writer *)ostream->state)->lending = true;
-    return pb_write(ostream, bytes->data, bytes->size);
+    return !bytes->size || rk_put_bytes(ostream, field->tag, *bytes);
 }
 
 static void packet_begin(rk_packet *packet, rk_header header) {
@@ -72,13 +73,26 @@ static void packet_end(rk_packet *packet, uint64_t body_bytes) {
     packet->header.body_bytes = (uint32_t)body_bytes;
 }
 
+static pb_ostream_t begin_encoding(rk_packet *packet, rk_header header, writer *to) {
+    packet_begin(packet, header);
+    *to = (writer){packet, false, true};
+    return (pb_ostream_t){.callback = write_part, .state = to, .max_size = SIZE_MAX};
+}
+
 void rk_packet_encode(rk_packet *packet, rk_header header, const pb_msgdesc_t *type,
                       const void *message) {
-    packet_begin(packet, header);
-    writer to = {packet, false, true};
-    pb_ostream_t stream = {.callback = write_part, .state = &to, .max_size = SIZE_MAX};
+    writer to;
+    pb_ostream_t stream = begin_encoding(packet, header, &to);
     bool encoded = pb_encode(&stream, type, message);
     assert(encoded);
+    packet_end(packet, stream.bytes_written);
+}
+
+void rk_packet_encode_with(rk_packet *packet, rk_header header, rk_encoder *encode,
+                           const void *message) {
+    writer to;
+    pb_ostream_t stream = begin_encoding(packet, header, &to);
+    encode(&stream, message);
     packet_end(packet, stream.bytes_written);
 }
 
@@ -94,20 +108,6 @@ void rk_packet_wrap(rk_packet *packet, rk_header header, rk_bytes encoded_body) 
     packet->parts[packet->part_count++] =
         (struct iovec){(void *)encoded_body.data, encoded_body.size};
     packet_end(packet, encoded_body.size);
-}
-
-void rk_packet_copy(rk_packet *packet, const rk_packet *original) {
-    memcpy(packet->head, original->head, original->head_bytes);
-    packet->head_bytes = original->head_bytes;
-    packet->body_bytes = original->body_bytes;
-    packet->first_part = 0;
-    packet->part_count = original->part_count;
-    for (unsigned i = 0; i < original->part_count; i++) {
-        const uintptr_t at = (uintptr_t)original->parts[i].iov_base - (uintptr_t)original->head;
-        packet->parts[i] = original->parts[i];
-        if (at < original->head_bytes)
-            packet->parts[i].iov_base = packet->head + at;
-    }
 }
 
 rankd_status rk_message_decode(rk_bytes body, const pb_msgdesc_t *type, void *message,

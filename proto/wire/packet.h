@@ -27,14 +27,19 @@ typedef struct rk_packet {
     };
 } rk_packet;
 
+/* Does what pb_encode() does for one type of message, to a stream that cannot fail. */
+typedef void rk_encoder(pb_ostream_t *stream, const void *message);
+
 /* Each fills in the header's magic and size. */
 void rk_packet_encode(rk_packet *packet, rk_header header, const pb_msgdesc_t *type,
                       const void *message);
+void rk_packet_encode_with(rk_packet *packet, rk_header header, rk_encoder *encode,
+                           const void *message);
 void rk_packet_encode_error(rk_packet *packet, rk_header header, const rankd_error *error);
 void rk_packet_wrap(rk_packet *packet, rk_header header, rk_bytes encoded_body);
 
-/* Of a packet that has not been sent. The copy points at the same bulk bytes. */
-void rk_packet_copy(rk_packet *packet, const rk_packet *original);
+/* For an encoder: a field of bulk bytes, which a packet only points at. */
+bool rk_put_bytes(pb_ostream_t *stream, uint32_t tag, rk_bytes bytes);
 
 /* Decodes into a zeroed `message`, whose bulk bytes then point into `body`: check each with
  * rk_bytes_within(). `name` is for the error. */

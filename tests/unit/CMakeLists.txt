@@ -1,3 +1,4 @@
+rankd_test(encoders SOURCES test_encoders.c LIBRARIES rk_wire rk_oracle)
 rankd_test(key_order SOURCES test_key_order.c LIBRARIES rk_oracle)
 rankd_test(oracle SOURCES test_oracle.c LIBRARIES rk_oracle)
 rankd_test(polling SOURCES test_polling.c LIBRARIES rk_contract)
