@@ -168,11 +168,14 @@ static bool nap(rankd_client *client) {
 }
 
 static void poll_once(rankd_client *client, uint64_t now_us) {
+    const bool yields = rk_polling_yield_is_due(&client->polling, now_us);
     pthread_mutex_unlock(&client->lock);
-    sched_yield(); /* the daemon may have been woken on this very CPU */
-    uint64_t back_us = rk_now_us();
+    if (yields)
+        sched_yield(); /* the daemon may have been woken on this very CPU */
+    uint64_t back_us = yields ? rk_now_us() : now_us;
     pthread_mutex_lock(&client->lock);
-    rk_polling_note_yield(&client->polling, now_us, back_us);
+    if (yields)
+        rk_polling_note_yield(&client->polling, now_us, back_us);
     rk_transport_receive(client);
     rk_client_announce(client);
 }

@@ -200,7 +200,8 @@ static rankd_status start(rk_server *server, rankd_error *error) {
 /* A client may have been woken on this very CPU. */
 static void yield(rk_server *server) {
     uint64_t start_us = uv_hrtime() / 1000;
-    if (!rk_polling_pays(&server->polling, start_us))
+    if (!rk_polling_pays(&server->polling, start_us) ||
+        !rk_polling_yield_is_due(&server->polling, start_us))
         return;
     sched_yield();
     rk_polling_note_yield(&server->polling, start_us, uv_hrtime() / 1000);

@@ -14,17 +14,26 @@
 /* It starts zeroed. */
 typedef struct rk_polling {
     uint64_t resumes_us, pause_us;
+    uint64_t yielded_us; /* when the last yield ended */
 } rk_polling;
 
 enum { RK_SLOW_YIELD_US = 500, RK_FIRST_PAUSE_US = 2000, RK_LONGEST_PAUSE_US = 1000000 };
 /* A slow yield this soon after a pause shows that the core is still shared. */
 enum { RK_RELAPSE_US = 20000 };
+enum { RK_YIELD_EVERY_US = 3 };
 
 static inline bool rk_polling_pays(const rk_polling *polling, uint64_t now_us) {
     return now_us >= polling->resumes_us;
 }
 
+/* A yield takes longer than a poll, and what arrives meanwhile has to wait. So a thread that has
+ * only polled since its last yield goes on polling for a moment. */
+static inline bool rk_polling_yield_is_due(const rk_polling *polling, uint64_t now_us) {
+    return now_us >= polling->yielded_us + RK_YIELD_EVERY_US;
+}
+
 static inline void rk_polling_note_yield(rk_polling *polling, uint64_t start_us, uint64_t end_us) {
+    polling->yielded_us = end_us;
     if (end_us - start_us < RK_SLOW_YIELD_US)
         return;
     bool relapsed = polling->pause_us && start_us < polling->resumes_us + RK_RELAPSE_US;

@@ -37,11 +37,21 @@ START_TEST(a_rare_slow_yield_costs_only_a_short_pause) {
 }
 END_TEST
 
+START_TEST(a_thread_yields_after_work_but_not_after_every_poll) {
+    rk_polling polling = {0};
+    ck_assert(rk_polling_yield_is_due(&polling, START_US));
+    rk_polling_note_yield(&polling, START_US, START_US + 1);
+    ck_assert(!rk_polling_yield_is_due(&polling, START_US + 2));
+    ck_assert(rk_polling_yield_is_due(&polling, START_US + 10));
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("polling");
     TCase *pauses = test_case(suite, "pauses");
     tcase_add_test(pauses, a_yield_to_a_small_job_does_not_stop_the_polling);
     tcase_add_test(pauses, a_core_that_stays_shared_costs_one_time_slice_a_second);
     tcase_add_test(pauses, a_rare_slow_yield_costs_only_a_short_pause);
+    tcase_add_test(pauses, a_thread_yields_after_work_but_not_after_every_poll);
     return test_run(suite, CK_FORK_GETENV);
 }
