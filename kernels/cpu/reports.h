@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/draw.h"
 #include "kernels/cpu/items.h"
-#include "kernels/drafts.h"
+#include "kernels/given_integers.h"
 
 typedef struct rk_reporter {
     const rankd_sample_args *sample;
@@ -37,11 +37,6 @@ void rk_report(rk_reporter *self, uint64_t request, uint64_t at, const rk_scores
 
 /* Pads place `at`, where nothing was drawn. */
 void rk_report_nothing(const rk_reporter *self, uint64_t at);
-
-static inline rk_integers rk_integers_of(const rankd_integers *table) {
-    return (rk_integers){table->values, table->stride, (rk_u32)table->width,
-                         table->dtype == RANKD_I32 ? 4 : 8};
-}
 
 /* Writes an element of an output that has the index type, unless that is NULL. */
 static inline void rk_put_index(const rankd_sample_args *sample, void *array, uint64_t at,

@@ -2,7 +2,7 @@ list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CURRENT_SOURCE_DIR}/keep_repor
 
 add_library(rk_cuda_kernels STATIC
   cuda_kernels.c deliver.cu rankd_kernels.c tuning.c
-  sample/job.c sample/plan.c sample/steps.c sample/launch.cu
+  sample/job.c sample/plan.c sample/forecast.c sample/launch.cu
   sort/plan.c sort/plan_passes.c sort/launch.cu sort/launch_passes.cu
   topk/plan.c topk/plan_cut.c topk/plan_radix.c topk/launch.cu topk/launch_cut.cu
   topk/launch_radix.cu)

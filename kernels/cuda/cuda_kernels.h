@@ -16,6 +16,9 @@ struct rankd_gpu {
     int multiprocessors;
     int shared_bytes;   /* the most shared memory that a block can have */
     bool wide_clusters; /* whether a cluster may have 16 blocks, twice the portable size */
+    /* RK_CUDA_MARK_BYTES of pinned memory for the sampler's forecasts, or NULL. It outlives this.
+     */
+    uint8_t *marks;
 };
 
 /* The names of an operation's routes, forced fallbacks among them. Ends with NULL. */

@@ -32,6 +32,7 @@ typedef struct rk_cuda_tuning {
     uint32_t least_tile_quads, most_wide_teams;
     uint32_t stream_wave_percent, stream_narrow_wave_percent;
     uint32_t stream_least_vocabulary, stream_fill_percent, stream_slice_tokens;
+    uint32_t left_over_percent;
 } rk_cuda_tuning;
 
 extern const rk_cuda_tuning rk_cuda_tuned;
@@ -130,6 +131,7 @@ typedef struct rk_cuda_sample_plan {
         uint32_t blocks; /* for each row */
         uint32_t teams;  /* that tile the rows left over */
         uint64_t left_over_at;
+        uint8_t *marks; /* the GPU's */
     } stream;
     /* Scratch and a top-k for a top n past RK_SHORT_TOP_N. Otherwise `ids_at` is 0. */
     uint64_t ranks_at, logprobs_at, ids_at;
@@ -146,6 +148,7 @@ enum {
     RK_CUDA_FIRST_WITH_CLUSTERS = 90,
     RK_CUDA_PORTABLE_CLUSTER = 8, /* blocks */
     RK_CUDA_WIDE_CLUSTER = 16,
+    RK_CUDA_MARK_BYTES = 1 << 16, /* whole pages on any host */
 };
 
 /* Each returns false if `route` cannot serve the arguments; the best route always can. Each places

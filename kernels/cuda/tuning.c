@@ -99,7 +99,7 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .most_wide_teams = 4,
 
     /* Rows are streamed if there are more than this percentage of the teams with tiles that would
-     * fit the GPU (f32 64 x 50257, and bf16 32 x 128256 for logits of 16 bits), and they are at
+     * fit the GPU (f32 64 x 50257, and bf16 32 x 128256 for long rows of 16 bits), and they are at
      * least so long (256 x 32000). */
     .stream_wave_percent = 80,
     .stream_narrow_wave_percent = 60,
@@ -108,4 +108,7 @@ const rk_cuda_tuning rk_cuda_tuned = {
      * x 128256), or its slices are this short. */
     .stream_fill_percent = 200,
     .stream_slice_tokens = 8192,
+    /* The rows that are left over get this percentage of the teams that would fit. Clusters do not
+     * pack perfectly, and a team that starts late delays the launch's end (bf16 64 x 151936). */
+    .left_over_percent = 75,
 };

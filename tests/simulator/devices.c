@@ -89,8 +89,8 @@ SIMULATED(rankd_status, rankd_gpu_open)(int ordinal, rankd_gpu **gpu, rankd_erro
     (void)error;
     *gpu = malloc(sizeof **gpu);
     simulator_require(*gpu, "no memory");
-    **gpu = ordinal % 2 ? (rankd_gpu){80, 108, 163 << 10, false}
-                        : (rankd_gpu){90, 132, 227 << 10, true};
+    **gpu = ordinal % 2 ? (rankd_gpu){80, 108, 163 << 10, false, NULL}
+                        : (rankd_gpu){90, 132, 227 << 10, true, NULL};
     return RANKD_OK;
 }
 

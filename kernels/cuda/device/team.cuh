@@ -80,6 +80,11 @@ struct Nothing {
     RK_DEVICE void operator()() const {}
 };
 
+template <class Step>
+constexpr bool IS_NOTHING = false;
+template <>
+constexpr bool IS_NOTHING<Nothing> = true;
+
 struct Prefix {
     rk_u64 before, total;
 };
@@ -136,22 +141,22 @@ class TeamOf {
     }
 
     /* Call this before the kernel returns, since other blocks may still be reading this one's
-     * shared memory. */
-    RK_DEVICE void leave() {
-        if constexpr (CLUSTER)
-            exchange();
+     * shared memory. A fence would wait for the outputs to be written. */
+    static RK_DEVICE void leave() {
+        announce();
+        await_all();
     }
 
-    /* Reads block `block`'s copy of the shared variable `ours`, which has 4 or 8 bytes. Returns 0
-     * if the team has no such block. */
+    /* Reads block `block`'s copy of the shared variable `ours`, which has 4 or 8 bytes. The team
+     * must have that block. */
     template <class T>
-    static RK_DEVICE T of(rk_u32 block, const T &ours) {
+    static RK_DEVICE T in_block(rk_u32 block, const T &ours) {
         T theirs;
         if constexpr (CLUSTER) {
             rk_u32 at;
             asm volatile("mapa.shared::cluster.u32 %0, %1, %2;"
                          : "=r"(at)
-                         : "r"(shared_address(&ours)), "r"(block < size() ? block : rank()));
+                         : "r"(shared_address(&ours)), "r"(block));
             if constexpr (sizeof(T) == 4)
                 asm volatile("ld.shared::cluster.u32 %0, [%1];"
                              : "=r"(theirs)
@@ -165,25 +170,61 @@ class TeamOf {
         } else {
             theirs = ours;
         }
+        return theirs;
+    }
+
+    /* The same, but 0 if the team has no such block. */
+    template <class T>
+    static RK_DEVICE T of(rk_u32 block, const T &ours) {
+        const T theirs = in_block(block < size() ? block : rank(), ours);
         return block < size() ? theirs : 0;
     }
 
-    /* The maximum of all blocks' copies of `ours`. Each block starts with its own, so that they do
-     * not all read the same block at once. */
+    /* The maximum of all blocks' copies of `ours`. Each block starts with the next one's, so that
+     * they do not all read the same block at once. */
     static RK_DEVICE rk_u32 greatest_copy(const rk_u32 &ours) {
         constexpr rk_u32 LOADS = CLUSTER ? LARGEST / 2 : 1;
-        rk_u32 most = 0;
+        rk_u32 most = ours;
 #pragma unroll 1
-        for (rk_u32 first = 0; first < size(); first += LOADS) {
-            rk_u32 copies[LOADS];
+        for (rk_u32 first = 1; first < size(); first += LOADS) {
+            rk_u32 copies[LOADS] = {};
 #pragma unroll
-            for (rk_u32 i = 0; i < LOADS; i++)
-                copies[i] = of(first + (rank() + i) % LOADS, ours);
+            for (rk_u32 i = 0; i < LOADS; i++) {
+                const rk_u32 block = rank() + first + i;
+                if (first + i < size())
+                    copies[i] = in_block(lesser(block, block - size()), ours);
+            }
 #pragma unroll
             for (rk_u32 copy : copies)
                 most = greater(most, copy);
         }
         return most;
+    }
+
+    /* Lane b gets block b's copy of `ours`, or 0. It must directly follow an exchange. */
+    RK_DEVICE rk_u32 copy_in_lane(const rk_u32 &ours) {
+        if (is_small())
+            return of(lane(), ours);
+        rk_u64 *copies = words + 2 * RK_WARPS;
+        if (threadIdx.x < RK_WARP)
+            copies[lane()] = of(lane(), ours);
+        __syncthreads(); /* the copies are written before they are read */
+        return (rk_u32)copies[lane()];
+    }
+
+    /* A word from each warp of the team, spread over the lanes, and zeros. */
+    struct WarpWords {
+        rk_u64 words[CLUSTER ? LARGEST * RK_WARPS / RK_WARP : 1];
+    };
+
+    /* Each warp gives the `word` of its last lane, and gets those of all. */
+    template <class Read>
+    RK_DEVICE WarpWords from_every_warp(rk_u64 word, Read also_read) {
+        WarpWords all = {};
+        rk_u32 count = 0;
+        share(
+            word, [&](rk_u32, rk_u64 theirs) { all.words[count++] = theirs; }, also_read);
+        return all;
     }
 
     RK_DEVICE rk_u64 sum(rk_u64 mine) {
@@ -219,26 +260,43 @@ class TeamOf {
   private:
     Words &words;
 
+    /* Whether the team has no more warps than a warp has lanes. */
+    static RK_DEVICE bool is_small() {
+        return size() * RK_WARPS <= RK_WARP;
+    }
+
+    /* The thread's number. Hiding it keeps the addresses of one exchange from taking registers
+     * until the next. */
+    static RK_DEVICE rk_u32 own_number() {
+        rk_u32 thread = threadIdx.x;
+        forget(thread);
+        return thread;
+    }
+
     /* Each warp publishes the `word` of its last lane. Then each warp calls use(warp, word) once
      * for every warp of the team, with the calls spread over its lanes. */
     template <class Use, class Read = Nothing>
     RK_DEVICE void share(rk_u64 word, Use use, Read also_read = {}) {
+        const rk_u32 thread = own_number(), lane = thread % RK_WARP;
         rk_u64 *ours = words + turn * RK_WARPS;
-        if (lane() == RK_WARP - 1)
-            ours[threadIdx.x / RK_WARP] = word;
+        if (lane == RK_WARP - 1)
+            ours[thread / RK_WARP] = word;
         exchange();
         also_read();
-        if constexpr (CLUSTER) { /* remote reads are slow, so each word is fetched only once */
-            rk_u64 *copies = words + 2 * RK_WARPS;
-            if (threadIdx.x < LARGEST * RK_WARPS)
-                copies[threadIdx.x] = of(threadIdx.x / RK_WARPS, ours[threadIdx.x % RK_WARPS]);
-            __syncthreads(); /* the copies are written before they are read */
-#pragma unroll
-            for (rk_u32 first = 0; first < LARGEST * RK_WARPS; first += RK_WARP)
-                use(first + lane(), copies[first + lane()]);
-        } else {
-            use(lane(), lane() < RK_WARPS ? ours[lane()] : 0);
+        if (is_small()) {
+            use(lane, of(lane / RK_WARPS, ours[lane % RK_WARPS]));
+            if (!IS_NOTHING<Read> && size() > 1)
+                __syncthreads(); /* what also_read() copied, before it is used */
+            return;
         }
+        /* Remote reads are slow, so in a larger team each word is fetched only once. */
+        rk_u64 *copies = words + 2 * RK_WARPS;
+        if (thread < LARGEST * RK_WARPS)
+            copies[thread] = of(thread / RK_WARPS, ours[thread % RK_WARPS]);
+        __syncthreads(); /* the copies are written before they are read */
+#pragma unroll
+        for (rk_u32 first = 0; first < LARGEST * RK_WARPS; first += RK_WARP)
+            use(first + lane, copies[first + lane]);
     }
 };
 

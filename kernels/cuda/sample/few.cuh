@@ -10,7 +10,6 @@ namespace rk {
 
 class Few {
   public:
-    static constexpr bool IS_WHOLE_ROW = false;
     static constexpr rk_u32 CAPACITY = RK_THREADS;
     static_assert(RK_SHORT_TOP_N <= CAPACITY, "a short top n fits");
 
@@ -58,6 +57,11 @@ class Few {
         mine = room.sorted[threadIdx.x];
     }
 
+    RK_DEVICE void clear() {
+        count = 0;
+        mine = 0;
+    }
+
     RK_DEVICE Token nth(rk_u32 n, Token cut) const {
         return n <= count ? greater(room.sorted[n - 1], cut) : cut;
     }
@@ -66,23 +70,37 @@ class Few {
         return block.sum(weight(weigh, cut));
     }
 
-    RK_DEVICE Token reach(Weigher weigh, rk_u64 needed, rk_u64, Token cut) const {
-        rk_u64 own = weight(weigh, cut), before = block.prefix(own).before;
-        return nth(__syncthreads_count(before + own < needed) + 1, cut);
+    RK_DEVICE Token reach(Weigher weigh, rk_u64 needed, Token cut) const {
+        const rk_u64 own = weight(weigh, cut);
+        return first_with(block.prefix(own).before + own, needed, cut);
     }
 
-    RK_DEVICE Draw draw(Weigher weigh, Token cut, rk_u64 random) const {
-        rk_u64 own = weight(weigh, cut), before = 0;
+    RK_DEVICE Token nucleus(Weigher weigh, float top_p, Token cut) const {
+        const rk_u64 own = weight(weigh, cut);
+        const Prefix prefix = block.prefix(own);
+        return first_with(prefix.before + own, rk_mass_needed(top_p, prefix.total), cut);
+    }
+
+    /* The tokens that reach the cut. */
+    RK_DEVICE rk_u32 count_from(Token cut) const {
+        return __syncthreads_count(mine >= cut);
+    }
+
+    /* Unless it `is_shared`, only the thread that has the token learns it, and the total. */
+    RK_DEVICE Draw draw(Weigher weigh, Token cut, rk_u64 random, bool is_shared) const {
+        rk_u64 own = weight(weigh, cut), before = 0, total = 0;
         room.spare[threadIdx.x] = own;
-        rk_u32 survivors = __syncthreads_count(mine >= cut); /* and orders the weights */
-        rk_u64 total = block.sum(own);
+        rk_u32 survivors = count_from(cut); /* and orders the weights */
 #pragma unroll 1
         for (rk_u32 first = 0; own && first < survivors; first += BATCH) {
 #pragma unroll
-            for (rk_u32 i = 0; i < BATCH; i++)
+            for (rk_u32 i = 0; i < BATCH; i++) {
                 before += id_of(room.sorted[first + i]) < id_of(mine) ? room.spare[first + i] : 0;
+                total += room.spare[first + i];
+            }
         }
-        return {block.max(rk_target(random, total) - before < own ? mine : 0), total};
+        const Token drawn = rk_target(random, total) - before < own ? mine : 0;
+        return is_shared ? Draw{block.max(drawn), block.sum(own)} : Draw{drawn, total, true};
     }
 
     RK_DEVICE Token race(Weigher weigh, Token cut, const rk_sampling &given) const {
@@ -109,6 +127,11 @@ class Few {
 
     static RK_DEVICE rk_u32 is_less(double own, rk_u64 other_bits) {
         return (rk_u32)__double2hiint(own - __longlong_as_double(other_bits)) >> 31;
+    }
+
+    /* The first token whose running sum of weights is what is needed, if that is above `cut`. */
+    RK_DEVICE Token first_with(rk_u64 running, rk_u64 needed, Token cut) const {
+        return nth(__syncthreads_count(running < needed) + 1, cut);
     }
 
     RK_DEVICE rk_u64 weight(Weigher weigh, Token cut) const {

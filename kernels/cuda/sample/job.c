@@ -1,13 +1,9 @@
 /* Describing a job of `sample` or `verify` to the kernels. */
 #include "kernels/cuda/sample/plan.h"
+#include "kernels/given_integers.h"
 
 #include <rankd.tables.h>
 #include <string.h>
-
-static rk_integers integers_of(const rankd_integers *given) {
-    return (rk_integers){given->values, given->stride, (rk_u32)given->width,
-                         (rk_u32)rankd_dtype_bytes(given->dtype)};
-}
 
 /* Points a column at its values, if they are given. If it is `known`, which means that every row
  * has the same and that the host can read it, the column holds the value itself. */
@@ -80,15 +76,17 @@ rk_sample_job rk_cuda_sample_job(const rankd_sample_args *args, rk_array_set on_
         .type = args->dtype == RANKD_F32   ? RK_LOGITS_F32
                 : args->dtype == RANKD_F16 ? RK_LOGITS_F16
                                            : RK_LOGITS_BF16,
+        .has_slots = args->slots.values != NULL,
+        .has_asked = args->asked.width > 0,
         .has_lists = args->mask.words || args->bias.offsets || args->history.offsets,
         .has_tables = (counts->generated || counts->prompt.words || drafts->tokens.width) &&
                       (args->repetition.values || args->frequency.values || args->presence.values),
         .shows_logprobs = args->out_logprobs || args->out_ranks || args->top_n || args->asked.width,
         .shows_survivors = args->kept_n || args->out_kept_counts || args->out_filtered_logits ||
                            args->out_probabilities,
-        .drafts = {integers_of(&drafts->tokens), integers_of(&drafts->parents), drafts->starts,
-                   args->shape.rows},
-        .slots = integers_of(&(rankd_integers){args->slots.values, args->slots.dtype, 1, 1}),
+        .drafts = {rk_integers_of(&drafts->tokens), rk_integers_of(&drafts->parents),
+                   drafts->starts, args->shape.rows},
+        .slots = rk_integers_of(&(rankd_integers){args->slots.values, args->slots.dtype, 1, 1}),
         .slot_count = args->slots.count,
         .mask = {(const rk_u32 *)args->mask.words, args->mask.stride},
         .prompt = {(const rk_u32 *)counts->prompt.words, counts->prompt.stride},
@@ -96,7 +94,7 @@ rk_sample_job rk_cuda_sample_job(const rankd_sample_args *args, rk_array_set on_
         .bias = {args->bias.tokens, (const rk_u32 *)args->bias.values, args->bias.length},
         .history = {args->history.tokens, (const rk_u32 *)args->history.counts,
                     args->history.length},
-        .asked = integers_of(&args->asked),
+        .asked = rk_integers_of(&args->asked),
         .out_tokens = args->out_tokens,
         .out_ranks = args->out_ranks,
         .out_top_tokens = args->out_top_tokens,

@@ -3,6 +3,8 @@
 #include "kernels/cuda/sample/plan.h"
 #include "kernels/cuda/sample/sample.cuh"
 
+#include <sys/mman.h>
+
 using namespace rk;
 
 static Queue::Grid grid_of(uint64_t teams, uint32_t blocks, size_t shared_bytes) {
@@ -20,25 +22,28 @@ static Queue::Grid accepting_grid(const rk_cuda_sample_plan &plan, uint64_t rows
     return {blocks_for(rows, 1), RK_THREADS, 0, Queue::early_if(plan.starts_early)};
 }
 
+template <bool PLAIN>
 static auto streaming_kernel(rk_u8 type) {
-    return type == RK_LOGITS_F32   ? stream_rows<RK_LOGITS_F32>
-           : type == RK_LOGITS_F16 ? stream_rows<RK_LOGITS_F16>
-                                   : stream_rows<RK_LOGITS_BF16>;
+    return type == RK_LOGITS_F32   ? stream_rows<RK_LOGITS_F32, PLAIN>
+           : type == RK_LOGITS_F16 ? stream_rows<RK_LOGITS_F16, PLAIN>
+                                   : stream_rows<RK_LOGITS_BF16, PLAIN>;
 }
 
 static void queue_rows(Queue &queue, const rk_cuda_sample_plan &plan, rk_cuda_sample_steps steps,
                        const rk_sample_job &job, uint64_t rows) {
-    const bool staged = plan.tiling.stages > 1;
-    if (!steps.streams || !queue.scratch) {
+    const bool staged = plan.tiling.stages > 1, plain = rk_is_plain(&job);
+    if (!steps.streams) {
         for (rk_u64 first = 0; first < rows; first += blocks_for(rows - first, 1))
-            queue.launch(staged ? sample_rows<true> : sample_rows<false>,
+            queue.launch(staged  ? sample_rows<true>
+                         : plain ? sample_rows<false, true>
+                                 : sample_rows<false>,
                          tiles_grid(plan, rows - first), plan.tiling, first, job);
         return;
     }
     const LeftOver left_over = {queue.at<rk_u32>(plan.stream.left_over_at), (rk_u32)rows};
     const rk_slicing slicing = rk_cuda_slicing(&plan, &job);
-    const size_t peak_bytes = rk_round_up(slicing.chunks, RK_STREAM_STEP) * sizeof(float);
-    queue.launch(streaming_kernel(job.type), grid_of(rows, plan.stream.blocks, peak_bytes), slicing,
+    queue.launch(plain ? streaming_kernel<true>(job.type) : streaming_kernel<false>(job.type),
+                 grid_of(rows, plan.stream.blocks, rk_cuda_slice_bytes(slicing.chunks)), slicing,
                  left_over, job);
     if (steps.tiles) {
         Queue::Grid grid = tiles_grid(plan, plan.stream.teams);
@@ -67,7 +72,9 @@ cudaError_t rk_cuda_launch_sample(const rk_cuda_sample_plan *plan, const rankd_s
         job.all_ranks = queue.at<rk_u32>(plan->ranks_at);
         job.all_logprobs = queue.at<float>(plan->logprobs_at);
     }
-    queue_rows(queue, *plan, rk_cuda_sample_steps_for(plan, args, on_host, &job), job, rows);
+    const rk_cuda_sample_steps steps =
+        scratch ? rk_cuda_forecast(plan, args, on_host, &job) : rk_cuda_sample_steps{false, true};
+    queue_rows(queue, *plan, steps, job, rows);
     for (rk_u64 first = 0; plan->verifies && first < rows; first += blocks_for(rows - first, 1))
         queue.launch(accept_rows, accepting_grid(*plan, rows - first), first, job);
     if (plan->ids_at)
@@ -85,13 +92,43 @@ cudaError_t rk_cuda_launch_samples(const rk_cuda_sample_plan *plan, const rk_job
     return queue.error;
 }
 
+/* The current device's memory for marks, or NULL. A CUDA graph may write to it at any time, so it
+ * is never freed. It is pinned anew if the device was reset. */
+static uint8_t *pin_marks() {
+    constexpr int MOST_DEVICES = 64;
+    static void *const all = mmap(nullptr, MOST_DEVICES * RK_CUDA_MARK_BYTES,
+                                  PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int device = 0;
+    if (all == MAP_FAILED || cudaGetDevice(&device) || device >= MOST_DEVICES)
+        return nullptr;
+    uint8_t *marks = (uint8_t *)all + device * RK_CUDA_MARK_BYTES;
+    auto is_pinned = [&] {
+        cudaPointerAttributes found;
+        return !cudaPointerGetAttributes(&found, marks) && found.devicePointer == marks &&
+               found.type == cudaMemoryTypeHost;
+    };
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed; /* the caller may be capturing */
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    if (!is_pinned() && cudaHostRegister(marks, RK_CUDA_MARK_BYTES,
+                                         cudaHostRegisterPortable | cudaHostRegisterMapped))
+        cudaGetLastError(); /* clear it, or the caller's next check would report it */
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return is_pinned() ? marks : nullptr;
+}
+
 cudaError_t rk_cuda_load_sample(rankd_gpu *gpu) {
     Queue queue = {};
+    gpu->marks = pin_marks();
+    for (rk_logit_type type : {RK_LOGITS_F32, RK_LOGITS_F16, RK_LOGITS_BF16})
+        for (auto kernel : {streaming_kernel<false>(type), streaming_kernel<true>(type)})
+            queue.set((const void *)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                      (int)rk_cuda_slice_bytes(RK_STREAM_CHUNKS));
     const size_t tile_bytes = rk_cuda_tile_bytes(rk_cuda_tile_room(gpu, 1));
     for (const void *kernel :
-         {(const void *)sample_rows<false>, (const void *)sample_rows<true>,
-          (const void *)sample_jobs<false>, (const void *)sample_jobs<true>,
-          (const void *)sample_left_over<false>, (const void *)sample_left_over<true>}) {
+         {(const void *)sample_rows<false>, (const void *)sample_rows<false, true>,
+          (const void *)sample_rows<true>, (const void *)sample_jobs<false>,
+          (const void *)sample_jobs<true>, (const void *)sample_left_over<false>,
+          (const void *)sample_left_over<true>}) {
         queue.set(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)tile_bytes);
         if (gpu->wide_clusters)
             gpu->wide_clusters = queue.allow_wide_clusters(kernel, RK_THREADS, tile_bytes);

@@ -5,7 +5,7 @@
 #define RK_CUDA_SAMPLE_MANY_CUH
 
 #include "kernels/cuda/device/sources.cuh"
-#include "kernels/cuda/sample/shortlister.cuh"
+#include "kernels/cuda/sample/search.cuh"
 #include "kernels/cuda/sample/tables.cuh"
 
 namespace rk {
@@ -14,7 +14,8 @@ namespace rk {
 template <bool STAGED>
 class Many : public Shortlister {
   public:
-    static constexpr bool IS_COMPLETE = true; /* it can sample any row */
+    static constexpr bool IS_COMPLETE = true;  /* it can sample any row */
+    static constexpr bool IS_STEADY = !STAGED; /* its scores cannot change, so a draw cannot fail */
     using Layout = rk_tiling;
 
     RK_DEVICE Many(const rk_sample_job &job, rk_u64 row, const rk_tiling &tiling,
@@ -27,25 +28,28 @@ class Many : public Shortlister {
         tile.request(job, row);
     }
 
+    RK_DEVICE void prefetch_mask() const {
+        if (job.mask.words)
+            tile.prefetch_mask(job, row);
+    }
+
     /* Waits for them, and finds `best`. Its exchange can carry something else as well. */
     template <class Read>
-    RK_DEVICE void survey(Read also_read) {
-        tile.receive(job);
-        survey_loaded(job.edited ? tile.edit(job, row, rules) : 0, also_read);
+    RK_DEVICE void survey(bool is_edited, Read also_read) {
+        Peak peak = tile.receive(job, is_edited);
+        rk_u32 fault = 0;
+        if (is_edited) {
+            fault = tile.template edit < STAGED ? 1 : 4 > (job, row, rules);
+            peak = tile.peak();
+        }
+        finish_survey(peak, fault, also_read);
     }
 
     /* From here on the scores are the logits as given. */
     RK_DEVICE void survey_raw() {
         raw = true;
-        survey_loaded(load(0), Nothing{});
-    }
-
-    /* The first token that has the best score. */
-    RK_DEVICE Token first_best() {
-        Token first = 0;
-        for_each_token(from(cut_at(best)),
-                       [&](Token token, float) { first = greater(first, token); });
-        return team.max(first);
+        const rk_u32 fault = load(0);
+        finish_survey(tile.peak(), fault, Nothing{});
     }
 
     /* The token with this id, which must not be at -inf. */
@@ -128,8 +132,27 @@ class Many : public Shortlister {
         return team.sum(sum);
     }
 
+    /* Puts the tokens in the range into `few`. If there are too many, it returns false, and shrinks
+     * the range to fit them closely, or their n best unless n is 0. A block that does not `want`
+     * them only helps. */
     RK_DEVICE bool gather(Range &range, rk_u32 n = 0, bool want = true) {
-        return gather_from(*this, range, n, want);
+        List &list = start_list();
+        Range seen = {~Token{}, 0};
+        auto add = list.adder();
+        for_each_token(range, [&](Token token, float) {
+            seen = {lesser(seen.low, token), greater(seen.high, token)};
+            add(token);
+        });
+        const Joined joined = join(list);
+        if (joined.fits() ? want : n)
+            few.fill(joined.fits() ? joined.token() : seen.high,
+                     lesser(joined.total, Few::CAPACITY));
+        if (joined.fits())
+            return true;
+        /* The threads' best tokens bound the n best even among ties, which their scores cannot. */
+        const Token least = team.min(seen.low);
+        range = {n ? team.max(few.nth(n, least)) : least, team.max(seen.high)};
+        return false;
     }
 
     /* As gather(), but if there are too many it settles for the n best and perhaps some more, and
@@ -139,19 +162,37 @@ class Many : public Shortlister {
             if (!n || tries > 1)
                 return false;
             if (tries)
-                range.low = search(Weigher::counting(), Weigher::mass_of(n), range, {});
+                range.low = search().find(Weigher::counting(), Weigher::mass_of(n), range, {});
         }
         return true;
     }
 
+    /* A cut that keeps the weight needed of the total and probably fits a shortlist, or KEEP_ALL. A
+     * model is often sure enough for the threads' best tokens alone to show one. */
+    RK_DEVICE Token bound_by_weight(Weigher weigh, rk_u64 needed, rk_u64 total) {
+        constexpr rk_u32 MOST_THREADS = 128, COUNT_BITS = 16;
+        constexpr float LEAST_LEVEL = -10;
+        /* A long row seldom repays the exchange unless one token has half of the weight (p 0.9,
+         * with 4096 x 1000, 4096 x 8192 and real logits). */
+        if (!shortcuts || (job.vocabulary > 4096 && total > Weigher::mass_of(2)))
+            return KEEP_ALL;
+        const Token cut = below_best(__fdividef(LEAST_LEVEL, weigh.scale));
+        const bool counts = cut_at(own_best) >= cut && own_best >= LEAST_FINITE_RANK;
+        const rk_u64 both = team.sum(counts ? weigh(score_of_rank(own_best)) << COUNT_BITS | 1 : 0);
+        return both >> COUNT_BITS >= needed && both % (1 << COUNT_BITS) <= MOST_THREADS ? cut
+                                                                                        : KEEP_ALL;
+    }
+
     /* The cut that keeps n tokens, if that is above `cut`. */
     RK_DEVICE Token nth(rk_u32 n, Token cut) {
-        Guesses guesses = {};
+        typename Search<Many>::Guesses guesses = {};
         if (cut == KEEP_ALL) {
             guesses.bold = bound(RK_THREADS); /* which keeps about six times as many */
-            guesses.safe = below_best(2 * (score_of(guesses.bold) - score_of_rank(best)));
+            /* Among normal logits, going a seventh further down doubles the tokens. */
+            const float further = 1 + __log2f(__fdividef(n, RK_THREADS)) / 7;
+            guesses.safe = below_best(further * (score_of(guesses.bold) - score_of_rank(best)));
         }
-        return search(Weigher::counting(), Weigher::mass_of(n), from(cut), guesses);
+        return search().find(Weigher::counting(), Weigher::mass_of(n), from(cut), guesses);
     }
 
     /* The cut that keeps the weight needed of the total, if that is above `cut`. */
@@ -161,25 +202,9 @@ class Many : public Shortlister {
         constexpr float BOLDNESS = 5.5F; /* 256 x 128256, p 0.9 */
         float level = __log2f(__fdividef(total - needed + 1, job.vocabulary)) - RK_WEIGHT_BITS;
         float per_level = __fdividef(1, weigh.scale);
-        return search(weigh, needed, from(cut),
-                      {below_best((level + BOLDNESS) * per_level), below_best(level * per_level)});
-    }
-
-    RK_DEVICE Draw draw(Weigher weigh, Token cut, rk_u64 random) {
-        rk_u64 total = STAGED ? mass(weigh, cut) : 0, passed = 0;
-        Token drawn = 0;
-        for_each_tile([&] {
-            Part part = tile.run();
-            rk_u64 own = weigh_part(part, weigh, cut);
-            Prefix prefix = team.prefix(own);
-            if (!STAGED)
-                total = prefix.total;
-            rk_u64 target = rk_target(random, total) - passed - prefix.before;
-            passed += prefix.total;
-            if (rk_u32 holder = __ballot_sync(ALL_LANES, target < own))
-                drawn = walk(part, target, __ffs(holder) - 1, weigh, cut);
-        });
-        return {team.max(drawn), total};
+        return search().find(
+            weigh, needed, from(cut),
+            {below_best((level + BOLDNESS) * per_level), below_best(level * per_level)});
     }
 
     /* The Gumbel draw the slow way, with the noise of every token that reaches the cut and has any
@@ -195,19 +220,39 @@ class Many : public Shortlister {
         return team.max(team.max(leader) == leader ? own : 0);
     }
 
-    /* Calls visit(token) for each token that reaches the cut and clears its group's hurdle. Returns
-     * whether it found them all, as it always does. */
-    template <class Visit>
-    RK_DEVICE bool for_each_hopeful(const Hurdles &hurdles, Token cut, Visit visit) {
+    /* As in Few. */
+    RK_DEVICE Draw draw(Weigher weigh, Token cut, rk_u64 random, bool is_shared) {
+        rk_u64 total = STAGED ? mass(weigh, cut) : 0, passed = 0;
+        Token drawn = 0;
+        for_each_tile([&] {
+            Part part = tile.run();
+            rk_u64 own = weigh_part(part, weigh, cut);
+            Prefix prefix = team.prefix(own);
+            if (!STAGED)
+                total = prefix.total;
+            rk_u64 target = rk_target(random, total) - passed - prefix.before;
+            passed += prefix.total;
+            if (rk_u32 holder = __ballot_sync(ALL_LANES, target < own))
+                drawn = walk(part, target, __ffs(holder) - 1, weigh, cut);
+        });
+        return is_shared ? Draw{team.max(drawn), total} : Draw{drawn, total, true};
+    }
+
+    /* Adds to a list from start_list() each token that reaches the cut and clears its group's
+     * hurdle. Returns whether it found them all, as it always does. */
+    RK_DEVICE bool list_hopefuls(const Hurdle &hurdle, Token cut, List &list) {
+        auto add = list.adder();
         constexpr rk_u32 TOKENS = RK_TILE_QUADS * RK_QUAD, GROUPS = TOKENS / RK_GROUP_TOKENS + 1;
-        static_assert(GROUPS + Hurdles::words_for(TOKENS) <= NOTES,
+        static_assert(GROUPS + Lucks::words_for(TOKENS) <= NOTES,
                       "a note for each group of a tile");
         float *by_group = (float *)room.notes;
         for_each_tile([&] {
             const int first = (int)tile.first_id >> 5;
             const int end = (int)(tile.first_id + tile.quads * RK_QUAD + RK_GROUP_TOKENS - 1) >> 5;
-            hurdles.for_each<2>(first, end, room.notes + GROUPS,
-                                [&](int group, float hurdle) { by_group[group - first] = hurdle; });
+            Lucks(rules.given)
+                .for_each<2>(first, end, room.notes + GROUPS, [&](int group, float least) {
+                    by_group[group - first] = hurdle(least);
+                });
             __syncthreads(); /* the hurdles, before they are read */
 
             /* A quad's last token may be in the next group. */
@@ -218,21 +263,25 @@ class Many : public Shortlister {
             const Part part = tile.dealt();
             rk_u32 marks = 0;
             tile.read(part, [&](rk_u32 i, float4 four) {
-                const rk_u32 place = (part.first + lesser(i, part.count - 1) * part.step) * RK_QUAD;
+                const rk_u32 place = (part.first + i * part.step) * RK_QUAD;
                 const float lower = fminf(hurdle_at(place), hurdle_at(place + RK_QUAD - 1));
                 marks |= (rk_u32)(greatest(four) >= lower) << i;
             });
-            for (marks &= (1u << part.count) - 1; marks; marks &= marks - 1) {
+            for (; marks; marks &= marks - 1) {
                 const rk_u32 quad = part.first + (__ffs(marks) - 1) * part.step;
 #pragma unroll 1
                 for (rk_u32 place = quad * RK_QUAD; place < (quad + 1) * RK_QUAD; place++) {
                     const Token token = make_token(tile.score(place), tile.first_id + place);
                     if (tile.score(place) >= hurdle_at(place) && token >= cut)
-                        visit(token);
+                        add(token);
                 }
             }
         });
         return true;
+    }
+
+    RK_DEVICE rk_u64 rough_whole_mass(Weigher weigh) {
+        return rough_mass(weigh, KEEP_ALL);
     }
 
     /* About what mass() returns, in half the time. The weigher must be tame. */
@@ -248,9 +297,8 @@ class Many : public Shortlister {
         for_each_tile([&] {
             const Part part = tile.dealt();
             if (cut == KEEP_ALL) {
-                tile.read(part, [&](rk_u32 i, float4 four) {
-                    if (i < part.count)
-                        add(four, [](float, rk_u32) { return true; });
+                tile.read(part, [&](rk_u32, float4 four) {
+                    add(four, [](float, rk_u32) { return true; });
                 });
                 return;
             }
@@ -274,14 +322,9 @@ class Many : public Shortlister {
     Tile tile;        /* the one in shared memory */
     bool raw = false; /* whether tiles are loaded without their edits */
 
-    static RK_DEVICE float greatest(float4 four) {
-        return max_or_nan(max_or_nan(four.x, four.y), max_or_nan(four.z, four.w));
+    RK_DEVICE Search<Many> search() {
+        return {*this, room, block, job.vocabulary};
     }
-
-    /* Where a search should look first, and then. They change only its speed. */
-    struct Guesses {
-        Token bold, safe;
-    };
 
     RK_DEVICE Token below_best(float difference) const {
         return cut_at(lesser(rank_of_score(score_of_rank(best) + difference), best));
@@ -330,16 +373,15 @@ class Many : public Shortlister {
         tile.read(part, [&](rk_u32 i, float4 four) {
             marks |= (rk_u32)(greatest(four) >= score_of(cut)) << i;
         });
-        for (marks &= (1u << part.count) - 1; marks; marks &= marks - 1)
+        for (; marks; marks &= marks - 1)
             visit(part.first + (__ffs(marks) - 1) * part.step);
     }
 
     RK_DEVICE rk_u64 weigh_part(Part part, Weigher weigh, Token cut) const {
         rk_u64 sum = 0;
         if (cut == KEEP_ALL && weigh.scale > 0) { /* then -inf weighs nothing, and needs no test */
-            tile.read<2>(part, [&](rk_u32 i, float4 four) {
-                rk_u64 weight = weigh(four.x) + weigh(four.y) + weigh(four.z) + weigh(four.w);
-                sum += i < part.count ? weight : 0;
+            tile.read<2>(part, [&](rk_u32, float4 four) {
+                sum += weigh(four.x) + weigh(four.y) + weigh(four.z) + weigh(four.w);
             });
             return sum;
         }
@@ -365,107 +407,17 @@ class Many : public Shortlister {
         return target < own ? make_token(tile.score(place), tile.first_id + place) : 0;
     }
 
-    /* The first tile is in shared memory, with this fault in its lists. */
+    /* The first tile is in shared memory, with this peak, and this fault in its lists. */
     template <class Read>
-    RK_DEVICE void survey_loaded(rk_u32 fault, Read also_read) {
-        float most = -RK_INFINITY;
-        for (rk_u32 stage = 1;; stage++) {
-            tile.read(tile.dealt(),
-                      [&](rk_u32, float4 four) { most = max_or_nan(most, greatest(four)); });
-            if (stage == stages())
-                break;
+    RK_DEVICE void finish_survey(Peak peak, rk_u32 fault, Read also_read) {
+        Token own = tile.first_at(peak);
+        for (rk_u32 stage = 1; stage < stages(); stage++) {
             fault = greater(fault, load(stage));
+            own = greater(own, tile.first_at(tile.peak()));
         }
-
-        note_best(most, fault);
-        best = (rk_u32)team.max(own_best, also_read);
-    }
-
-    /* Shared memory adds 32 bits in one instruction, but 64 only in a loop. */
-    static RK_DEVICE void add_mass(rk_u64 &to, rk_u64 mass) {
-        rk_u32 *halves = (rk_u32 *)&to, low = (rk_u32)mass, high = (rk_u32)(mass >> 32);
-        if (low)
-            high += atomicAdd(&halves[0], low) > ~low;
-        if (high)
-            atomicAdd(&halves[1], high);
-    }
-
-    /* Adds up the blocks' copies of FAN rising sums. Returns how many fall short of what is needed,
-     * and raises `passed` to the last of those. Needs room for a word a thread. */
-    RK_DEVICE rk_u32 count_short(const rk_u64 *sums, rk_u64 needed, rk_u64 &passed,
-                                 rk_u64 *copies) const {
-        static_assert(Team::LARGEST * FAN <= RK_THREADS && 2 * FAN == RK_WARP, "a thread for each");
-        copies[threadIdx.x] = team.of(threadIdx.x / FAN, sums[threadIdx.x % FAN]);
-        __syncthreads(); /* the copies, before they are read */
-        rk_u64 sum = 0;
-#pragma unroll
-        for (rk_u32 first = 0; first < RK_THREADS; first += RK_WARP)
-            sum += copies[first + lane()];
-        sum += __shfl_xor_sync(ALL_LANES, sum, FAN);
-        passed = greater(passed, warp_max(sum < needed ? sum : 0));
-        return __popc(__ballot_sync(ALL_LANES, sum < needed)) / 2;
-    }
-
-    /* Cuts the range into a bin for each thread, and keeps the bin where the weights reach what is
-     * needed, or returns false. Takes the weight that it passes over from `needed`. */
-    RK_DEVICE bool narrow(Weigher weigh, rk_u64 &needed, Range &range) {
-        static_assert(RK_THREADS == RK_DIGITS && RK_THREADS == FAN * FAN, "a thread for each bin");
-        rk_u32 shift = greater(64 - RK_DIGIT_BITS - __clzll(range.high - range.low), 0);
-        auto &masses = room.outboxes[team.turn].masses;
-        masses.bins[threadIdx.x] = 0;
-        __syncthreads(); /* the bins are empty before anything is added */
-        rk_u32 last_bin = 0;
-        rk_u64 held = 0; /* for that bin, so that ties do not all queue for one counter */
-        for_each_token(range, [&](Token token, float score) {
-            rk_u32 bin = (rk_u32)((range.high - token) >> shift);
-            if (bin != last_bin) {
-                add_mass(masses.bins[last_bin], held);
-                last_bin = bin;
-                held = 0;
-            }
-            held += weigh(score);
-        });
-        add_mass(masses.bins[last_bin], held);
-        __syncthreads(); /* the bins, before they are summed */
-        rk_u64 own = masses.bins[threadIdx.x], running = block.prefix(own).before + own;
-        masses.bins[threadIdx.x] = running;
-        if (threadIdx.x % FAN == FAN - 1)
-            masses.milestones[threadIdx.x / FAN] = running;
-        team.exchange();
-
-        /* Reading every block's bins would take as long as the pass, so look in two steps. */
-        rk_u64 passed = 0;
-        rk_u32 bin = FAN * count_short(masses.milestones, needed, passed, room.few.sorted);
-        if (bin < RK_THREADS)
-            bin += count_short(masses.bins + bin, needed, passed, room.few.spare);
-        needed -= passed;
-        if (bin == RK_THREADS)
-            return false;
-        range.high -= (Token)bin << shift;
-        range.low = range.high - lesser(((Token)1 << shift) - 1, range.high - range.low);
-        return true;
-    }
-
-    /* The token at which the weights in the range, from its top down, reach what is needed; or the
-     * range's low end if they never do. Once that token's range is known, each round leaves a 128th
-     * of it or less, whatever the tiles hold. */
-    RK_DEVICE Token search(Weigher weigh, rk_u64 needed, Range whole, Guesses guesses) {
-        Range range = {shortcuts ? greater(guesses.bold, whole.low) : whole.low, whole.high};
-        for (bool located = false;;) {
-            Token lowest = range.low;
-            /* No id lies past the vocabulary, so a range of ties is no wider than that. */
-            range.low = greater(lowest, make_entry(entry_rank<rk_u32>(lowest), ~job.vocabulary));
-            if (range.low <= range.high && narrow(weigh, needed, range)) {
-                located = true;
-                if (gather(range))
-                    return few.reach(weigh, needed, 0, whole.low);
-            } else if (located || lowest == whole.low) {
-                return whole.low;
-            } else {
-                range = {guesses.safe < lowest ? greater(guesses.safe, whole.low) : whole.low,
-                         lowest - 1};
-            }
-        }
+        note_best(greater(fault, entry_rank<rk_u32>(own)));
+        top = team.max(make_entry(own_best, (rk_u32)own), also_read);
+        best = entry_rank<rk_u32>(top);
     }
 };
 

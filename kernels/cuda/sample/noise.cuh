@@ -16,21 +16,19 @@ RK_DEVICE Token entrant_of(Token token, Weigher weigh, const rk_sampling &given)
     return level >= -RK_WEIGHT_BITS ? make_token(level + noise, id) : 0;
 }
 
-/* Finds, for each group, the least score that could make an entrant reach the bar. The weigher must
- * be tame. */
-class Hurdles {
+/* Finds, for each group, a number that no token's exponential in it is much below. */
+class Lucks {
   public:
-    RK_DEVICE Hurdles(const rk_sampling &given, Weigher weigh, float bar)
-        : seed(given.seed), position(given.position), best(weigh.best), per_level(1 / weigh.scale),
-          bar(bar) {}
+    RK_DEVICE explicit Lucks(const rk_sampling &given)
+        : seed(given.seed), position(given.position) {}
 
     /* The words of shared memory that for_each() needs for so many tokens. */
     static __host__ __device__ constexpr rk_u32 words_for(rk_u32 tokens) {
         return tokens / RK_SECTION_TOKENS + 3;
     }
 
-    /* Calls visit(group, hurdle) in some thread of the block, for each group from `first` up to
-     * `end`. A thread works on AT_ONCE together. `first` may be -1, whose hurdle means nothing. */
+    /* Calls visit(group, least) in some thread of the block, for each group from `first` up to
+     * `end`. A thread works on AT_ONCE together. `first` may be -1, whose luck means nothing. */
     template <rk_u32 AT_ONCE, class Visit>
     RK_DEVICE void for_each(int first, int end, rk_u32 *sections, Visit visit) const {
         /* A section's word is its luck, with the lucky group in the low bits. */
@@ -43,25 +41,24 @@ class Hurdles {
         __syncthreads(); /* the sections, before they are read */
 #pragma unroll 1
         for (int own = first + threadIdx.x; own < end; own += AT_ONCE * RK_THREADS) {
-            float hurdles[AT_ONCE];
+            float leasts[AT_ONCE];
 #pragma unroll
             for (rk_u32 i = 0; i < AT_ONCE; i++) {
                 const int group = lesser<int>(own + i * RK_THREADS, end - 1);
                 const rk_u32 section = sections[(group >> 5) - first_section];
                 const float more = own_luck(RK_GROUP_STREAM, group, RK_GROUP_TOKENS).least;
                 const bool is_lucky = (section ^ group) % RK_FAN_OUT == 0;
-                hurdles[i] = hurdle(__uint_as_float(section) + (is_lucky ? 0 : more));
+                leasts[i] = __uint_as_float(section) + (is_lucky ? 0 : more);
             }
 #pragma unroll
             for (rk_u32 i = 0; i < AT_ONCE; i++)
                 if (own + (int)i * RK_THREADS < end)
-                    visit(own + i * RK_THREADS, hurdles[i]);
+                    visit(own + i * RK_THREADS, leasts[i]);
         }
     }
 
   private:
     const rk_u64 seed, position;
-    const float best, per_level, bar;
 
     /* No more than rk_own_luck(), since -log2(1 - u) is at least (u + u^2 / 2) log2(e). */
     RK_DEVICE rk_luck own_luck(rk_u32 stream, rk_u32 index, rk_u32 tokens) const {
@@ -70,12 +67,23 @@ class Hurdles {
         return {fmaf(uniform, uniform / 2, uniform) * (RK_LOG2_E / tokens),
                 (rk_u32)drawn.high % RK_FAN_OUT};
     }
+};
 
-    /* The margin covers rk_most_noise()'s, and the errors of every step here. */
-    RK_DEVICE float hurdle(float least) const {
+/* The least score that could make an entrant reach a bar. The weigher must be tame. */
+class Hurdle {
+  public:
+    RK_DEVICE Hurdle(Weigher weigh, float bar)
+        : best(weigh.best), per_level(1 / weigh.scale), bar(bar) {}
+
+    /* For a group whose luck is `least`. The margin covers rk_most_noise()'s, and the errors of
+     * every step here and in Lucks. */
+    RK_DEVICE float operator()(float least) const {
         constexpr float MARGIN = 0x1p-10F;
         return __fmaf_rd(bar - MARGIN + rough_log2(least), per_level, best);
     }
+
+  private:
+    const float best, per_level, bar;
 };
 
 } // namespace rk

@@ -23,15 +23,14 @@ uint64_t rk_cuda_tile_room(const rankd_gpu *gpu, uint64_t resident_blocks) {
     return rk_min(quads / RK_TILE_STEP * RK_TILE_STEP, RK_TILE_QUADS) - job_quads;
 }
 
-/* Enough to hold the row, and more while multiprocessors would stand idle. A row that is only
- * shortlisted spends its time on exchanges, which a wide team slows. */
-static uint64_t best_blocks(const rankd_gpu *gpu, uint64_t rows, uint64_t quads, bool shortlists) {
+/* Enough to hold the row, and more while multiprocessors would stand idle. */
+static uint64_t best_blocks(const rankd_gpu *gpu, uint64_t rows, uint64_t quads) {
     if (gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS)
         return 1;
     uint64_t needed = rk_ceil_div(quads, rk_cuda_tile_room(gpu, RK_TILE_RESIDENT_BLOCKS));
     uint64_t useful = rk_min((uint64_t)gpu->multiprocessors / rk_max(rows, 1),
                              quads / rk_cuda_tuned.least_tile_quads);
-    if (shortlists || rows > rk_cuda_tuned.most_wide_teams)
+    if (rows > rk_cuda_tuned.most_wide_teams)
         useful = rk_min(useful, RK_CUDA_PORTABLE_CLUSTER);
     return rk_min(rk_max(needed, useful),
                   gpu->wide_clusters ? RK_CUDA_WIDE_CLUSTER : RK_CUDA_PORTABLE_CLUSTER);
@@ -111,8 +110,9 @@ static uint64_t resident_teams(const rankd_gpu *gpu, const rk_cuda_sample_plan *
 static bool should_stream(const rankd_gpu *gpu, const rk_cuda_sample_plan *plan, uint64_t rows,
                           const rk_sample_job *job, uint64_t streaming_blocks) {
     const rk_cuda_tuning *tuned = &rk_cuda_tuned;
+    const bool is_narrow = job->type != RK_LOGITS_F32 && plan->blocks >= RK_CUDA_PORTABLE_CLUSTER;
     const uint64_t percent =
-        job->type == RK_LOGITS_F32 ? tuned->stream_wave_percent : tuned->stream_narrow_wave_percent;
+        is_narrow ? tuned->stream_narrow_wave_percent : tuned->stream_wave_percent;
     return streaming_blocks && job->vocabulary >= tuned->stream_least_vocabulary &&
            (rows * 100 > resident_teams(gpu, plan) * percent ||
             (plan->tiling.stages > 1 && streaming_blocks >= plan->blocks));
@@ -128,7 +128,7 @@ bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, in
     /* A row may begin anywhere in its first quad. */
     const uint64_t quads = rk_ceil_div(vocabulary + RK_QUAD - 1, RK_QUAD);
     const uint64_t streaming = stream_blocks(gpu, &job, rows);
-    uint64_t blocks = best_blocks(gpu, rows, quads, args->top_k.values && !args->flags.values);
+    uint64_t blocks = best_blocks(gpu, rows, quads);
 
     if (route == RK_CUDA_BEST_ROUTE) {
         plan_tiles(gpu, quads, blocks, false, plan);
@@ -147,7 +147,9 @@ bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, in
         plan_long_list(gpu, args, plan, summary);
     if (route == RK_CUDA_SAMPLE_STREAM) {
         plan->stream.blocks = (uint32_t)streaming;
-        plan->stream.teams = (uint32_t)rk_min(rows, resident_teams(gpu, plan));
+        plan->stream.teams = (uint32_t)rk_min(
+            rows, rk_max(resident_teams(gpu, plan) * rk_cuda_tuned.left_over_percent / 100, 1));
+        plan->stream.marks = gpu->marks;
         plan->stream.left_over_at = rk_cuda_reserve(summary, sizeof(rk_u32) + rows, 1);
     }
     summary->route = rk_cuda_sample_routes[route];

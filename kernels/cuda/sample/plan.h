@@ -20,9 +20,17 @@ typedef struct rk_cuda_sample_steps {
     bool streams, tiles;
 } rk_cuda_sample_steps;
 
-rk_cuda_sample_steps rk_cuda_sample_steps_for(const rk_cuda_sample_plan *plan,
-                                              const rankd_sample_args *args, rk_array_set on_host,
-                                              const rk_sample_job *job);
+/* It also tells the job where to leave its marks, if the next forecast will need them. */
+rk_cuda_sample_steps rk_cuda_forecast(const rk_cuda_sample_plan *plan,
+                                      const rankd_sample_args *args, rk_array_set on_host,
+                                      rk_sample_job *job);
+
+/* The dynamic shared memory of a block that streams so many chunks. Its slice may touch one more
+ * group than that. */
+static inline size_t rk_cuda_slice_bytes(uint64_t chunks) {
+    return RK_CHUNKS_FIXED_BYTES + rk_round_up(chunks, RK_STREAM_STEP) * RK_CHUNK_BYTES +
+           sizeof(rk_u16);
+}
 
 /* The dynamic shared memory of a block that has a tile, and room for a job after it. */
 static inline size_t rk_cuda_tile_bytes(uint64_t quads) {

@@ -57,7 +57,7 @@ class Field {
 
     RK_DEVICE void enter(Token cut) {
         List &list = row.start_list();
-        const bool saw_all = row.for_each_hopeful(Hurdles(given, weigh, bar), cut, list.adder());
+        const bool saw_all = row.list_hopefuls(Hurdle(weigh, bar), cut, list);
         __syncthreads(); /* the list, before it is read */
         const bool fits = saw_all && list.count <= Few::CAPACITY;
         token = fits && threadIdx.x < list.count ? list.tokens[threadIdx.x] : 0;

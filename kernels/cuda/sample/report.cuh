@@ -47,8 +47,28 @@ RK_DEVICE void show_survivors(const rk_sample_job &job, rk_u64 row, const Rules 
     });
 }
 
+/* Makes the shortlist hold the n best tokens that reach the cut, unless it does. A Stream may fail.
+ */
+template <class Row>
+RK_DEVICE bool list_best(Row &many, rk_u32 n, Token cut) {
+    if (many.few.count >= n)
+        return true;
+    Range range = many.from(greater(cut, many.bound(n)));
+    if (many.gather_best(n, range))
+        return true;
+    many.few.clear();
+    return Row::IS_COMPLETE;
+}
+
+/* How many tokens reach the cut. The shortlist can tell if it goes further. */
+template <class Row>
+RK_DEVICE rk_u32 count_from(Row &many, Token cut) {
+    const rk_u32 listed = many.few.count ? many.few.count_from(cut) : 0;
+    return listed < many.few.count ? listed : many.count(cut);
+}
+
 /* The log-probabilities, the rank and a top n that fits in a shortlist. Returns false if a Stream
- * cannot list the top n. */
+ * cannot list the top n. The shortlist must be empty, or hold the best tokens. */
 template <class Row>
 RK_DEVICE bool show_logprobs(const rk_sample_job &job, rk_u64 row, const Rules &rules, Row &many,
                              Outcome outcome) {
@@ -59,6 +79,7 @@ RK_DEVICE bool show_logprobs(const rk_sample_job &job, rk_u64 row, const Rules &
     if constexpr (Row::IS_COMPLETE) {
         if (shows && is_raw && job.edited) {
             many.survey_raw();
+            many.few.clear();
             drawn = many.find(id_of(drawn));
             shows = drawn >= KEEP_ALL && many.best >= LEAST_FINITE_RANK; /* unless they changed */
         }
@@ -69,9 +90,11 @@ RK_DEVICE bool show_logprobs(const rk_sample_job &job, rk_u64 row, const Rules &
     int rank = -1;
     if (shows) {
         log_total = rk_log_total(is_final ? outcome.draw.total : many.whole_mass(weigh));
+        if (!job.all_ranks && !list_best(many, job.top_n, cut))
+            return false;
         const Token tied = greater(cut_at(entry_rank<rk_u32>(drawn)), cut);
         if (job.out_ranks)
-            rank = many.count(rules.has(RANKD_SAMPLE_RANK_TIES) ? tied : drawn);
+            rank = count_from(many, rules.has(RANKD_SAMPLE_RANK_TIES) ? tied : drawn);
     }
     auto logprob = [&](Token token) {
         return shows && token >= cut ? rk_logprob(weigh.level(score_of(token)), log_total)
@@ -105,16 +128,9 @@ RK_DEVICE bool show_logprobs(const rk_sample_job &job, rk_u64 row, const Rules &
             return true;
         }
     }
-    Token listed = 0;
-    if (shows && job.top_n) {
-        Range range = many.from(greater(cut, many.bound(job.top_n)));
-        if (many.gather_best(job.top_n, range, Team::rank() == 0))
-            listed = many.few.mine;
-        else if (!Row::IS_COMPLETE)
-            return false;
-    }
     if (Team::rank() == 0 && threadIdx.x < job.top_n)
-        store_listed(job, row * job.top_n + threadIdx.x, (int)id_of(listed), logprob(listed));
+        store_listed(job, row * job.top_n + threadIdx.x, (int)id_of(many.few.mine),
+                     logprob(many.few.mine));
     return true;
 }
 

@@ -8,8 +8,10 @@
 
 namespace rk {
 
-/* A Row is a Many, which can sample anything, or a Stream, which may give up. */
-template <class Row>
+/* A Row is a Many, which can sample anything, or a Stream, which may give up. If PLAIN, the job is
+ * known to be so. That leaves out long steps, and each jump over one misses the instruction cache.
+ */
+template <class Row, bool PLAIN = false>
 class RowSampler {
   public:
     /* In shared memory. */
@@ -24,19 +26,15 @@ class RowSampler {
     static RK_DEVICE bool sample(const rk_sample_job &job, rk_u64 row,
                                  const typename Row::Layout &layout) {
         __shared__ Room fixed;
-        extern __shared__ float4 more_memory[];
+        extern __shared__ __align__(128) float4 more_memory[];
         Room &room = in_register(fixed);
         /* Members that referred to each other would not stay in registers. */
         Team team(room.team);
         Block block(room.block);
-        rk_u64 logits_row = Task(job, row).logits_row;
-        /* The starts may be changing, and threads that took different rows would leave gaps between
-         * the parts that they load. */
-        if (job.drafts.starts)
-            logits_row = team.max(logits_row);
-        Row many(job, logits_row, layout, room.rules, room.many, &in_register(*more_memory), team,
-                 block);
-        const bool done = RowSampler(job, row, room, team, many).run();
+        const Task task(job, row, !PLAIN && job.verifies, team);
+        Row many(job, task.logits_row, layout, room.rules, room.many, &in_register(*more_memory),
+                 team, block);
+        const bool done = RowSampler(job, row, room, team, many).run(task);
         team.leave();
         return done;
     }
@@ -54,15 +52,22 @@ class RowSampler {
     RK_DEVICE RowSampler(const rk_sample_job &job, rk_u64 row, Room &room, Team &team, Row &many)
         : job(job), row(row), room(room), rules(room.rules), team(team), many(many) {}
 
-    RK_DEVICE bool run() {
-        load();
+    RK_DEVICE bool run(const Task &task) {
+        load(task);
+        if (job.has_marks)
+            mark();
         if constexpr (!IS_COMPLETE)
-            if (!rules.status && !Row::suits(job, rules))
+            if (!rules.suits_stream(job))
                 return false;
         rankd_row_status status = status_of_row();
         Outcome outcome = {};
         if (!status)
             outcome = rules.given.temperature == 0 ? take_best() : filter_and_draw();
+        if (outcome.draw.is_private) {
+            if (outcome.draw.token)
+                write(RANKD_ROW_OK, id_of(outcome.draw.token));
+            return true;
+        }
         if (!status && !outcome.draw.token) { /* for a Many, only if the logits changed under it */
             if (!IS_COMPLETE)
                 return false;
@@ -72,9 +77,9 @@ class RowSampler {
             write(status, id_of(outcome.draw.token));
         outcome.cut = status ? KEEP_NONE : outcome.cut;
         if constexpr (IS_COMPLETE)
-            if (job.shows_survivors)
+            if (!PLAIN && job.shows_survivors)
                 show_survivors(job, row, rules, many, outcome);
-        return !job.shows_logprobs || show_logprobs(job, row, rules, many, outcome);
+        return PLAIN || !job.shows_logprobs || show_logprobs(job, row, rules, many, outcome);
     }
 
     /* accept_drafts() finishes what a node leaves here. */
@@ -86,30 +91,45 @@ class RowSampler {
             store(job.out_seeds, rules.request, rules.given.seed);
     }
 
+    /* Only a change is written, since it has to cross PCIe. */
+    RK_DEVICE void mark() const {
+        const rk_marks &marks = job.marks;
+        const rk_u32 at = (rk_u32)row >> marks.spacing_log2;
+        if (!is_writer() || at << marks.spacing_log2 != row)
+            return;
+        const bool suits =
+            rules.suits_stream(job) && !(marks.shuns_greedy && !rules.given.temperature);
+        if (suits != (marks.known >> at & 1))
+            marks.suited[at] = suits;
+    }
+
     RK_DEVICE void copy_rules() {
         rk_u32 *words = (rk_u32 *)&room.rules;
-        if (team.rank() > 0 && threadIdx.x < sizeof(Rules) / sizeof *words)
-            words[threadIdx.x] = team.of(0, words[threadIdx.x]);
+        /* The last warps do it, while the first read the words of an exchange. */
+        const rk_u32 at = RK_THREADS - 1 - threadIdx.x;
+        if (team.rank() > 0 && at < sizeof(Rules) / sizeof *words)
+            words[at] = team.in_block(0, words[at]);
     }
 
     /* Reads the rules and surveys the row. */
-    RK_DEVICE void load() {
-        const bool reader =
-            (team.rank() == 0 || !IS_COMPLETE) && threadIdx.x >= RK_THREADS - RK_WARP;
+    RK_DEVICE void load(const Task &task) {
+        const bool reader = (team.rank() == 0 || !IS_COMPLETE) && Fields::has_any();
         Fields fields;
         if (reader)
-            fields.load(job, Task(job, row).request);
+            fields.load(job, task.request, !PLAIN && job.has_slots);
         many.request();
         if (reader)
-            room.rules.init(job, Task(job, row), fields);
-        /* Tiles need the rules before the first exchange that is due only to edit them. */
-        const bool is_urgent = IS_COMPLETE && job.edited;
-        if (is_urgent) {
+            room.rules.init(job, task, fields, !PLAIN && job.has_asked);
+        /* Tiles need the rules before the survey's exchange only if they are to be edited. */
+        const bool is_edited = IS_COMPLETE && !PLAIN && job.edited;
+        if (is_edited) {
+            if constexpr (IS_COMPLETE)
+                many.prefetch_mask();
             team.exchange();
             copy_rules();
         }
-        many.survey([&] {
-            if (!is_urgent)
+        many.survey(is_edited, [&] {
+            if (!is_edited)
                 copy_rules();
         });
     }
@@ -127,12 +147,11 @@ class RowSampler {
     }
 
     RK_DEVICE Outcome take_best() {
-        Token token = many.first_best();
-        return {token, {token, Weigher::mass_of(1)}};
+        return {many.top, {many.top, Weigher::mass_of(1)}};
     }
 
     RK_DEVICE bool is_reported() const {
-        return job.shows_logprobs || job.shows_survivors;
+        return !PLAIN && (job.shows_logprobs || job.shows_survivors);
     }
 
     /* Works on a shortlist if top_k or min_p leave few enough tokens, and else on the whole row. */
@@ -142,22 +161,15 @@ class RowSampler {
             rules.has_min_p() ? weigh.cut_at_level(rules.least_level) : KEEP_ALL;
         if (many.shortcuts && rules.suits_race(job)) {
             const Weigher final = many.weigher(rules.final_scale);
-            if (Token winner = race_whole_row(many, final, min_p_cut, rules.given, is_reported()))
+            const Token winner = race_whole_row(many, final, min_p_cut, rules.given, is_reported());
+            if constexpr (!IS_COMPLETE)
+                return {min_p_cut, {winner}};
+            else if (winner)
                 return with_total(many, {min_p_cut, {winner}});
         }
-        if (!IS_COMPLETE && !rules.k)
-            return {};
 
-        /* top_p may be measured on tokens that the other filters drop. */
-        rk_u64 total = 0;
-        if (rules.measures_whole_row()) {
-            if constexpr (IS_COMPLETE)
-                total = many.whole_mass(weigh);
-            else if (!weigh.is_tame() || !(total = many.rough_whole_mass()))
-                return {};
-        }
-        const bool min_p_waits =
-            rules.given.top_p < 1 && rules.has(RANKD_SAMPLE_MIN_P_LAST) && !total;
+        const bool min_p_waits = rules.given.top_p < 1 && rules.has(RANKD_SAMPLE_MIN_P_LAST) &&
+                                 !rules.measures_whole_row();
         Token cut = min_p_waits ? KEEP_ALL : min_p_cut;
         bool promising = cut > KEEP_ALL;
         rk_u32 enough = 0; /* of the best tokens to hold every survivor */
@@ -166,49 +178,71 @@ class RowSampler {
             cut = greater(cut, many.bound(rules.k));
             promising = true;
         }
+        rk_u64 total = 0; /* of the whole row's weights, if top_p is the only filter */
+        if constexpr (IS_COMPLETE) {
+            if (!promising && !rules.k && rules.given.top_p < 1) {
+                total = many.whole_mass(weigh);
+                cut = many.bound_by_weight(weigh, rk_mass_needed(rules.given.top_p, total), total);
+                promising = cut > KEEP_ALL;
+            }
+        }
         Range range = many.from(cut);
-        const bool needed =
-            team.rank() == 0 || is_reported(); /* whether this block needs the outcome */
+        /* Whether this block needs the outcome, or may have to help to find it. */
+        const bool needed = team.rank() == 0 || is_reported() || rules.measures_whole_row();
         if (promising && many.shortcuts && many.gather_best(enough, range, needed))
             return needed ? finish(many.few, cut, min_p_cut, total) : Outcome{};
-        if constexpr (IS_COMPLETE)
-            return finish(many, cut, min_p_cut, total);
+        if constexpr (IS_COMPLETE) {
+            const Outcome outcome = finish(many, cut, min_p_cut, total);
+            many.few.clear(); /* a search leaves there some that are not the best */
+            return outcome;
+        }
         return {};
     }
 
-    /* Nothing below `cut` matters any more. `total` is top_p's, or 0 if that is of the tokens that
-     * reach the cut after top_k. A Stream's is rough. */
+    /* Nothing below `cut` matters any more. `total` is top_p's, or 0 if that is not known yet. */
     template <class Tokens>
     RK_DEVICE Outcome finish(Tokens &tokens, Token cut, Token min_p_cut, rk_u64 total) {
         if (rules.k) {
             Token kth = tokens.nth(rules.k, cut);
             cut = rules.has(RANKD_SAMPLE_KEEP_TIES) ? cut_at(entry_rank<rk_u32>(kth)) : kth;
         }
-        if (rules.given.top_p < 1) {
-            const Weigher weigh = many.weigher(rules.filter_scale());
-            const rk_u64 error = !IS_COMPLETE && total ? many.rough_error(total) : 0;
-            if (!total)
-                total = tokens.mass(weigh, cut);
-            const rk_u64 needed = rk_mass_needed(rules.given.top_p, total);
-            const Token late = tokens.reach(weigh, needed + error, total, cut);
-            if (error && late != tokens.reach(weigh, needed - lesser(error, needed), total, cut))
-                return {};
-            cut = late;
-        }
+        if (rules.given.top_p < 1)
+            cut = nucleus(tokens, many.weigher(rules.filter_scale()), cut, total);
         cut = greater(cut, min_p_cut);
         const Weigher weigh = many.weigher(rules.final_scale);
-        if (rules.has(RANKD_SAMPLE_GUMBEL))
-            return with_total(tokens, {cut, {tokens.race(weigh, cut, rules.given)}});
-        return {cut, tokens.draw(weigh, cut, rules.random)};
+        if (!rules.has(RANKD_SAMPLE_GUMBEL))
+            return {cut, tokens.draw(weigh, cut, rules.random, !Row::IS_STEADY || is_reported())};
+        return with_total(tokens, {cut, {tokens.race(weigh, cut, rules.given)}});
     }
 
     /* The Gumbel draw needs no total, but an output may. */
     template <class Tokens>
     RK_DEVICE Outcome with_total(Tokens &tokens, Outcome outcome) {
-        if constexpr (IS_COMPLETE || !Tokens::IS_WHOLE_ROW)
-            if (rules.shows_cut(job))
-                outcome.draw.total = tokens.mass(many.weigher(rules.final_scale), outcome.cut);
+        if (!PLAIN && rules.shows_cut(job))
+            outcome.draw.total = tokens.mass(many.weigher(rules.final_scale), outcome.cut);
         return outcome;
+    }
+
+    RK_DEVICE Token nucleus(Row &, Weigher weigh, Token cut, rk_u64 total) {
+        if (!total)
+            total = many.mass(weigh, rules.measures_whole_row() ? KEEP_ALL : cut);
+        return many.reach(weigh, rk_mass_needed(rules.given.top_p, total), total, cut);
+    }
+
+    /* top_p may be measured on tokens that are not in the shortlist. Their rough weight usually
+     * gives the same cut at both ends of its error. */
+    RK_DEVICE Token nucleus(Few &few, Weigher weigh, Token cut, rk_u64 total) {
+        const float top_p = rules.given.top_p;
+        if (!total && !rules.measures_whole_row())
+            return few.nucleus(weigh, top_p, cut);
+        if (!total && weigh.is_tame()) {
+            const rk_u64 rough = many.rough_whole_mass(weigh);
+            const rk_u64 needed = rk_mass_needed(top_p, rough), error = many.rough_error(rough);
+            const Token late = few.reach(weigh, needed + error, cut);
+            if (late == few.reach(weigh, needed - lesser(error, needed), cut))
+                return late;
+        }
+        return few.reach(weigh, rk_mass_needed(top_p, total ? total : many.whole_mass(weigh)), cut);
     }
 };
 

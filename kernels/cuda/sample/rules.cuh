@@ -3,6 +3,7 @@
 #ifndef RK_CUDA_SAMPLE_RULES_CUH
 #define RK_CUDA_SAMPLE_RULES_CUH
 
+#include "kernels/cuda/device/team.cuh"
 #include "kernels/cuda/sample/tokens.cuh"
 
 namespace rk {
@@ -13,9 +14,9 @@ struct Task {
     rk_u32 node;
     bool has_logits; /* if not, `logits_row` is some other node's */
 
-    RK_DEVICE Task(const rk_sample_job &job, rk_u64 row)
+    RK_DEVICE Task(const rk_sample_job &job, rk_u64 row, bool verifies, Team &team)
         : request(row), logits_row(row), node(0), has_logits(true) {
-        if (!job.verifies)
+        if (!verifies)
             return;
         const rk_u32 width = job.drafts.tokens.width + 1;
         request = row / width;
@@ -23,48 +24,57 @@ struct Task {
         const rk_nodes nodes = rk_nodes_of(&job.drafts, request);
         has_logits = node < nodes.count;
         logits_row = nodes.first_row + (has_logits ? node : 0);
+        /* The starts may be changing, and threads that took different rows would leave gaps between
+         * the parts that they load. */
+        if (job.drafts.starts)
+            logits_row = team.max(logits_row);
     }
 };
 
-/* The row's parameters as they lie. Each lane of a warp loads the field of its number. */
+/* The row's parameters as they lie. Working them into rules holds up the whole team, so two warps
+ * share it: the block's last takes the fields before the seed, and the one before it the rest. A
+ * lane loads one field. */
 struct Fields {
-    rk_u64 own = 0, slot = 0;
+    rk_u64 wide_bits = 0, slot = 0;
+    rk_u32 narrow_bits = 0; /* apart, so that neither load waits for the other */
     bool has_slot = true;
 
-    RK_DEVICE void load(const rk_sample_job &job, rk_u64 request) {
+    static RK_DEVICE bool has_any() {
+        return warp() >= RK_WARPS - 2;
+    }
+
+    static RK_DEVICE bool has_filters() {
+        return warp() == RK_WARPS - 1;
+    }
+
+    RK_DEVICE void load(const rk_sample_job &job, rk_u64 request, bool has_slots) {
         slot = request;
-        if (job.slots.values) {
+        if (has_slots) {
             slot = __shfl_sync(ALL_LANES, rk_integer_at(&job.slots, request, 0), 0);
             has_slot = slot < job.slot_count;
         }
-        if (lane() >= RK_ROW_FIELDS || !has_slot)
+        if (lane() >= RK_ROW_FIELDS || (lane() < RK_ROW_SEED) != has_filters() || !has_slot)
             return;
         const rk_column column = job.columns[lane()];
         const rk_u64 at = (lane() < RK_ROW_POSITION ? slot : request) * column.stride;
         if (!column.values)
-            own = column.bits;
+            wide_bits = column.bits;
         else if (job.narrow_fields >> lane() & 1)
-            own = ((const volatile rk_u32 *)column.values)[at];
+            narrow_bits = ((const volatile rk_u32 *)column.values)[at];
         else
-            own = ((const volatile rk_u64 *)column.values)[at];
+            wide_bits = ((const volatile rk_u64 *)column.values)[at];
     }
 
     RK_DEVICE rk_u32 word(rk_row_field field) const {
-        return __shfl_sync(ALL_LANES, (rk_u32)own, field);
+        return __shfl_sync(ALL_LANES, (rk_u32)wide_bits | narrow_bits, field);
     }
 
     RK_DEVICE float real(rk_row_field field) const {
         return __uint_as_float(word(field));
     }
 
-    RK_DEVICE rk_u64 wide(rk_u32 field) const {
-        return __shfl_sync(ALL_LANES, own, field);
-    }
-
-    /* For a field that may have been given in 32 bits. */
-    RK_DEVICE long long integer(const rk_sample_job &job, rk_row_field field) const {
-        const rk_u64 bits = wide(field);
-        return job.narrow_fields >> field & 1 ? (int)bits : (long long)bits;
+    RK_DEVICE rk_u64 integer(rk_u32 field) const {
+        return __shfl_sync(ALL_LANES, wide_bits | (rk_u64)(int)narrow_bits, field);
     }
 };
 
@@ -80,43 +90,21 @@ struct Rules {
     rk_u32 node;
     rk_u32 asks_badly;
 
-    /* By the warp that loaded the fields. */
-    RK_DEVICE void init(const rk_sample_job &job, const Task &task, const Fields &fields) {
-        const int depth = task.has_logits ? rk_path_to(&job.drafts, task.request, task.node,
-                                                       job.vocabulary, nullptr)
-                                          : -1;
-        rk_sampling own = {fields.real(RK_ROW_REPETITION),
-                           fields.real(RK_ROW_FREQUENCY),
-                           fields.real(RK_ROW_PRESENCE),
-                           fields.real(RK_ROW_TEMPERATURE),
-                           fields.real(RK_ROW_MIN_P),
-                           fields.real(RK_ROW_TOP_P),
-                           fields.word(RK_ROW_FLAGS),
-                           fields.integer(job, RK_ROW_TOP_K),
-                           (rk_u64)fields.integer(job, RK_ROW_SEED),
-                           (rk_u64)fields.integer(job, RK_ROW_POSITION) + depth};
-        if (job.fresh_seeds && fields.has_slot)
-            own.seed = rk_sampling_defaults(own.seed, task.request).seed;
-        const Rules found = {
-            own,
-            depth < 0          ? RANKD_ROW_BAD_DRAFTS
-            : !fields.has_slot ? RANKD_ROW_BAD_SLOT
-                               : rk_sampling_check(&own),
-            own.top_k > 0 && own.top_k < job.vocabulary ? (rk_u32)own.top_k : 0,
-            own.temperature > 0 ? rk_scale(own.temperature) : rk_scale(1),
-            rk_least_level(own.min_p),
-            own.flags & RANKD_SAMPLE_GUMBEL || own.temperature == 0
-                ? 0
-                : rk_random(own.seed, own.position),
-            {fields.wide(RK_ROW_BIAS_BEGIN), fields.wide(RK_ROW_BIAS_END)},
-            {fields.wide(RK_ROW_HISTORY_BEGIN), fields.wide(RK_ROW_HISTORY_END)},
-            task.request,
-            fields.slot,
-            task.node,
-            job.asked.width && asks_outside(job, task.request),
-        };
-        if (lane() == 0)
-            *this = found;
+    /* By the warps that loaded the fields. */
+    RK_DEVICE void init(const rk_sample_job &job, const Task &task, const Fields &fields,
+                        bool has_asked) {
+        int depth = 0;
+        if (task.node || !task.has_logits)
+            depth = task.has_logits
+                        ? rk_path_to(&job.drafts, task.request, task.node, job.vocabulary, nullptr)
+                        : -1;
+        if (Fields::has_filters())
+            init_filters(job, fields,
+                         depth < 0          ? RANKD_ROW_BAD_DRAFTS
+                         : !fields.has_slot ? RANKD_ROW_BAD_SLOT
+                                            : RANKD_ROW_OK);
+        else
+            init_rest(job, task, fields, depth, has_asked);
     }
 
     RK_DEVICE bool has(rankd_sample_flag flag) const {
@@ -151,7 +139,63 @@ struct Rules {
                (given.top_p == 1 || (!sums_differ && !shows_cut(job)));
     }
 
+    /* Whether a Stream can sample this row, or report its failure. */
+    RK_DEVICE bool suits_stream(const rk_sample_job &job) const {
+        if (status)
+            return true;
+        if (job.has_tables && rk_has_penalty(&given))
+            return false;
+        if (given.temperature == 0)
+            return true;
+        return k ? k <= RK_STREAM_MOST : suits_race(job) && !shows_cut(job);
+    }
+
   private:
+    RK_DEVICE void init_filters(const rk_sample_job &job, const Fields &fields,
+                                rankd_row_status fault) {
+        const rk_sampling own = {
+            fields.real(RK_ROW_REPETITION), fields.real(RK_ROW_FREQUENCY),
+            fields.real(RK_ROW_PRESENCE),   fields.real(RK_ROW_TEMPERATURE),
+            fields.real(RK_ROW_MIN_P),      fields.real(RK_ROW_TOP_P),
+            fields.word(RK_ROW_FLAGS),      (long long)fields.integer(RK_ROW_TOP_K)};
+        if (lane() != 0)
+            return;
+        given.repetition = own.repetition;
+        given.frequency = own.frequency;
+        given.presence = own.presence;
+        given.temperature = own.temperature;
+        given.min_p = own.min_p;
+        given.top_p = own.top_p;
+        given.flags = own.flags;
+        given.top_k = own.top_k;
+        status = fault ? fault : rk_sampling_check(&own);
+        slot = fields.slot; /* the one that the status vouches for */
+        k = own.top_k > 0 && own.top_k < job.vocabulary ? (rk_u32)own.top_k : 0;
+        final_scale = rk_scale(own.temperature > 0 ? own.temperature : 1);
+        least_level = rk_least_level(own.min_p);
+    }
+
+    RK_DEVICE void init_rest(const rk_sample_job &job, const Task &task, const Fields &fields,
+                             int depth, bool has_asked) {
+        const bool has_bad_ids = has_asked && asks_outside(job, task.request);
+        const rk_u64 position = fields.integer(RK_ROW_POSITION) + depth;
+        rk_u64 seed = fields.integer(RK_ROW_SEED);
+        if (job.fresh_seeds && fields.has_slot)
+            seed = rk_sampling_defaults(seed, task.request).seed;
+        if (lane() >= RK_ROW_BIAS_BEGIN && lane() < RK_ROW_FIELDS) {
+            const rk_u32 at = lane() - RK_ROW_BIAS_BEGIN;
+            (at < 2 ? bias : history)[at % 2] = fields.wide_bits;
+        }
+        if (lane() != 0)
+            return;
+        given.seed = seed;
+        given.position = position;
+        random = rk_random(seed, position);
+        request = task.request;
+        node = task.node;
+        asks_badly = has_bad_ids;
+    }
+
     static RK_DEVICE bool asks_outside(const rk_sample_job &job, rk_u64 request) {
         bool outside = false;
 #pragma unroll 1

@@ -13,18 +13,18 @@ namespace rk {
 
 static_assert(sizeof(RowSampler<Many<false>>::Room) <= RK_TILE_FIXED_BYTES, "planning leaves room");
 
-template <bool STAGED>
+template <bool STAGED, bool PLAIN = false>
 __global__ void __launch_bounds__(RK_THREADS, RK_TILE_RESIDENT_BLOCKS - STAGED)
     sample_rows(RK_PARAMETER rk_tiling tiling, rk_u64 first_row,
                 const __grid_constant__ rk_sample_job job) {
     let_next_kernel_start();
-    RowSampler<Many<STAGED>>::sample(job, first_row + blockIdx.x, tiling);
+    RowSampler<Many<STAGED>, PLAIN>::sample(job, first_row + blockIdx.x, tiling);
 }
 
 template <bool STAGED>
 __global__ void __launch_bounds__(RK_THREADS, RK_TILE_RESIDENT_BLOCKS - STAGED)
     sample_jobs(RK_PARAMETER rk_tiling tiling, const __grid_constant__ rk_job_table table) {
-    extern __shared__ float4 more_memory[];
+    extern __shared__ __align__(128) float4 more_memory[];
     rk_sample_job &job = *(rk_sample_job *)(more_memory + tiling.quads); /* after the tile */
     let_next_kernel_start();
     rk_u32 row = fetch_job(table, blockIdx.x, job);
@@ -32,12 +32,12 @@ __global__ void __launch_bounds__(RK_THREADS, RK_TILE_RESIDENT_BLOCKS - STAGED)
 }
 
 /* Notes for each row whether it is left over. */
-template <rk_logit_type TYPE>
+template <rk_logit_type TYPE, bool PLAIN>
 __global__ void __launch_bounds__(RK_THREADS, RK_STREAM_RESIDENT_BLOCKS)
     stream_rows(RK_PARAMETER rk_slicing slicing, LeftOver left_over,
                 const __grid_constant__ rk_sample_job job) {
     let_next_kernel_start();
-    const bool done = RowSampler<Stream<TYPE>>::sample(job, blockIdx.x, slicing);
+    const bool done = RowSampler<Stream<TYPE>, PLAIN>::sample(job, blockIdx.x, slicing);
     if (is_writer())
         left_over.note(blockIdx.x, !done);
 }

@@ -23,9 +23,29 @@ struct List {
     }
 };
 
+/* The lists of a team's blocks, end to end. */
+struct Joined {
+    const List &list;
+    rk_u32 count, end; /* lane b has those of block b's list */
+    rk_u32 total;
+
+    RK_DEVICE bool fits() const {
+        return total <= Few::CAPACITY;
+    }
+
+    /* Thread i gets the i-th token, or 0. */
+    RK_DEVICE Token token() const {
+        rk_u32 owner = 0;
+#pragma unroll
+        for (rk_u32 step = Team::LARGEST / 2; step > 0; step /= 2)
+            owner += __shfl_sync(ALL_LANES, end, owner + step - 1) <= threadIdx.x ? step : 0;
+        rk_u32 place = (threadIdx.x - __shfl_sync(ALL_LANES, end - count, owner)) % Few::CAPACITY;
+        return Team::of(threadIdx.x < total ? owner : Team::LARGEST, list.tokens[place]);
+    }
+};
+
 class Shortlister {
   public:
-    static constexpr bool IS_WHOLE_ROW = true;
     static constexpr rk_u32 FAN = 16, NOTES = sizeof(Few::Room) / sizeof(rk_u32);
 
     /* In shared memory: what a block shows the others at an exchange. */
@@ -50,6 +70,7 @@ class Shortlister {
     Team &team;
     Few few;     /* what was last gathered */
     rk_u32 best; /* the rank of the best score, or of a fault */
+    Token top;   /* the first token with the best score, if the temperature is 0 */
     const bool shortcuts;
 
     RK_DEVICE Shortlister(Room &room, Team &team, Block &block, bool shortcuts)
@@ -69,12 +90,18 @@ class Shortlister {
     RK_DEVICE Token bound(rk_u32 n) const {
         if (n > RK_THREADS || !shortcuts)
             return KEEP_ALL;
-        rk_u32 class_best = team.greatest_copy(room.maxima[threadIdx.x]);
-        float own = score_of_rank(class_best), ahead = 0; /* floats count with no predicate */
+        /* In a wide team, every block reading every class would take longer than an exchange. */
+        const bool divides = team.size() >= RK_WARPS;
+        Token least = ~Token{};
+        if (!divides || warp() == team.rank()) {
+            rk_u32 class_best = team.greatest_copy(room.maxima[threadIdx.x]);
+            float own = score_of_rank(class_best), ahead = 0; /* floats count with no predicate */
 #pragma unroll
-        for (rk_u32 other = 0; other < RK_WARP; other++)
-            ahead += one_if_greater(__shfl_sync(ALL_LANES, own, other), own);
-        return block.min(ahead * RK_WARPS < n ? cut_at(class_best) : ~Token{});
+            for (rk_u32 other = 0; other < RK_WARP; other++)
+                ahead += one_if_greater(__shfl_sync(ALL_LANES, own, other), own);
+            least = ahead * RK_WARPS < n ? cut_at(class_best) : least;
+        }
+        return divides ? team.min(least) : block.min(least);
     }
 
     /* An empty list, which the other blocks can read after the next exchange. */
@@ -92,44 +119,16 @@ class Shortlister {
     rk_u32 own_best; /* as `best`, of the tokens that this thread surveyed */
 
     /* Ends a survey. An exchange must follow. */
-    RK_DEVICE void note_best(float score, rk_u32 fault = 0) {
-        own_best = greater(fault, lesser(rank_of_score(score), rank_of_fault(RANKD_ROW_NAN)));
-        room.maxima[threadIdx.x % RK_WARPS * RK_WARP + threadIdx.x / RK_WARPS] = own_best;
+    RK_DEVICE void note_best(rk_u32 rank) {
+        own_best = rank;
+        room.maxima[threadIdx.x % RK_WARPS * RK_WARP + threadIdx.x / RK_WARPS] = rank;
     }
 
-    /* Puts the tokens in the range into `few`. If there are too many, it returns false, and shrinks
-     * the range to fit them closely, or their n best unless n is 0. A block that does not `want`
-     * them only helps. */
-    template <class Row>
-    RK_DEVICE bool gather_from(Row &row, Range &range, rk_u32 n, bool want) {
-        List &list = start_list();
-        Range seen = {~Token{}, 0};
-        auto add = list.adder();
-        row.for_each_token(range, [&](Token token, float) {
-            seen = {lesser(seen.low, token), greater(seen.high, token)};
-            add(token);
-        });
+    /* Ends the making of a list from start_list(). */
+    RK_DEVICE Joined join(const List &list) {
         team.exchange();
-
-        rk_u32 count = team.of(lane(), list.count);
-        rk_u32 end = warp_running_sum(count), total = __shfl_sync(ALL_LANES, end, RK_WARP - 1);
-        const bool fits = total <= Few::CAPACITY;
-        if ((fits && !want) || (!fits && !Row::IS_COMPLETE))
-            return fits;
-        rk_u32 owner = 0;
-#pragma unroll
-        for (rk_u32 step = Team::LARGEST / 2; step > 0; step /= 2)
-            owner += __shfl_sync(ALL_LANES, end, owner + step - 1) <= threadIdx.x ? step : 0;
-        rk_u32 place = (threadIdx.x - __shfl_sync(ALL_LANES, end - count, owner)) % Few::CAPACITY;
-        Token listed = team.of(threadIdx.x < total ? owner : Team::LARGEST, list.tokens[place]);
-        if (fits || n)
-            few.fill(fits ? listed : seen.high, lesser(total, Few::CAPACITY));
-        if (fits)
-            return true;
-        /* The threads' best tokens bound the n best even among ties, which their scores cannot. */
-        Token least = team.min(seen.low);
-        range = {n ? team.max(few.nth(n, least)) : least, team.max(seen.high)};
-        return false;
+        const rk_u32 count = team.copy_in_lane(list.count), end = warp_running_sum(count);
+        return {list, count, end, __shfl_sync(ALL_LANES, end, RK_WARP - 1)};
     }
 
   private:

@@ -58,6 +58,15 @@ struct Octet {
         return widen(word, i % 2);
     }
 
+    /* The first that equals `logit`, or else the last. */
+    RK_DEVICE rk_u32 place_of(float logit) const {
+        rk_u32 at = RK_OCTET - 1;
+#pragma unroll
+        for (rk_u32 i = RK_OCTET - 1; i-- > 0;)
+            at = (*this)[i] == logit ? i : at;
+        return at;
+    }
+
     /* NaN if any is. */
     RK_DEVICE float peak() const {
         if constexpr (IS_WIDE) {
@@ -76,6 +85,11 @@ struct Octet {
         auto two = [&](rk_u32 i) { return term((*this)[i], i) + term((*this)[i + 1], i + 1); };
         return (two(0) + two(2)) + (two(4) + two(6));
     }
+
+    /* A bit for each logit that is at least `least`. */
+    RK_DEVICE rk_u32 marks_from(float least) const {
+        return sum([&](float logit, rk_u32 i) { return logit >= least ? 1u << i : 0; });
+    }
 };
 
 /* Octets are aligned in memory wherever the row lies, so the first and the last may reach outside
@@ -85,6 +99,7 @@ struct Slice {
     using Logits = Octet<TYPE>;
     static constexpr rk_u32 LOGIT_BYTES = 2 * Logits::VECTORS;
     static constexpr rk_u32 BATCH = 4 / Logits::VECTORS; /* octets that a thread has in flight */
+    static constexpr rk_u32 BATCH_TOKENS = BATCH * RK_THREADS * RK_OCTET;
 
     const char *origin; /* the address of place 0 */
     rk_u32 first_id;    /* of place 0: it wraps below 0 if that lies before the row */
@@ -114,30 +129,43 @@ struct Slice {
         return Logits::widen(__ldg((const rk_u16 *)origin + place), false);
     }
 
-    RK_DEVICE Logits octet(rk_u32 number) const {
-        if (has(number * RK_OCTET) && (number + 1) * RK_OCTET <= places)
-            return Logits::load((const uint4 *)origin + number * Logits::VECTORS);
-        return number * RK_OCTET < places ? edge(*this, number) : Logits::at_minus_infinity();
+    RK_DEVICE rk_u32 batches() const {
+        return (places + BATCH_TOKENS - 1) / BATCH_TOKENS;
     }
 
-    /* The block's octets from `first` on, dealt to its threads. */
-    struct Batch {
-        Logits octets[BATCH];
-    };
-
-    RK_DEVICE Batch batch(rk_u32 first) const {
-        Batch batch;
-        if (has(first * RK_OCTET) && (first + BATCH * RK_THREADS) * RK_OCTET <= places) {
-            const uint4 *own = (const uint4 *)origin + (first + threadIdx.x) * Logits::VECTORS;
+    /* Loads the octets of these numbers together. */
+    template <rk_u32 COUNT, class NumberOf>
+    RK_DEVICE void load(Logits (&octets)[COUNT], NumberOf number_of) const {
+        const rk_u32 first_whole = (int)first_id < 0, end = places / RK_OCTET;
 #pragma unroll
-            for (rk_u32 i = 0; i < BATCH; i++)
-                batch.octets[i] = Logits::load(own + i * RK_THREADS * Logits::VECTORS);
-            return batch;
+        for (rk_u32 i = 0; i < COUNT; i++) {
+            const rk_u32 number = number_of(i);
+            octets[i] = Logits::at_minus_infinity();
+            if (number >= first_whole && number < end)
+                octets[i] = Logits::load((const uint4 *)origin + number * Logits::VECTORS);
         }
+        if (!first_whole && places % RK_OCTET == 0)
+            return;
 #pragma unroll
-        for (rk_u32 i = 0; i < BATCH; i++)
-            batch.octets[i] = octet(first + i * RK_THREADS + threadIdx.x);
-        return batch;
+        for (rk_u32 i = 0; i < COUNT; i++)
+            if (number_of(i) < first_whole || number_of(i) == end)
+                octets[i] = edge(*this, number_of(i));
+    }
+
+    /* The block's octets of a batch are dealt to its threads. */
+    using Batch = Logits[BATCH];
+
+    static RK_DEVICE rk_u32 dealt(rk_u32 batch, rk_u32 i) {
+        return (batch * BATCH + i) * RK_THREADS + threadIdx.x;
+    }
+
+    RK_DEVICE void load_batch(Batch &octets, rk_u32 batch) const {
+        load(octets, [&](rk_u32 i) { return dealt(batch, i); });
+    }
+
+    /* Brings a batch, which must be whole, into L2. */
+    RK_DEVICE void prefetch(rk_u32 batch) const {
+        rk::prefetch(origin + batch * BATCH_TOKENS * LOGIT_BYTES, BATCH_TOKENS * LOGIT_BYTES);
     }
 
   private:

@@ -5,66 +5,66 @@
 #ifndef RK_CUDA_SAMPLE_STREAM_CUH
 #define RK_CUDA_SAMPLE_STREAM_CUH
 
+#include "kernels/cuda/sample/chunks.cuh"
 #include "kernels/cuda/sample/rules.cuh"
-#include "kernels/cuda/sample/shortlister.cuh"
-#include "kernels/cuda/sample/slice.cuh"
 
 namespace rk {
 
 template <rk_logit_type TYPE>
 class Stream : public Shortlister {
     using Logits = Octet<TYPE>;
-    static constexpr rk_u32 BATCH = Slice<TYPE>::BATCH, BATCH_OCTETS = BATCH * RK_THREADS;
-    static constexpr rk_u32 BATCH_BYTES = BATCH_OCTETS * sizeof(Logits);
+    using Batch = typename Slice<TYPE>::Batch;
+    static constexpr rk_u32 BATCH = Slice<TYPE>::BATCH;
 
   public:
-    static constexpr bool IS_COMPLETE = false;
+    static constexpr bool IS_COMPLETE = false, IS_STEADY = false;
     using Layout = rk_slicing;
 
     RK_DEVICE Stream(const rk_sample_job &job, rk_u64 row, const rk_slicing &slicing,
-                     const Rules &rules, Room &room, float4 *peaks, Team &team, Block &block)
-        : Shortlister(room, team, block, true), job(job), slicing(slicing), rules(rules),
-          peaks((float *)peaks), slice(job, row, slicing.chunks, team.rank()) {}
-
-    static RK_DEVICE bool suits(const rk_sample_job &job, const Rules &rules) {
-        if (job.has_tables && rk_has_penalty(&rules.given))
-            return false;
-        if (rules.given.temperature == 0)
-            return true;
-        return rules.k ? rules.k <= RK_STREAM_MOST : rules.suits_race(job) && !rules.shows_cut(job);
-    }
+                     const Rules &rules, Room &room, float4 *memory, Team &team, Block &block)
+        : Shortlister(room, team, block, true), job(job), slicing(slicing), rules(rules), row(row),
+          chunks(*(Chunks<TYPE> *)memory), slice(chunks.slice) {}
 
     /* The first loads need no rules. */
     RK_DEVICE void request() {
-        requested = slice.batch(0);
+        const Slice<TYPE> own(job, row, slicing.chunks, team.rank());
+        own.load_batch(requested, 0);
+        if (threadIdx.x == 0) {
+            chunks.slice = own;
+            chunks.room = (slicing.chunks + RK_STREAM_STEP - 1) / RK_STREAM_STEP * RK_STREAM_STEP;
+        }
     }
 
-    /* Finds the peaks and `best`. For a row that will need its rough weight, it finds that too. A
-     * row that failed or does not suit it is not read. Its exchange can carry something else as
-     * well.
+    /* Finds the peaks and `best`, and whatever else the rules will need that one pass can give. Its
+     * exchange can carry something else as well.
      *
      * Waiting for another block's rules would leave the memory idle, so until that exchange each
      * block goes by its own reading of them. If the two differ, only the answer is spoilt. */
     template <class Read>
-    RK_DEVICE void survey(Read also_read) {
-        __syncthreads(); /* the rules, before they are read */
-        const bool is_greedy = rules.given.temperature == 0;
-        const bool weighs =
-            !is_greedy && (rules.k ? rules.measures_whole_row() : !rules.has_min_p());
-        const float scale = rules.k ? rules.filter_scale() : rules.final_scale;
+    RK_DEVICE void survey(bool, Read also_read) {
+        __syncthreads(); /* the rules and the slice, before they are read */
+        const Aims aims = aims_of_row();
         Seen seen;
-        if (!rules.status && suits(job, rules))
-            seen = weighs ? look<true>(scale) : look<false>(scale);
-        note_best(seen.best);
-        const bool names_token =
-            is_greedy && own_best == warp_max(own_best) && own_best >= LEAST_FINITE_RANK;
-        top = team.max(make_entry(own_best, names_token ? ~first_at(seen) : ~0u), also_read);
-        best = entry_rank<rk_u32>(top);
-        own_mass = seen.sum * rough_exp2(fmaf(-score_of_rank(best), scale, seen.base));
-    }
+        if (!rules.status && rules.suits_stream(job)) {
+            if (aims.races) /* while the first logits are on their way */
+                note_lucks();
+            seen = look(aims);
+        }
+        note_best(rank_or_fault(seen.own_best));
 
-    RK_DEVICE Token first_best() const {
-        return top;
+        /* Beside its best, a warp gives its first best token or the rough weight of its logits. */
+        const rk_u32 detail =
+            !aims.rough_scale
+                ? warp_max(~seen.first_id)
+                : __float_as_uint((float)warp_sum((rk_u64)(seen.sum * Weigher::mass_of(1))));
+        const auto warps = team.from_every_warp(make_entry(seen.warp_best, detail), also_read);
+        Token most = 0;
+        for (Token word : warps.words)
+            most = greater(most, word);
+        most = warp_max(most);
+        best = entry_rank<rk_u32>(most);
+        top = make_entry(best, ~lesser(id_of(most), job.vocabulary - 1));
+        rough_total = add_up(warps, aims_of_row().rough_scale); /* by the rules that all now have */
     }
 
     RK_DEVICE Token find(rk_u32 id) const {
@@ -80,234 +80,251 @@ class Stream : public Shortlister {
                 visit(i, find(id));
     }
 
-    template <class Visit>
-    RK_DEVICE void for_each_token(Range range, Visit visit) {
-        const float least = score_of(range.low);
-        sweep(least, [&](const Logits &logits, rk_u32 first_id) {
-            for_each_from(logits, first_id, least, range.low, visit);
-        });
-    }
-
-    RK_DEVICE bool gather_best(rk_u32, Range &range, bool want = true) {
-        return gather_from(*this, range, 0, want);
+    /* As in Many, but it may give up. If too many tokens reach the range, the n-th best of those
+     * that were listed is a closer bound, which leaves about n in 256 of them. */
+    RK_DEVICE bool gather_best(rk_u32 n, Range range, bool want = true) {
+        constexpr rk_u32 TRIES = 12;
+#pragma unroll 1
+        for (rk_u32 tries = 0; tries < TRIES; tries++) {
+            List &list = start_list();
+            list_from(range.low, list);
+            const Joined joined = join(list);
+            if (want || !joined.fits())
+                few.fill(joined.token(), lesser(joined.total, Few::CAPACITY));
+            if (joined.fits() || !n)
+                return joined.fits();
+            range.low = few.nth(n, range.low);
+        }
+        return false;
     }
 
     RK_DEVICE rk_u32 count(Token cut) {
         rk_u32 count = 0;
-        add_up(cut, count, [](float) { return 1u; });
+        for_each_marked(cut, [&](const Logits &, rk_u32 marks) { count += __popc(marks); });
         return (rk_u32)team.sum(count);
     }
 
     /* The weight of every token. It starts at the end, which may still be in the cache. */
     RK_DEVICE rk_u64 whole_mass(Weigher weigh) {
         rk_u64 mass = 0;
-        const rk_u32 octets = slice.chunks() * CHUNK_OCTETS;
 #pragma unroll 1
-        for (rk_u32 batches = (octets + BATCH_OCTETS - 1) / BATCH_OCTETS; batches-- > 0;) {
-            const auto batch = slice.batch(batches * BATCH_OCTETS);
-            if (batches) /* the next can come while this one is weighed */
-                prefetch(slice.origin + (batches - 1) * BATCH_BYTES, BATCH_BYTES);
+        for (rk_u32 batch = slice.batches(); batch-- > 0;) {
+            Batch octets;
+            slice.load_batch(octets, batch);
+            if (batch)
+                slice.prefetch(batch - 1); /* it can come while this one is weighed */
 #pragma unroll
             for (rk_u32 i = 0; i < BATCH; i++)
-                if (!i || batches * BATCH_OCTETS + i * RK_THREADS < octets)
-                    mass += batch.octets[i].sum([&](float logit, rk_u32) { return weigh(logit); });
+                if (!i || (batch * BATCH + i) * RK_THREADS * RK_OCTET < slice.places)
+                    mass += octets[i].sum([&](float logit, rk_u32) { return weigh(logit); });
         }
         return team.sum(mass);
     }
 
     /* What the survey found, at the scale that it chose. The weigher must be tame. */
-    RK_DEVICE rk_u64 rough_whole_mass() {
-        return team.sum((rk_u64)(own_mass * Weigher::mass_of(1)));
+    RK_DEVICE rk_u64 rough_whole_mass(Weigher) const {
+        return rough_total;
     }
 
     RK_DEVICE rk_u64 rough_mass(Weigher weigh, Token cut) {
-        if (cut != KEEP_ALL || rules.has_min_p()) {
-            own_mass = 0;
-            add_up(cut, own_mass,
-                   [&](float logit) { return rough_exp2((logit - weigh.best) * weigh.scale); });
-        }
-        return rough_whole_mass();
+        if (cut == KEEP_ALL && rough_total)
+            return rough_total;
+        float sum = 0;
+        for_each_marked(cut, [&](const Logits &logits, rk_u32 marks) {
+            sum += logits.sum([&](float logit, rk_u32 i) {
+                return marks >> i & 1 ? rough_exp2((logit - weigh.best) * weigh.scale) : 0;
+            });
+        });
+        return team.sum((rk_u64)(sum * Weigher::mass_of(1)));
     }
 
     RK_DEVICE rk_u64 rough_error(rk_u64 total) const {
         const rk_u32 steps =
-            slicing.chunks * CHUNK_OCTETS / RK_THREADS + slicing.chunks / ROUND + 2;
+            slicing.chunks * CHUNK_OCTETS / RK_THREADS + slicing.chunks / SWEEP_ROUND + 4;
         return rk::rough_error(total, steps, job.vocabulary);
     }
 
-    /* As in Many, but it gives up on a crowd. It needs start_list(). */
-    template <class Visit>
-    RK_DEVICE bool for_each_hopeful(const Hurdles &hurdles, Token cut, Visit visit) {
+    /* As in Many, but it gives up on a crowd. */
+    RK_DEVICE bool list_hopefuls(const Hurdle &hurdle, Token cut, List &list) {
         struct Note {
             rk_u32 chunk;
             float hurdle;
         } *notes = (Note *)room.notes;
-        constexpr rk_u32 FREE = NOTES - Hurdles::words_for(RK_STREAM_CHUNKS * RK_CHUNK),
-                         MOST = FREE / 2;
-        /* Group first + c has the start of chunk c, and the end of the one before if the row is not
-         * aligned. Trying a token against the wrong group's hurdle only makes work. */
-        const int first = (int)slice.first_id >> 5;
-        const rk_u32 chunks = slice.chunks(), straddles = slice.first_id % RK_CHUNK != 0;
-        const float least = score_of(cut);
-        auto note = [&](rk_u32 chunk, float hurdle) {
-            if (chunk < chunks && peaks[chunk] >= fmaxf(hurdle, least))
-                notes[lesser(atomicAdd(&room.note_count, 1), MOST - 1)] = {chunk, hurdle};
-        };
-        hurdles.for_each<4>(first, first + chunks + straddles, room.notes + FREE,
-                            [&](int group, float hurdle) {
-                                note(group - first, hurdle);
-                                if (straddles)
-                                    note(group - first - 1, hurdle);
-                            });
+        constexpr rk_u32 MOST = sizeof room.notes / sizeof(Note);
+        const Sill sill(cut);
+#pragma unroll 4
+        for (rk_u32 chunk = threadIdx.x; chunk < slice.chunks(); chunk += RK_THREADS) {
+            /* Trying a token against the hurdle of the chunk's other group only makes work. */
+            const rk_u32 luck = lesser(chunks.lucks()[chunk], chunks.lucks()[chunk + straddles()]);
+            const float own = fmaxf(hurdle(__uint_as_float(luck << 16)), sill.least);
+            if (chunks.peaks()[chunk] >= own)
+                notes[lesser(atomicAdd(&room.note_count, 1), MOST - 1)] = {chunk, own};
+        }
         __syncthreads(); /* the notes, before they are read */
         const rk_u32 count = room.note_count;
-        open(
+        chunks.open(
             count <= MOST ? count : 0, [&](rk_u32 note) { return notes[note].chunk; },
-            [&](const Logits &logits, rk_u32 first_id, rk_u32 note) {
-                for_each_from(logits, first_id, fmaxf(notes[note].hurdle, least), cut,
-                              [&](Token token, float) { visit(token); });
+            [&](const Logits &logits, rk_u32 octet, rk_u32 note) {
+                const rk_u32 first_id = chunks.id_at(octet);
+                add(list, logits, first_id,
+                    logits.marks_from(notes[note].hurdle) & sill.marks(logits, first_id));
             });
         return count <= MOST;
     }
 
   private:
-    static constexpr rk_u32 ROUND = NOTES; /* chunks in a round of a sweep */
-
     const rk_sample_job &job;
     const rk_slicing &slicing;
     const Rules &rules;
-    float *const peaks; /* shared */
-    const Slice<TYPE> slice;
-    typename Slice<TYPE>::Batch requested;
-    Token top;      /* the first best token, at temperature 0 */
-    float own_mass; /* rough, in units of the best token's weight */
+    const rk_u64 row;
+    Chunks<TYPE> &chunks;
+    const Slice<TYPE> &slice;
+    Batch requested;
+    rk_u64 rough_total; /* of the row, at the scale that the survey chose, or 0 */
 
-    /* One thread's logits. Before the best is known, they weigh `sum` times 2^base. */
-    struct Seen {
-        float best = -RK_INFINITY;
-        rk_u32 first_best = 0; /* an octet */
-        float base = -Weigher::TAME_LEVEL, sum = 0;
+    /* What the first pass should find besides the peaks. A scale of 0 asks for nothing. */
+    struct Aims {
+        bool names_top, races;
+        float rough_scale;
     };
 
-    template <bool WEIGHS>
-    RK_DEVICE Seen look(float scale) const {
+    struct Seen {
+        float own_best = -RK_INFINITY;
+        rk_u32 warp_best = 0;  /* a rank */
+        rk_u32 first_id = ~0u; /* of this thread's first logit that is the warp's best */
+        float sum = 0;         /* the rough weight of this thread's logits, over 2^base_of() */
+    };
+
+    RK_DEVICE rk_u16 *notes() const {
+        return (rk_u16 *)room.notes;
+    }
+
+    RK_DEVICE Aims aims_of_row() const {
+        const bool is_greedy = rules.given.temperature == 0;
+        const bool races = !is_greedy && rules.suits_race(job);
+        const bool is_cut_early = rules.k || rules.has_min_p();
+        Aims aims = {is_greedy, races};
+        if (!is_greedy && (is_cut_early ? rules.measures_whole_row() : races))
+            aims.rough_scale = races ? rules.final_scale : rules.filter_scale();
+        return aims;
+    }
+
+    /* Whether a chunk has the end of one group and the start of the next. */
+    RK_DEVICE rk_u32 straddles() const {
+        return slice.first_id % RK_CHUNK != 0;
+    }
+
+    RK_DEVICE void note_lucks() const {
+        static_assert(Lucks::words_for(RK_STREAM_CHUNKS * RK_CHUNK) <= NOTES, "sections fit");
+        const int first = (int)slice.first_id >> 5;
+        Lucks(rules.given)
+            .for_each<2>(first, first + slice.chunks() + straddles(), room.notes,
+                         [&](int group, float least) {
+                             chunks.lucks()[group - first] = __float_as_uint(least) >> 16;
+                         });
+    }
+
+    /* log2 of the unit that a warp with this best keeps its rough sums in. */
+    static RK_DEVICE float base_of(rk_u32 rank, float scale) {
+        return fmaxf(-Weigher::TAME_LEVEL,
+                     rk_multiply(score_of_rank(greater(rank, LEAST_FINITE_RANK)), scale));
+    }
+
+    /* The row's rough weight from its warps', or 0 without a scale. */
+    RK_DEVICE rk_u64 add_up(const Team::WarpWords &warps, float scale) const {
+        if (!scale)
+            return 0;
+        rk_u64 sum = 0;
+        for (Token word : warps.words) {
+            const float base = base_of(entry_rank<rk_u32>(word), scale);
+            const float unit = rough_exp2(fmaf(-score_of_rank(best), scale, base));
+            sum += (rk_u64)(__uint_as_float((rk_u32)word) * unit);
+        }
+        return warp_sum(sum);
+    }
+
+    RK_DEVICE Seen look(Aims aims) {
         Seen seen;
-        auto batch = requested;
+        Batch &octets = requested;
 #pragma unroll 1
-        for (rk_u32 first = 0;;) {
+        for (rk_u32 batch = 0;;) {
+            float peaks[BATCH], peak = -RK_INFINITY;
 #pragma unroll
             for (rk_u32 i = 0; i < BATCH; i++) {
-                const rk_u32 octet = first + i * RK_THREADS + threadIdx.x;
-                float peak = batch.octets[i].peak();
-                seen.first_best = !WEIGHS && peak > seen.best ? octet : seen.first_best;
-                seen.best = max_or_nan(seen.best, peak);
+                float most = peaks[i] = octets[i].peak();
+                peak = max_or_nan(peak, most);
 #pragma unroll
                 for (rk_u32 step = 1; step < CHUNK_OCTETS; step *= 2)
-                    peak = fmaxf(peak, __shfl_xor_sync(ALL_LANES, peak, step));
+                    most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, step));
                 if (lane() % CHUNK_OCTETS == 0)
-                    peaks[octet / CHUNK_OCTETS] = peak;
+                    chunks.peaks()[slice.dealt(batch, i) / CHUNK_OCTETS] = most;
             }
-            if constexpr (WEIGHS) {
-                const float base = fmaxf(seen.base, rk_multiply(seen.best, scale));
-                seen.sum *= rough_exp2(seen.base - base);
-                seen.base = base;
+            seen.own_best = max_or_nan(seen.own_best, peak);
+
+            const rk_u32 rank = rank_or_fault(peak), warp_best = warp_max(rank);
+            if (warp_best > seen.warp_best) {
+                if (aims.names_top)
+                    seen.first_id = rank == warp_best ? first_at(octets, peaks, batch, peak) : ~0u;
+                else
+                    seen.sum *= rough_exp2(base_of(seen.warp_best, aims.rough_scale) -
+                                           base_of(warp_best, aims.rough_scale));
+                seen.warp_best = warp_best;
+            }
+            if (aims.rough_scale) {
+                const float base = base_of(seen.warp_best, aims.rough_scale);
 #pragma unroll
-                for (const Logits &logits : batch.octets)
-                    seen.sum += logits.sum(
-                        [&](float logit, rk_u32) { return rough_exp2(fmaf(logit, scale, -base)); });
+                for (const Logits &logits : octets)
+                    seen.sum += logits.sum([&](float logit, rk_u32) {
+                        return rough_exp2(fmaf(logit, aims.rough_scale, -base));
+                    });
             }
-            first += BATCH_OCTETS;
-            if (first * RK_OCTET >= slice.places)
+            if (++batch >= slice.batches())
                 return seen;
-            batch = slice.batch(first);
+            slice.load_batch(octets, batch);
         }
     }
 
-    /* The id of this thread's first best logit. */
-    RK_DEVICE rk_u32 first_at(const Seen &seen) const {
-        const Logits logits = slice.octet(seen.first_best);
-        rk_u32 at = 0;
+    /* The id of this thread's first logit in a batch that equals `peak`. */
+    RK_DEVICE rk_u32 first_at(const Batch &octets, const float (&peaks)[BATCH], rk_u32 batch,
+                              float peak) const {
+        Logits logits = octets[BATCH - 1];
+        rk_u32 which = BATCH - 1;
 #pragma unroll
-        for (rk_u32 i = RK_OCTET; i-- > 0;)
-            at = logits[i] == seen.best ? i : at;
-        return lesser(slice.first_id + seen.first_best * RK_OCTET + at, job.vocabulary - 1);
+        for (rk_u32 i = BATCH - 1; i-- > 0;) {
+            if (peaks[i] == peak) {
+                logits = octets[i];
+                which = i;
+            }
+        }
+        return chunks.id_at(slice.dealt(batch, which)) + logits.place_of(peak);
     }
 
-    /* Loads the chunks of `count` notes, and calls visit(logits, first id, note) for each octet. */
-    template <class ChunkOf, class Visit>
-    RK_DEVICE void open(rk_u32 count, ChunkOf chunk_of, Visit visit) const {
-        constexpr rk_u32 LOADS = 2, STEP = RK_THREADS / CHUNK_OCTETS;
-#pragma unroll 1
-        for (rk_u32 first = threadIdx.x / CHUNK_OCTETS; first < count; first += LOADS * STEP) {
-            rk_u32 octets[LOADS];
-            Logits held[LOADS];
-#pragma unroll
-            for (rk_u32 i = 0; i < LOADS; i++) {
-                const rk_u32 note = first + i * STEP < count ? first + i * STEP : first;
-                octets[i] = chunk_of(note) * CHUNK_OCTETS + lane() % CHUNK_OCTETS;
-                held[i] = slice.octet(octets[i]);
-            }
-#pragma unroll
-            for (rk_u32 i = 0; i < LOADS; i++)
-                if (!i || first + i * STEP < count)
-                    visit(held[i], slice.first_id + octets[i] * RK_OCTET, first + i * STEP);
+    /* Adds an octet's marked tokens to the list. */
+    static RK_DEVICE void add(List &list, const Logits &logits, rk_u32 first_id, rk_u32 marks) {
+        rk_u32 slot = marks ? atomicAdd(&list.count, __popc(marks)) : 0;
+        for (; marks && slot < Few::CAPACITY; marks &= marks - 1) {
+            const rk_u32 i = __ffs(marks) - 1;
+            list.tokens[slot++] = make_token(logits.pick(i), first_id + i);
         }
     }
 
-    /* Calls visit(logits, first id) for each octet of the chunks whose peaks reach `least`. The
-     * block first lists those, so that its threads share them evenly. */
-    template <class Visit>
-    RK_DEVICE void sweep(float least, Visit visit) {
-        const rk_u32 chunks = slice.chunks();
-#pragma unroll 1
-        for (rk_u32 rounds = (chunks + ROUND - 1) / ROUND; rounds-- > 0;) {
-            __syncthreads(); /* the last notes are read before they are replaced */
-            if (threadIdx.x == 0)
-                room.note_count = 0;
-            __syncthreads();
-#pragma unroll
-            for (rk_u32 step = 0; step < ROUND; step += RK_THREADS) {
-                const rk_u32 chunk = rounds * ROUND + step + threadIdx.x;
-                if (chunk < chunks && peaks[chunk] >= least)
-                    room.notes[atomicAdd(&room.note_count, 1)] = chunk;
-            }
-            __syncthreads(); /* the notes, before they are read */
-            open(
-                room.note_count, [&](rk_u32 note) { return room.notes[note]; },
-                [&](const Logits &logits, rk_u32 first_id, rk_u32) { visit(logits, first_id); });
-        }
-    }
-
-    /* Adds term(logit) to this thread's sum for its share of the tokens that reach the cut. */
-    template <class Sum, class Term>
-    RK_DEVICE void add_up(Token cut, Sum &sum, Term term) {
-        const float least = score_of(cut), above = score_of_rank(entry_rank<rk_u32>(cut) + 1);
-        const rk_u32 last_tie = lesser(id_of(cut), job.vocabulary);
-        sweep(least, [&](const Logits &logits, rk_u32 first_id) {
-            const int ties = (int)(last_tie - first_id); /* up to this one, `least` is enough */
-            if ((rk_u32)ties < RK_OCTET - 1) {
-                sum += logits.sum([&](float logit, int i) {
-                    return logit >= (i <= ties ? least : above) ? term(logit) : 0;
-                });
-                return;
-            }
-            const float bar = ties < 0 ? above : least;
-            sum += logits.sum([&](float logit, rk_u32) { return logit >= bar ? term(logit) : 0; });
+    /* Lists the tokens that reach the cut. Each chunk that is opened has one, so it opens no more
+     * than it takes to overflow the list. */
+    RK_DEVICE void list_from(Token cut, List &list) {
+        const Sill sill(cut);
+        chunks.sweep(sill, notes(), Few::CAPACITY + 1, [&](const Logits &logits, rk_u32 octet) {
+            add(list, logits, chunks.id_at(octet), sill.marks(logits, chunks.id_at(octet)));
         });
     }
 
-    /* Calls visit(token, logit) for those of an octet that reach both `least` and the cut. */
+    /* Calls visit(logits, marks) for this thread's share of the octets that have tokens that reach
+     * the cut, which are marked. */
     template <class Visit>
-    static RK_DEVICE void for_each_from(const Logits &logits, rk_u32 first_id, float least,
-                                        Token cut, Visit visit) {
-        rk_u32 marks =
-            logits.sum([&](float logit, rk_u32 i) { return logit >= least ? 1u << i : 0; });
-        for (; marks; marks &= marks - 1) {
-            const rk_u32 i = __ffs(marks) - 1;
-            const float logit = logits.pick(i);
-            if (make_token(logit, first_id + i) >= cut)
-                visit(make_token(logit, first_id + i), logit);
-        }
+    RK_DEVICE void for_each_marked(Token cut, Visit visit) {
+        const Sill sill(cut);
+        chunks.sweep(sill, notes(), SWEEP_ROUND, [&](const Logits &logits, rk_u32 octet) {
+            visit(logits, sill.marks(logits, chunks.id_at(octet)));
+        });
     }
 };
 

@@ -16,8 +16,7 @@ RK_DEVICE bool penalise_by_counts(const Tile &tile, const rk_sample_job &job, co
     const int *counts = (const int *)row_of(job.counts, rules.slot);
     /* Without a repetition penalty, being in the prompt changes nothing. */
     const rk_u32 *prompt = rules.given.repetition != 1 ? row_of(job.prompt, rules.slot) : nullptr;
-    const rk_u32 places = tile.quads * RK_QUAD, begin = greater((int)tile.first_id, 0);
-    const rk_u32 end = places ? lesser(tile.first_id + places, job.vocabulary) : 0;
+    const auto [begin, end] = tile.ids(job.vocabulary);
     if (counts && begin < end)
         prefetch((const char *)(counts + begin), (end - begin) * sizeof *counts);
 

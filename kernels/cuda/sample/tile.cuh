@@ -11,6 +11,22 @@ struct Part {
     rk_u32 first, step, count;
 };
 
+RK_DEVICE float greatest(float4 four) {
+    return max_or_nan(max_or_nan(four.x, four.y), max_or_nan(four.z, four.w));
+}
+
+/* The best of the scores that a thread has seen, or NaN, and the first quad that has it. */
+struct Peak {
+    float score = -RK_INFINITY;
+    rk_u32 nth_quad = 0; /* of those dealt to the thread */
+
+    RK_DEVICE void see(rk_u32 i, float4 four) {
+        const float most = greatest(four);
+        nth_quad = most > score ? i : nth_quad;
+        score = max_or_nan(score, most);
+    }
+};
+
 struct Tile;
 
 /* In tables.cuh. As penalise_by_list(), but it also takes in dense counts and drafts. */
@@ -35,6 +51,17 @@ struct Tile {
         quads = lesser(tile_length, end - lesser(first, end));
     }
 
+    struct Ids {
+        rk_u32 begin, end;
+    };
+
+    /* Those of its tokens that are in the row. */
+    RK_DEVICE Ids ids(rk_u32 vocabulary) const {
+        if (!quads)
+            return {};
+        return {(rk_u32)greater((int)first_id, 0), lesser(first_id + quads * RK_QUAD, vocabulary)};
+    }
+
     RK_DEVICE float &score(rk_u32 place) const {
         return ((float *)memory)[place];
     }
@@ -53,20 +80,24 @@ struct Tile {
         return {first, 1, lesser(length, quads - first)};
     }
 
-    /* Calls visit(i, quad) for each of the part's quads, loading several at a time. May go on past
-     * the last i, with the last quad again. */
+    /* Calls visit(i, quad) for each of the part's quads, loading several at a time. */
     template <rk_u32 LOADS = 4, class Visit>
     RK_DEVICE void read(Part part, Visit visit) const {
+        const float4 *next = memory + part.first;
+        rk_u32 first = 0;
 #pragma unroll 1
-        for (rk_u32 first = 0; first < part.count; first += LOADS) {
+        for (; first + LOADS <= part.count; first += LOADS, next += LOADS * part.step) {
             float4 held[LOADS];
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
-                held[i] = memory[part.first + lesser(first + i, part.count - 1) * part.step];
+                held[i] = next[i * part.step];
 #pragma unroll
             for (rk_u32 i = 0; i < LOADS; i++)
                 visit(first + i, held[i]);
         }
+#pragma unroll 1
+        for (; first < part.count; first++, next += part.step)
+            visit(first, *next);
     }
 
     /* Calls visit(token, score) for each token in the range that is dealt to this thread. Marking
@@ -106,28 +137,56 @@ struct Tile {
                             job.type == RK_LOGITS_F16 ? 0xfc00 : 0xff80);
     }
 
-    /* Afterwards this thread's quads hold logits as f32. */
-    RK_DEVICE void receive(const rk_sample_job &job) const {
+    RK_DEVICE void prefetch_mask(const rk_sample_job &job, rk_u64 row) const {
+        const Ids own = ids(job.vocabulary);
+        prefetch((const char *)(job.mask.words + row * job.mask.stride + own.begin / 32),
+                 (own.end - own.begin) / 8);
+    }
+
+    /* Afterwards this thread's quads hold logits as f32. Returns their peak, unless they are still
+     * to be edited. */
+    RK_DEVICE Peak receive(const rk_sample_job &job, bool is_edited) const {
         asm volatile("cp.async.wait_all;" ::: "memory");
         if (job.type == RK_LOGITS_F16)
-            widen(from_f16);
-        else if (job.type == RK_LOGITS_BF16)
-            widen([](rk_u32 bits) { return __uint_as_float(bits << 16); });
+            return widen(from_f16);
+        if (job.type == RK_LOGITS_BF16)
+            return widen([](rk_u32 bits) { return __uint_as_float(bits << 16); });
+        return is_edited ? Peak{} : peak();
+    }
+
+    RK_DEVICE Peak peak() const {
+        Peak peak;
+        read(dealt(), [&](rk_u32 i, float4 four) { peak.see(i, four); });
+        return peak;
+    }
+
+    /* This thread's first token with its peak. A NaN gives the rank of that fault. */
+    RK_DEVICE Token first_at(Peak peak) const {
+        const rk_u32 quad = peak.nth_quad * RK_THREADS + threadIdx.x;
+        const float4 four = memory[quad];
+        const rk_u32 i = four.x == peak.score   ? 0
+                         : four.y == peak.score ? 1
+                         : four.z == peak.score ? 2
+                                                : 3;
+        return make_entry(rank_or_fault(peak.score), ~(first_id + quad * RK_QUAD + i));
     }
 
     /* Applies the bias, the penalties and the mask. Returns the rank of any fault that this thread
-     * finds in the lists, or 0. */
+     * finds in the lists, or 0. A thread loads so many of their entries at once: more than one
+     * would make the callers of a function that is not inlined spill registers. */
+    template <rk_u32 LOADS = 1>
     RK_DEVICE rk_u32 edit(const rk_sample_job &job, rk_u64 row, const Rules &rules) const {
         __syncthreads(); /* the logits and the rules, before other threads use them */
-        bool good_bias = apply(job.bias, rules.bias, job.vocabulary, [](float *score, rk_u32 bits) {
-            float bias = __uint_as_float(bits);
-            if (score)
-                *score = rk_add_bias(*score, bias);
-            return bias == bias;
-        });
+        bool good_bias =
+            apply<LOADS>(job.bias, rules.bias, job.vocabulary, [](float *score, rk_u32 bits) {
+                float bias = __uint_as_float(bits);
+                if (score)
+                    *score = rk_add_bias(*score, bias);
+                return bias == bias;
+            });
         bool good_history = job.has_tables && !rules.status && rk_has_penalty(&rules.given)
                                 ? penalise_by_tables(*this, job, rules)
-                                : penalise_by_list(job, rules);
+                                : penalise_by_list<LOADS>(job, rules);
         if (job.mask.words)
             apply_mask(job.mask.words + row * job.mask.stride, job.vocabulary);
         if (!good_bias)
@@ -136,12 +195,14 @@ struct Tile {
     }
 
     /* Returns whether the entries that this thread saw are valid. A barrier ends it. */
+    template <rk_u32 LOADS = 1>
     RK_DEVICE bool penalise_by_list(const rk_sample_job &job, const Rules &rules) const {
-        return apply(job.history, rules.history, job.vocabulary, [&](float *score, rk_u32 count) {
-            if (score)
-                *score = rk_penalise(&rules.given, *score, (int)count);
-            return (int)count >= 0;
-        });
+        return apply<LOADS>(job.history, rules.history, job.vocabulary,
+                            [&](float *score, rk_u32 count) {
+                                if (score)
+                                    *score = rk_penalise(&rules.given, *score, (int)count);
+                                return (int)count >= 0;
+                            });
     }
 
     /* In place of edit(), for the raw distribution. */
@@ -182,22 +243,33 @@ struct Tile {
     }
 
     template <class Logit>
+    static RK_DEVICE void copy_quad(rk_u32 to, const Logit *from) {
+        if constexpr (sizeof(Logit) == 4)
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from));
+        else
+            asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(to), "l"(from));
+    }
+
+    template <class Logit>
     RK_DEVICE void request(const Logit *logits, rk_u32 vocabulary, Logit outside) const {
         auto id_at = [&](rk_u32 quad) { return first_id + quad * RK_QUAD; };
         rk_u32 begin = (int)first_id < 0;
         rk_u32 end = quads - (quads && id_at(quads) > vocabulary);
         rk_u32 own = threadIdx.x < begin ? RK_THREADS : threadIdx.x;
         const Logit *from = logits + id_at(own);
-#pragma unroll 2
-        for (rk_u32 quad = own; quad < end; quad += RK_THREADS, from += RK_THREADS * RK_QUAD) {
-            rk_u32 to = shared_address(&memory[quad]);
-            if constexpr (sizeof(Logit) == 4)
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from));
-            else
-                asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(to), "l"(from));
-        }
+        rk_u32 to = shared_address(&memory[own]);
 #pragma unroll 1
-        for (rk_u32 side = 0; side < 2; side++) { /* the quads that reach outside the row */
+        for (int left = end - own; left > 0; left -= RK_TILE_STEP) {
+#pragma unroll
+            for (int i = 0; i < RK_TILE_STEP; i += RK_THREADS)
+                if (!i || i < left)
+                    copy_quad(to + i * sizeof(float4), from + i * RK_QUAD);
+            from += RK_TILE_STEP * RK_QUAD;
+            to += RK_TILE_STEP * sizeof(float4);
+        }
+        /* The quads that reach outside the row. */
+#pragma unroll 1
+        for (rk_u32 side = 0; (begin || end < quads) && side < 2; side++) {
             rk_u32 quad = side ? end : 0;
             if (!(side ? end < quads : begin) || threadIdx.x != quad % RK_THREADS)
                 continue;
@@ -213,18 +285,21 @@ struct Tile {
     }
 
     template <class Change>
-    RK_DEVICE void rewrite(Change change) const {
+    RK_DEVICE Peak rewrite(Change change) const {
         Part own = dealt();
+        Peak peak;
         read(own, [&](rk_u32 i, float4 four) {
-            if (i < own.count)
-                memory[own.first + i * own.step] = change(four);
+            four = change(four);
+            peak.see(i, four);
+            memory[own.first + i * own.step] = four;
         });
+        return peak;
     }
 
     /* Four logits of 16 bits arrive in the first half of their quad. */
     template <class Convert>
-    RK_DEVICE void widen(Convert convert) const {
-        rewrite([&](float4 four) -> float4 {
+    RK_DEVICE Peak widen(Convert convert) const {
+        return rewrite([&](float4 four) -> float4 {
             rk_u32 low = __float_as_uint(four.x), high = __float_as_uint(four.y);
             return {convert(low), convert(low >> 16), convert(high), convert(high >> 16)};
         });
@@ -232,37 +307,56 @@ struct Tile {
 
     /* Calls change(score, value) for each of the row's entries, with no score if the token is in
      * another tile. Returns whether the entries that this thread saw are valid. */
-    template <class Change>
+    template <rk_u32 LOADS, class Change>
     RK_DEVICE bool apply(const rk_token_list &list, const rk_u64 (&offsets)[2], rk_u32 vocabulary,
                          Change change) const {
         rk_u64 begin = offsets[0], end = offsets[1];
         if (begin > end || end > list.length || end - begin > vocabulary)
             return false;
         bool valid = true;
+        const int *tokens = list.tokens + begin;
+        const rk_u32 *values = list.values + begin, count = (rk_u32)(end - begin);
 #pragma unroll 1
-        for (rk_u64 at = begin + threadIdx.x; at < end; at += RK_THREADS) {
-            int id = list.tokens[at], previous = at > begin ? list.tokens[at - 1] : -1;
-            rk_u32 value = list.values[at], place = (rk_u32)id - first_id;
-            bool in_order = id > previous && (rk_u32)id < vocabulary;
-            bool ours = in_order && place < quads * RK_QUAD;
-            valid &= change(ours ? &score(place) : nullptr, value) && in_order;
+        for (rk_u32 first = threadIdx.x; first < count; first += LOADS * RK_THREADS) {
+            struct {
+                int id, previous;
+                rk_u32 value;
+            } entries[LOADS];
+#pragma unroll
+            for (rk_u32 i = 0; i < LOADS; i++)
+                if (const rk_u32 at = first + i * RK_THREADS; !i || at < count)
+                    entries[i] = {tokens[at], at ? tokens[at - 1] : -1, values[at]};
+#pragma unroll
+            for (rk_u32 i = 0; i < LOADS; i++) {
+                if (i && first + i * RK_THREADS >= count)
+                    break;
+                const auto [id, previous, value] = entries[i];
+                const rk_u32 place = (rk_u32)id - first_id;
+                const bool in_order = id > previous && (rk_u32)id < vocabulary;
+                const bool ours = in_order && place < quads * RK_QUAD;
+                valid &= change(ours ? &score(place) : nullptr, value) && in_order;
+            }
         }
         __syncthreads(); /* this edit of a score, before the next */
         return valid;
     }
 
-    /* A thread takes a word, and lanes start at different bits to keep to different banks. */
+    /* A thread takes a run of tokens. Its odd length keeps the lanes to different banks. */
     RK_DEVICE void apply_mask(const rk_u32 *words, rk_u32 vocabulary) const {
-        rk_u32 end = quads ? lesser(first_id + quads * RK_QUAD, vocabulary) : 0;
-        for (rk_u32 word = greater((int)first_id, 0) / 32 + threadIdx.x; word * 32 < end;
-             word += RK_THREADS) {
-            rk_u32 allowed = words[word];
-#pragma unroll 4
-            for (rk_u32 i = 0; i < 32 && ~allowed; i++) {
-                rk_u32 bit = (i + lane()) % 32, place = word * 32 + bit - first_id;
-                if (!(allowed >> bit & 1) && place < quads * RK_QUAD)
-                    score(place) = -RK_INFINITY;
-            }
+        constexpr rk_u32 RUN = 33;
+        const Ids own = ids(vocabulary);
+#pragma unroll 1
+        for (rk_u32 id = own.begin + threadIdx.x * RUN; id < own.end; id += RUN * RK_THREADS) {
+            const rk_u32 count = lesser(RUN, own.end - id);
+            const rk_u64 allowed = (rk_u64)words[(id + count - 1) / 32] << 32 | words[id / 32];
+            const rk_u64 masked = ~allowed >> id % 32 & ((1ull << count) - 1);
+            float *scores = &score(id - first_id);
+            if (!masked)
+                continue;
+#pragma unroll
+            for (rk_u32 i = 0; i < RUN; i++)
+                if ((rk_u32)(masked >> i / 32 * 32) >> i % 32 & 1)
+                    scores[i] = -RK_INFINITY;
         }
         __syncthreads(); /* the mask, before the scores are read */
     }
@@ -276,7 +370,7 @@ static __device__ __noinline__ rk_u32 reload(Tile tile, const rk_sample_job &job
     rk_u32 fault = 0;
     __syncthreads(); /* the old tile's readers, before it is overwritten */
     tile.request(job, row);
-    tile.receive(job);
+    tile.receive(job, true);
     if (raw)
         tile.drop_nans();
     else if (job.edited)

@@ -27,6 +27,10 @@ RK_DEVICE rk_u32 rank_of_score(float score) {
     return rank_of({INFINITY_BITS, 0}, __float_as_uint(score));
 }
 
+RK_DEVICE rk_u32 rank_or_fault(float score) {
+    return lesser(rank_of_score(score), rank_of_fault(RANKD_ROW_NAN));
+}
+
 RK_DEVICE float score_of_rank(rk_u32 rank) {
     return __uint_as_float(key_of({INFINITY_BITS, 0}, rank));
 }
@@ -54,8 +58,9 @@ struct Range {
 };
 
 struct Draw {
-    Token token;  /* 0 if it could not be made */
-    rk_u64 total; /* of the survivors' weights, or 0 if the draw did not need it */
+    Token token;             /* 0 if it could not be made */
+    rk_u64 total;            /* of the survivors' weights, or 0 if the draw did not need it */
+    bool is_private = false; /* one thread of the team has the token, and no output needs more */
 };
 
 RK_DEVICE float from_f16(rk_u32 bits) {
@@ -82,9 +87,9 @@ RK_DEVICE float rough_log2(float value) {
  * Four roundings of a token's level each change its weight by up to 2^-24 ln(2) |level|, and by
  * weight the mean |level| is at most log2 of the vocabulary, which is 23. With the exponentials,
  * that is under 2^-17 for each sum. Each step costs under 2^-21 more. And an exact weight is
- * rounded down, as is each thread's rough sum. */
+ * rounded down, as are each thread's and each warp's rough sums. */
 RK_DEVICE rk_u64 rough_error(rk_u64 total, rk_u32 steps, rk_u32 vocabulary) {
-    return (total >> 20) * (16 + steps) + 2 * (vocabulary + 16 * RK_THREADS);
+    return (total >> 20) * (16 + steps) + 2 * (vocabulary + 17 * RK_THREADS);
 }
 
 /* rk_level() and rk_weight(), with the same bits and no branch. */
@@ -127,6 +132,13 @@ struct Weigher {
      * the ranks five bits at a time for the greatest that falls short. */
     RK_DEVICE Token cut_at_level(float least) const {
         rk_u32 short_of = LEAST_FINITE_RANK - 1, top = rank_of_score(best);
+        /* It is usually among the ranks around a rough answer. */
+        const rk_u32 rough = rank_of_score(best + __fdividef(least, scale));
+        const rk_u32 first = greater(lesser(rough, top), LEAST_FINITE_RANK + RK_WARP) - RK_WARP / 2;
+        const rk_u32 near =
+            __ballot_sync(ALL_LANES, level(score_of_rank(lesser(first + lane(), top))) < least);
+        if (near && ~near)
+            return cut_at(first + __popc(near));
 #pragma unroll 1
         for (int shift = 30; shift >= 0; shift -= 5) {
             rk_u32 probe = (rk_u32)lesser<rk_u64>(short_of + ((lane() + 1ull) << shift), top);

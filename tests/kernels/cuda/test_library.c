@@ -113,33 +113,75 @@ START_TEST(each_launch_has_fresh_seeds_unless_it_is_given_entropy) {
 }
 END_TEST
 
-START_TEST(a_large_batch_is_sampled_even_without_its_scratch) {
-    enum { MANY = 200 };
-    struct {
-        float logits[MANY * LENGTH];
-        uint32_t flags;
-        int64_t tokens[MANY];
-        uint64_t seeds[MANY];
-    } * batch;
-    ck_assert(!cudaMallocHost((void **)&batch, sizeof *batch));
+enum { MANY = 200 };
+
+/* In pinned host memory. */
+static struct {
+    float logits[MANY * LENGTH];
+    int64_t top_k, tokens[MANY];
+    uint64_t seeds[MANY];
+} * batch;
+
+static rankd_sample_args large_batch(int64_t top_k) {
     keygen_fill(batch->logits, RANKD_F32, RK_COUNT(batch->logits), KEYGEN_NORMAL, test_seed());
-    batch->flags = RANKD_SAMPLE_KEEP_TIES;
-    pinned->top_k[0] = K;
-    rankd_sample_args sample = {.size = sizeof sample,
-                                .shape = rankd_rows(MANY, LENGTH, 0),
-                                .dtype = RANKD_F32,
-                                .logits = batch->logits,
-                                .top_k = {pinned->top_k, 0},
-                                .flags = {&batch->flags, 0},
-                                .out_tokens = batch->tokens,
-                                .out_seeds = batch->seeds};
+    batch->top_k = top_k;
+    return (rankd_sample_args){.size = sizeof(rankd_sample_args),
+                               .shape = rankd_rows(MANY, LENGTH, 0),
+                               .dtype = RANKD_F32,
+                               .logits = batch->logits,
+                               .top_k = {&batch->top_k, 0},
+                               .out_tokens = batch->tokens,
+                               .out_seeds = batch->seeds};
+}
+
+static void judge_batch(const rankd_sample_args *sample) {
+    ck_assert(!cudaDeviceSynchronize());
+    ck_assert_msg(oracle_judge_sample(sample, &error), "%s", error.message);
+    memset(batch->tokens, 0xff, sizeof batch->tokens);
+}
+
+START_TEST(a_large_batch_is_sampled_even_without_its_scratch) {
+    const rankd_sample_args sample = large_batch(K);
     rankd_plan plan;
     ck_assert_works(rankd_sample_plan(gpu, &sample, &plan, &error));
     ck_assert_uint_gt(plan.scratch_bytes, 0);
     ck_assert_works(rankd_sample_launch(&plan, &sample, NULL, NULL, &error));
-    ck_assert(!cudaDeviceSynchronize());
-    ck_assert_msg(oracle_judge_sample(&sample, &error), "%s", error.message);
-    ck_assert(!cudaFreeHost(batch));
+    judge_batch(&sample);
+}
+END_TEST
+
+/* Launches a batch with one top_k, and then captures a launch and replays it with the other.
+ * Streaming takes two kernels, and tiles one. */
+START_TEST(a_launch_follows_the_last_and_is_right_when_that_misleads_it) {
+    const bool streams = _i % 2;
+    const rankd_sample_args sample = large_batch(streams ? K : 0);
+    rankd_gpu *own = NULL;
+    rankd_plan plan;
+    ck_assert_works(rankd_gpu_open(0, &own, &error));
+    ck_assert_works(rankd_sample_plan(own, &sample, &plan, &error));
+    rankd_gpu_close(own); /* the plan and the graph outlive it */
+    void *scratch = NULL;
+    ck_assert(!cudaMalloc(&scratch, plan.scratch_bytes));
+    ck_assert_works(rankd_sample_launch(&plan, &sample, scratch, NULL, &error));
+    judge_batch(&sample);
+
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t replay;
+    size_t kernels = 0;
+    ck_assert(!cudaStreamCreate(&stream));
+    ck_assert(!cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    ck_assert_works(rankd_sample_launch(&plan, &sample, scratch, stream, &error));
+    ck_assert(!cudaStreamEndCapture(stream, &graph));
+    ck_assert(!cudaGraphGetNodes(graph, NULL, &kernels) &&
+              !cudaGraphInstantiate(&replay, graph, 0));
+    ck_assert_uint_eq(kernels, 1 + streams);
+
+    batch->top_k = streams ? 0 : K;
+    ck_assert(!cudaGraphLaunch(replay, stream));
+    judge_batch(&sample);
+    ck_assert(!cudaGraphExecDestroy(replay) && !cudaGraphDestroy(graph));
+    ck_assert(!cudaStreamDestroy(stream) && !cudaFree(scratch));
 }
 END_TEST
 
@@ -150,11 +192,14 @@ int main(void) {
     TCase *tests = test_case(suite, "library");
     tcase_add_test(tests, only_the_public_names_are_exported);
     if (have_gpu) {
-        if (rankd_gpu_open(0, &gpu, NULL) || cudaMallocHost((void **)&pinned, sizeof *pinned))
+        if (rankd_gpu_open(0, &gpu, NULL) || cudaMallocHost((void **)&pinned, sizeof *pinned) ||
+            cudaMallocHost((void **)&batch, sizeof *batch))
             return 1;
         tcase_add_test(tests, a_graph_replays_every_operation_on_new_inputs);
         tcase_add_test(tests, each_launch_has_fresh_seeds_unless_it_is_given_entropy);
         tcase_add_test(tests, a_large_batch_is_sampled_even_without_its_scratch);
+        tcase_add_loop_test(tests, a_launch_follows_the_last_and_is_right_when_that_misleads_it, 0,
+                            3);
     }
     int status = test_run(suite, CK_NOFORK);
     rankd_gpu_close(gpu);

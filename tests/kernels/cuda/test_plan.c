@@ -6,7 +6,9 @@
 
 #include <string.h>
 
-static const rankd_gpu h100 = {90, 132, 227 << 10, true}, a100 = {80, 108, 163 << 10, false};
+static uint8_t marks[RK_CUDA_MARK_BYTES];
+static const rankd_gpu h100 = {90, 132, 227 << 10, true, marks};
+static const rankd_gpu a100 = {80, 108, 163 << 10, false, NULL};
 
 static int64_t somewhere; /* planning reads no array */
 
@@ -229,7 +231,7 @@ static const struct {
     {1, 0, 0, .has_flags = true, .on_host = true, .tiles = true},
     {1, 0, RANKD_SAMPLE_GUMBEL, .has_flags = true, .on_host = true, .streams = true, .tiles = true},
     {1, 50, .tiles = true},
-    {1, 0, .has_flags = true, .streams = true, .tiles = true},
+    {1, 0, .has_flags = true, .tiles = true},
 };
 
 START_TEST(a_launch_streams_only_rows_that_seem_to_suit_it) {
@@ -240,12 +242,58 @@ START_TEST(a_launch_streams_only_rows_that_seem_to_suit_it) {
         .top_k = {&sample_steps[_i].top_k, 0},
         .flags = {sample_steps[_i].has_flags ? &sample_steps[_i].flags : NULL, 0}};
     const rk_array_set on_host = sample_steps[_i].on_host ? ~(rk_array_set)0 : 0;
-    const rk_sample_job job = rk_cuda_sample_job(&args, on_host);
+    rk_sample_job job = rk_cuda_sample_job(&args, on_host);
     rk_cuda_sample_plan plan;
     ck_assert(rk_cuda_plan_sample(&h100, &args, RK_CUDA_BEST_ROUTE, &plan, &(rankd_plan){0}));
-    const rk_cuda_sample_steps steps = rk_cuda_sample_steps_for(&plan, &args, on_host, &job);
+    const rk_cuda_sample_steps steps = rk_cuda_forecast(&plan, &args, on_host, &job);
     ck_assert_int_eq(steps.streams, sample_steps[_i].streams);
     ck_assert_int_eq(steps.tiles, sample_steps[_i].tiles);
+    ck_assert_int_eq(job.has_marks, !sample_steps[_i].on_host);
+}
+END_TEST
+
+/* Forecasts a launch whose top_k lies in GPU memory, and then marks its first `suited` rows as its
+ * kernel would. Returns whether it streamed. */
+static bool launch_with_hidden_k(const rankd_gpu *gpu, uint64_t rows, uint64_t vocabulary,
+                                 uint64_t suited) {
+    static const int64_t unread;
+    const rankd_sample_args args = {
+        .shape = rankd_rows(rows, vocabulary, 0), .dtype = RANKD_BF16, .top_k = {&unread, 1}};
+    rk_sample_job job = rk_cuda_sample_job(&args, 0);
+    rk_cuda_sample_plan plan;
+    ck_assert(rk_cuda_plan_sample(gpu, &args, RK_CUDA_BEST_ROUTE, &plan, &(rankd_plan){0}));
+    const bool streams = rk_cuda_forecast(&plan, &args, 0, &job).streams;
+    ck_assert_int_eq(job.has_marks, gpu->marks != NULL);
+    for (uint64_t row = 0; job.has_marks && row < rows; row += 1ULL << job.marks.spacing_log2) {
+        ck_assert_uint_lt(row >> job.marks.spacing_log2, RK_MOST_MARKS);
+        job.marks.suited[row >> job.marks.spacing_log2] = row < suited;
+    }
+    return streams;
+}
+
+START_TEST(parameters_in_gpu_memory_are_forecast_from_the_last_launch_like_this_one) {
+    ck_assert(!launch_with_hidden_k(&h100, 256, 128256, 256));
+    ck_assert(!launch_with_hidden_k(&h100, 256, 151936, 0)); /* another model's */
+    ck_assert(launch_with_hidden_k(&h100, 1000, 128256, 0));
+    ck_assert(!launch_with_hidden_k(&h100, 256, 128256, 0));
+    memset(marks, 0, sizeof marks);
+}
+END_TEST
+
+START_TEST(only_a_large_batch_is_streamed_if_some_rows_would_be_left_over) {
+    launch_with_hidden_k(&h100, 256, 128256, 240);
+    ck_assert(launch_with_hidden_k(&h100, 256, 128256, 128));
+    ck_assert(!launch_with_hidden_k(&h100, 256, 128256, 0));
+    launch_with_hidden_k(&h100, 64, 128256, 64);
+    ck_assert(launch_with_hidden_k(&h100, 64, 128256, 63));
+    ck_assert(!launch_with_hidden_k(&h100, 64, 128256, 0));
+    memset(marks, 0, sizeof marks);
+}
+END_TEST
+
+START_TEST(without_memory_for_marks_hidden_parameters_take_tiles) {
+    launch_with_hidden_k(&a100, 256, 128256, 256);
+    ck_assert(!launch_with_hidden_k(&a100, 256, 128256, 256));
 }
 END_TEST
 
@@ -275,6 +323,9 @@ int main(void) {
                         RK_COUNT(sample_routes));
     tcase_add_loop_test(tests, a_launch_streams_only_rows_that_seem_to_suit_it, 0,
                         RK_COUNT(sample_steps));
+    tcase_add_test(tests, parameters_in_gpu_memory_are_forecast_from_the_last_launch_like_this_one);
+    tcase_add_test(tests, only_a_large_batch_is_streamed_if_some_rows_would_be_left_over);
+    tcase_add_test(tests, without_memory_for_marks_hidden_parameters_take_tiles);
     tcase_add_test(tests, sampling_jobs_share_a_launch_if_they_share_a_vocabulary);
     return test_run(suite, CK_FORK_GETENV);
 }

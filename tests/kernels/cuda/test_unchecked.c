@@ -272,6 +272,48 @@ START_TEST(a_token_is_in_range_whatever_changes_under_the_sampler) {
 }
 END_TEST
 
+/* Among the kinds of row that are streamed, so fast that a team's blocks read different ones. */
+static void *rewrite_kinds_of_row(void *unused) {
+    volatile __typeof__(*shared) *live = shared;
+    for (uint64_t state = test_seed(); rewriting;) {
+        const uint64_t bits = keygen_next(&state), row = bits & 1;
+        live->sampling.temperature[row] = bits & 6 ? 0.7F : 0;
+        live->sampling.top_p[row] = bits & 8 ? 0.8F : 1;
+        live->sampling.flags[row] =
+            RANKD_SAMPLE_GUMBEL | (bits & 16 ? RANKD_SAMPLE_TOP_P_WHOLE : 0);
+        live->row_k[row] = bits & 32 ? K : 0;
+    }
+    return unused;
+}
+
+START_TEST(blocks_that_read_different_parameters_still_work_as_a_team) {
+    enum { TOP_N = 5 };
+    const rankd_sample_args args = {
+        .size = sizeof args,
+        .shape = rankd_rows(2, LENGTH / 2 - 1, 0),
+        .dtype = RANKD_F32,
+        .index_type = RANKD_I32,
+        .logits = shared->keys,
+        .temperature = {shared->sampling.temperature, 1},
+        .top_k = {shared->row_k, 1},
+        .top_p = {shared->sampling.top_p, 1},
+        .flags = {shared->sampling.flags, 1},
+        .out_tokens = shared->out.indices,
+        .top_n = _i ? TOP_N : 0,
+        .out_top_tokens = _i ? shared->out.indices + LENGTH - (size_t)2 * TOP_N : NULL,
+    };
+    memset(shared, 0, sizeof *shared);
+    keygen_fill(shared->keys, RANKD_F32, LENGTH, KEYGEN_NORMAL, test_seed());
+    pthread_t writer;
+    rewriting = true;
+    ck_assert(!pthread_create(&writer, NULL, rewrite_kinds_of_row, NULL));
+    for (int round = 0; round < ROUNDS; round++)
+        run_every_route(&rk_sample_operation, &args);
+    rewriting = false;
+    ck_assert(!pthread_join(writer, NULL));
+}
+END_TEST
+
 /* The first request's rows begin at one row or the next, which lies differently in memory. */
 static void *rewrite_starts(void *unused) {
     volatile int32_t *starts = shared->tables.starts;
@@ -338,6 +380,7 @@ int main(void) {
     tcase_add_test(tests, keys_that_keep_changing_spoil_only_the_answer);
     tcase_add_loop_test(tests, starts_and_lengths_that_keep_changing_spoil_only_the_answer, 0, 2);
     tcase_add_loop_test(tests, a_token_is_in_range_whatever_changes_under_the_sampler, 0, MIXES);
+    tcase_add_loop_test(tests, blocks_that_read_different_parameters_still_work_as_a_team, 0, 2);
     tcase_add_test(tests, every_filtered_logit_is_written_while_the_starts_change);
     int status = test_run(suite, CK_NOFORK);
     rankd_gpu_close(gpu);
