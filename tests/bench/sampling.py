@@ -41,9 +41,6 @@ OTHERS = {
     "cdf, p 0.9": "Default draw, p 0.9",
     "cdf, min p 0.05": "Default draw, min p 0.05",
     "cdf, k 1024": "Default draw, k 1,024",
-    "cdf, no flags": "Without `flags`: no filter",
-    "cdf, k 50, p 0.9, no flags": "Without `flags`: k 50, p 0.9",
-    "cdf, p 0.9, no flags": "Without `flags`: p 0.9",
 }
 
 # What each setting must take at most, and its goal: so many floors, and so many microseconds more.
