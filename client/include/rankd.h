@@ -61,8 +61,8 @@ rankd_status rankd_connect(const char *address, const rankd_connect_options *opt
 rankd_status rankd_reconnect(rankd_client *client, rankd_error *error);
 
 /* Disconnects, which cancels and frees the requests not yet waited for. It first waits for any
- * sort in place to stop or finish. No other thread may be
- * using the client. Its regions stay mapped until each is destroyed. Accepts NULL. */
+ * sort in place to stop or finish. No other thread may be using the client, except to destroy its
+ * regions and chains. Its regions stay mapped until each is destroyed. Accepts NULL. */
 void rankd_close(rankd_client *client);
 
 /* What the daemon has. These structs belong to the library and may grow at their ends. */

@@ -13,7 +13,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum { DEFAULT_TIMEOUT_MS = 10000, DEFAULT_POLL_US = 100 };
@@ -132,21 +131,33 @@ static void settle_sorts_in_place(rankd_client *client) {
     }
 }
 
+static const rankd_error closed = {RANKD_UNAVAILABLE, "the client is closed"};
+
+/* Shuts the socket down, which tells the daemon even if a forked child holds it open. Then waits
+ * for the threads that are destroying regions, since they own requests and may be polling. */
+static void hang_up(rankd_client *client) {
+    pthread_mutex_lock(&client->lock);
+    rk_transport_fail(client, &closed);
+    rk_client_announce(client);
+    pthread_mutex_unlock(&client->lock);
+    pthread_rwlock_wrlock(&client->regions_lock);
+    pthread_rwlock_unlock(&client->regions_lock);
+}
+
 void rankd_close(rankd_client *client) {
     if (!client)
         return;
-    if (client->process == getpid())
+    if (client->process == getpid()) {
         settle_sorts_in_place(client);
+        hang_up(client);
+    }
     rk_fences_stop(client);
-    pthread_mutex_lock(&client->lock); /* another thread may be destroying a region */
-    /* A forked child may hold the socket open, so only a shutdown tells the daemon to free what
-     * this client has. But if this is the child, it must not cut off its parent. */
-    if (client->process == getpid())
-        shutdown(client->transport.socket, SHUT_RDWR);
+    pthread_mutex_lock(&client->lock); /* another thread may begin to destroy a region */
+    /* Closed first, so that a forked child does not shut down its parent's socket. */
     rk_descriptor_close(&client->transport.socket);
     rk_tls_client_destroy(client->transport.tls);
     client->transport.tls = NULL;
-    rk_transport_fail(client, &(rankd_error){RANKD_UNAVAILABLE, "the client is closed"});
+    rk_transport_fail(client, &closed);
     rk_descriptor_close(&client->wakeup);
     rk_descriptor_close(&client->epoll);
     rk_descriptor_close(&client->finished_event);

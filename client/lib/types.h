@@ -30,7 +30,8 @@ struct rankd_client {
     bool is_remote;
     pid_t process; /* that connected; a forked child must leave the connection alone */
 
-    /* Taken before `lock`: for reading to add or remove a region, and for writing to reconnect. */
+    /* Taken before `lock`: for reading to add or remove a region, and for writing to reconnect or
+     * to close. */
     pthread_rwlock_t regions_lock;
     _Atomic uint64_t epoch; /* counts reconnections; a region's id holds within one */
     _Atomic uint64_t max_frame_bytes;

@@ -155,6 +155,30 @@ START_TEST(closing_frees_everything_while_a_forked_child_lives_on) {
 }
 END_TEST
 
+static void *destroy_region(void *region) {
+    rankd_region_destroy(region);
+    return NULL;
+}
+
+/* One of the threads reads the socket, and the other waits for that one. */
+START_TEST(closing_ends_the_waits_of_threads_that_are_destroying_buffers) {
+    start();
+    rankd_client *owner;
+    rankd_connect_options patient = {.size = sizeof patient, .timeout_ms = 1000000000};
+    ck_assert_ok(rankd_connect(daemon_process.address, &patient, &owner, &error));
+    rankd_region *buffers[] = {resident_create(owner, 64), resident_create(owner, 64)};
+    pause_daemon();
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(pthread_create(&threads[i], NULL, destroy_region, buffers[i]), 0);
+    usleep(50000);
+    rankd_close(owner);
+    for (int i = 0; i < 2; i++)
+        ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
+    resume_and_stop();
+}
+END_TEST
+
 void add_wait_tests(Suite *suite) {
     TCase *tests = test_case(suite, "waits");
     tcase_add_test(tests, a_timeout_ends_a_call_and_the_client_can_reconnect);
@@ -164,4 +188,5 @@ void add_wait_tests(Suite *suite) {
     tcase_add_test(tests, a_discarded_request_writes_no_plain_memory);
     tcase_add_test(tests, a_fenced_sort_in_place_releases_its_stream_with_data_loss);
     tcase_add_test(tests, closing_frees_everything_while_a_forked_child_lives_on);
+    tcase_add_test(tests, closing_ends_the_waits_of_threads_that_are_destroying_buffers);
 }
