@@ -1,6 +1,7 @@
 """What the tests of the package share: daemons, clients and other processes."""
 
 import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -107,6 +108,33 @@ def refused():
         with pytest.raises(rankd.Error, match=cause) as caught:
             yield caught
         assert caught.value.status == status
+
+    return expect
+
+
+@pytest.fixture
+def interruptible():
+    """Makes SIGALRM act as Ctrl-C, and keeps other tests and libraries from swallowing either.
+
+    Python drops an interrupt that falls in a finalizer, or in a callback of the garbage collector
+    such as JAX's.
+    """
+    gc.collect()
+    callbacks, gc.callbacks[:] = gc.callbacks[:], []
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, previous)
+    gc.callbacks[:0] = callbacks
+
+
+@pytest.fixture
+def ctrl_c_after(interruptible):
+    @contextlib.contextmanager
+    def expect(seconds):
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            yield
 
     return expect
 

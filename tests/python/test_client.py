@@ -73,7 +73,7 @@ def test_threads_share_a_client(r):
 
 
 @pytest.mark.parametrize("length", [3, 100_000])
-def test_ctrl_c_abandons_the_call_and_spares_the_client(start_cpu_daemon, length):
+def test_ctrl_c_abandons_the_call_and_spares_the_client(start_cpu_daemon, interruptible, length):
     daemon = start_cpu_daemon()
     x, out = np.arange(length)[::-1], np.full(length, -1)
     with rankd.connect(daemon.address) as r:

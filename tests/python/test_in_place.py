@@ -22,7 +22,7 @@ def make_pairs(r, keys_shared, values_shared):
     return keys, values
 
 
-def test_ctrl_c_after_the_first_write_waits_for_the_sort(start_cpu_daemon):
+def test_ctrl_c_after_the_first_write_waits_for_the_sort(start_cpu_daemon, interruptible):
     with rankd.connect(start_cpu_daemon().address) as r:
         keys, values = make_pairs(r, True, True)
         first_row, expected = keys[0].copy(), np.sort(keys)

@@ -1,6 +1,5 @@
 """Ctrl-C ends every wait and leaks nothing, and close() frees everything."""
 
-import contextlib
 import gc
 import os
 import random
@@ -14,23 +13,6 @@ import rankd
 
 X = np.arange(1000)[::-1]
 LARGE = np.zeros(3 << 20)  # a transfer of this is several pieces
-
-
-@pytest.fixture(autouse=True)
-def alarm_is_ctrl_c():
-    """A timer can interrupt at finer times than a thread that sends SIGINT could."""
-    gc.collect()  # Python drops an interrupt that falls in the finalizer of an earlier client
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    yield
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    signal.signal(signal.SIGALRM, previous)
-
-
-@contextlib.contextmanager
-def interrupted_after(seconds):
-    with pytest.raises(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-        yield
 
 
 def wait_until_nothing_is_held(observer, connections):
@@ -74,22 +56,22 @@ WAITS = {
 
 
 @pytest.mark.parametrize("wait", WAITS)
-def test_ctrl_c_ends_a_wait_for_a_stopped_daemon(start_cpu_daemon, wait):
+def test_ctrl_c_ends_a_wait_for_a_stopped_daemon(start_cpu_daemon, ctrl_c_after, wait):
     daemon = start_cpu_daemon()
     with rankd.connect(daemon.address, timeout=3600) as r:
         r.address, resident = daemon.address, [r.upload(LARGE)]
         r.empty_cache()
-        with daemon.frozen(), interrupted_after(0.3):
+        with daemon.frozen(), ctrl_c_after(0.3):
             WAITS[wait](r, resident)
         r.reconnect()
         assert r.sort(X)[0] == 0
 
 
-def test_ctrl_c_ends_a_wait_for_the_next_daemon(start_cpu_daemon):
+def test_ctrl_c_ends_a_wait_for_the_next_daemon(start_cpu_daemon, ctrl_c_after):
     daemon = start_cpu_daemon()
     with rankd.connect(daemon.address, timeout=3600) as r:
         daemon.kill()
-        with interrupted_after(0.05):
+        with ctrl_c_after(0.05):
             r.reconnect()
         daemon.start("--engine", "cpu")
         r.reconnect()
@@ -104,7 +86,7 @@ def use_everything(r):
     r.sort(LARGE[:5000])
 
 
-def test_thousands_of_interrupts_leak_nothing(start_cpu_daemon):
+def test_thousands_of_interrupts_leak_nothing(start_cpu_daemon, interruptible):
     daemon, moments = start_cpu_daemon(), random.Random(1)
     with rankd.connect(daemon.address) as observer:
         r = rankd.connect(daemon.address)

@@ -3,7 +3,6 @@
 import math
 import mmap
 import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -77,16 +76,11 @@ def endless():
     return lambda **options: rankd.local().sample(logits, top_p=0.5, **options)
 
 
-def test_ctrl_c_and_a_timeout_stop_a_long_job(endless, refused):
+def test_ctrl_c_and_a_timeout_stop_a_long_job(endless, refused, ctrl_c_after):
     with refused("timeout of 0.01 s", Status.DEADLINE_EXCEEDED):
         endless(timeout=0.01)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            endless()
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    with ctrl_c_after(0.05):
+        endless()
 
 
 @pytest.mark.parametrize("timeout", [1e-6, 0.01, 0.05])

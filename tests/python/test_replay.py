@@ -1,8 +1,6 @@
 """A call like an earlier one is replayed in C, and no check or conversion is lost by that."""
 
-import contextlib
 import os
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -197,18 +195,7 @@ def test_the_recipes_are_bounded(monkeypatch):
     assert 0 < len(local._recipes) <= 8
 
 
-@contextlib.contextmanager
-def ctrl_c_after(seconds):
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-            yield
-    finally:
-        signal.signal(signal.SIGALRM, previous)
-
-
-def test_a_replayed_call_ends_as_any_other(start_cpu_daemon, handled, refused):
+def test_a_replayed_call_ends_as_any_other(start_cpu_daemon, handled, refused, ctrl_c_after):
     daemon = start_cpu_daemon()
     with rankd.connect(daemon.address) as r, ThreadPoolExecutor(1) as pool:
 

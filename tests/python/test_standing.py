@@ -121,7 +121,7 @@ def test_it_stands_again_after_the_daemon_is_replaced(start_cpu_daemon, refused)
         assert s.step().check().tokens.tolist() == [0, 1, 2]
 
 
-def test_ctrl_c_ends_the_wait_for_a_step(start_cpu_daemon):
+def test_ctrl_c_ends_the_wait_for_a_step(start_cpu_daemon, interruptible):
     daemon = start_cpu_daemon()
     with rankd.connect(daemon.address) as r, r.standing(r.sample, np.eye(3, dtype="f"), 0.0) as s:
         with daemon.frozen(), pytest.raises(KeyboardInterrupt):
