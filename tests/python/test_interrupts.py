@@ -1,10 +1,13 @@
 """Ctrl-C ends every wait and leaks nothing, and close() frees everything."""
 
+import _thread
+import functools
 import gc
 import os
 import random
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -86,24 +89,68 @@ def use_everything(r):
     r.sort(LARGE[:5000])
 
 
+def interrupt_thousands_of_times(work):
+    moments = random.Random(1)
+    for _ in range(2000):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, moments.uniform(1e-5, 1e-3))
+            for _ in range(10_000):
+                work()
+            pytest.fail("an interrupt was lost")
+        except KeyboardInterrupt:
+            pass
+
+
 def test_thousands_of_interrupts_leak_nothing(start_cpu_daemon, interruptible):
-    daemon, moments = start_cpu_daemon(), random.Random(1)
+    daemon = start_cpu_daemon()
     with rankd.connect(daemon.address) as observer:
         r = rankd.connect(daemon.address)
-        for _ in range(2000):
-            try:
-                signal.setitimer(signal.ITIMER_REAL, moments.uniform(1e-5, 1e-3))
-                for _ in range(10_000):
-                    use_everything(r)
-                pytest.fail("an interrupt was lost")
-            except KeyboardInterrupt:
-                pass
+        interrupt_thousands_of_times(lambda: use_everything(r))
         gc.collect()
         use_everything(r)
         r.empty_cache()
         wait_until_nothing_is_held(observer, connections=2)
         assert len([rankd._chain.Chain(r._connection) for _ in range(256)]) == 256  # the limit
         r.close()
+        wait_until_nothing_is_held(observer, connections=1)
+
+
+@pytest.mark.parametrize("move", ["sort", "upload"])
+def test_interrupts_leave_no_thread_that_moves_pieces(
+    start_cpu_daemon, interruptible, monkeypatch, move
+):
+    monkeypatch.setattr(rankd._copying, "PIECE_BYTES", 16 << 10)
+    daemon, x = start_cpu_daemon(), np.arange(8192)[::-1].copy()
+    threads = _thread._count()
+    with rankd.connect(daemon.address) as r:
+        interrupt_thousands_of_times(lambda: getattr(r, move)(x))
+        assert (r.sort(r.upload(x)).download() == np.arange(8192)).all()
+    deadline = time.monotonic() + 30
+    while _thread._count() > threads and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert _thread._count() <= threads
+
+
+def test_close_is_safe_beside_other_threads_and_the_collector(start_cpu_daemon, request):
+    def work_until_closed(r):
+        with pytest.raises(rankd.Error, match="closed"):
+            while True:
+                use_everything(r)
+
+    request.addfinalizer(functools.partial(gc.set_threshold, *gc.get_threshold()))
+    daemon = start_cpu_daemon()
+    with rankd.connect(daemon.address) as observer, ThreadPoolExecutor(4) as pool:
+        for allocations in list(range(1, 40)) * 4:  # before the collector frees a buffer
+            gc.set_threshold(0)
+            r = rankd.connect(daemon.address)
+            workers = [pool.submit(work_until_closed, r) for _ in range(4)]
+            garbage = [r.upload(X) for _ in range(8)]
+            garbage.append(garbage)
+            del garbage
+            gc.set_threshold(gc.get_count()[0] + allocations)
+            r.close()
+            for worker in workers:
+                worker.result()
         wait_until_nothing_is_held(observer, connections=1)
 
 

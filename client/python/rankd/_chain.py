@@ -115,7 +115,6 @@ def chain(connection: Connection) -> Iterator[None]:
         made = Chain(connection)
         try:
             connection.this_thread.chain = made
-            connection.chains.add(made)
             yield
         except Exception:
             made.wait()  # a step's failure came first, and may be the cause
@@ -124,7 +123,6 @@ def chain(connection: Connection) -> Iterator[None]:
             made.wait()
         finally:
             connection.this_thread.chain = None
-            connection.chains.discard(made)
             try:
                 made.cancel()
             finally:

@@ -12,7 +12,7 @@ from ._errors import Error, Status
 from ._info import fetch_info
 from ._library import Options, native
 from ._memory import Memory
-from ._waiting import NEVER, in_background
+from ._waiting import NEVER, Task
 
 if TYPE_CHECKING:
     from ._chain import Chain
@@ -33,8 +33,11 @@ class _ThreadState(threading.local):
     chain: Chain | None = None
 
 
-def _is_in_a_call(frame: FrameType | None) -> bool:
-    """Whether this frame or one of its callers is in this package."""
+def _interrupts_a_call() -> bool:
+    """Whether this call into the package comes from within another, as a finalizer's may."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
     while frame and frame.f_globals.get("__package__") != __package__:
         frame = frame.f_back
     return frame is not None
@@ -53,7 +56,7 @@ class Connection:
             self.handle.connect(address, *options)
             self._learn_daemon()
 
-        NEVER.wait_for(in_background(connect))
+        NEVER.wait_for(Task(connect))
         self.memory = Memory(self.handle, staging_bytes)
         self.staging_bytes = staging_bytes
         self.gpus: dict[int, GpuMemory] = {}  # by PyTorch's ordinal
@@ -62,7 +65,6 @@ class Connection:
         self.unsettled: dict[DaemonCall | native.Request, None] = {}
         self.this_thread = _ThreadState()
         self.lock = threading.RLock()
-        self.chains: set[Chain] = set()  # whose blocks have not ended
         self._uses: dict[int, int] = {}  # how deep each thread is in `with connection`
         self._pid = os.getpid()
 
@@ -81,7 +83,7 @@ class Connection:
             with self:
                 self._reconnect()
 
-        NEVER.wait_for(in_background(replace))
+        NEVER.wait_for(Task(replace))
 
     def _reconnect(self) -> None:
         self.handle.reconnect()
@@ -135,20 +137,11 @@ class Connection:
             return
         with self.lock:
             self.handle.is_closing = True
-            self._forget_interrupted_uses()
+            # Ctrl-C can keep `__exit__` from running, so ask the stack whether this thread is in a
+            # call. Other threads' stacks cannot be read safely before Python 3.12.
+            if not self.this_thread.chain and not _interrupts_a_call():
+                self._uses.pop(threading.get_ident(), None)
             self._disconnect_if_unused()
-
-    def _forget_interrupted_uses(self) -> None:
-        """Ctrl-C can keep `__exit__` from running. The stacks show who is really in a call."""
-        if not self._uses or self.chains:
-            return
-        frames = sys._current_frames()
-        caller: FrameType | None = frames[threading.get_ident()]
-        while caller and caller.f_globals.get("__package__") == __package__:
-            caller = caller.f_back  # past close() itself
-        for thread in tuple(self._uses):
-            if not _is_in_a_call(caller if thread == threading.get_ident() else frames.get(thread)):
-                del self._uses[thread]
 
     def _disconnect_if_unused(self) -> None:
         if os.getpid() != self._pid:

@@ -9,11 +9,12 @@ import bisect
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._waiting import share_out
 
 PIECE_BYTES = 8 << 20  # large enough that the threads seldom contend for the GIL
 _MOST_THREADS = 12  # on 16 cores, more are slower
@@ -27,8 +28,7 @@ def _in_threads(work: Callable[[int], None], starts: range) -> None:
     """Even after Ctrl-C, no thread is at work once this returns."""
     if len(starts) < 2:
         return work(0)
-    with ThreadPoolExecutor(count_threads(), "rankd") as threads:
-        list(threads.map(work, starts))
+    share_out(lambda start, _: work(start), starts, count_threads())
 
 
 def copy(target: NDArray[Any], source: NDArray[Any]) -> None:

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from concurrent.futures import wait
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from ._copying import Parts
 from ._daemon_call import DaemonCall
 from ._errors import Error, Status
 from ._library import ENGINES, Options, native
-from ._waiting import Deadline, in_background
+from ._waiting import Deadline, Task
 
 LARGE_BYTES = 32 << 20  # below this, allocating on the GPU costs more than it saves
 
@@ -143,7 +142,7 @@ class HostCall(DaemonCall):
         if self._uses_gpu:
             handle, cuda = self.connection.handle, ENGINES.index("cuda")
             large.region = self._deadline.wait_for(
-                in_background(lambda: native.Region(handle, size, engine=cuda, resident=True))
+                Task(lambda: native.Region(handle, size, engine=cuda, resident=True))
             )
             address = large.region.address
             if source:
@@ -199,7 +198,7 @@ class HostCall(DaemonCall):
         for large in larges:
             large.region, large.twin_address = None, 0
         if regions:
-            wait([in_background(regions.clear)], _FREEING_S)
+            Task(regions.clear).wait(_FREEING_S)
 
     def _leave(self) -> None:
         try:

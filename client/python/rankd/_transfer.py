@@ -9,7 +9,6 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from ._call import Call
 from ._connection import Connection
 from ._daemon_call import DaemonCall
 from ._library import ENGINES, Options
-from ._waiting import NEVER, Deadline
+from ._waiting import NEVER, Deadline, share_out
 
 _MAX_REMOTE_THREADS = 2  # one connection, which a second piece keeps busy
 _CANCEL_S = 1.1  # for the pieces in flight to be cancelled, or given up on
@@ -112,17 +111,6 @@ def _in_pieces(
         move(0)
         connection.this_thread.report = report
         return
-    pool = ThreadPoolExecutor(min(threads, connection.limits["max-requests"]), "rankd")
-    stop = threading.Event()
-    moves: list[Future[None]] = []
-    try:
-        moves.extend(pool.submit(move, start, stop) for start in range(0, length, step))
-        for moved in moves:
-            deadline.wait_for(moved)
-    except BaseException:
-        # A thread that is still making its staging buffer is not waited for, and will send nothing.
-        stop.set()
-        pool.shutdown(wait=False, cancel_futures=True)
-        wait([moved for moved in moves if not moved.cancelled()], _CANCEL_S)
-        raise
-    pool.shutdown()
+    # A thread that is still making its staging buffer after the grace will send nothing.
+    threads = min(threads, connection.limits["max-requests"])
+    share_out(move, range(0, length, step), threads, deadline, _CANCEL_S)
