@@ -125,4 +125,9 @@ typedef struct rk_slicing {
     rk_u32 chunks; /* in a block's slice */
 } rk_slicing;
 
+/* How many chunks a slice of so many has memory for. */
+RK_SHARED rk_u32 rk_slice_room(rk_u32 chunks) {
+    return (chunks + RK_STREAM_STEP - 1) / RK_STREAM_STEP * RK_STREAM_STEP;
+}
+
 #endif

@@ -39,7 +39,8 @@ class Many : public Shortlister {
         Peak peak = tile.receive(job, is_edited);
         rk_u32 fault = 0;
         if (is_edited) {
-            fault = tile.template edit < STAGED ? 1 : 4 > (job, row, rules);
+            constexpr rk_u32 LOADS = STAGED ? 1 : 4;
+            fault = tile.template edit<LOADS>(job, row, rules);
             peak = tile.peak();
         }
         finish_survey(peak, fault, also_read);

@@ -27,9 +27,8 @@ rk_cuda_sample_steps rk_cuda_forecast(const rk_cuda_sample_plan *plan,
 
 /* The dynamic shared memory of a block that streams so many chunks. Its slice may touch one more
  * group than that. */
-static inline size_t rk_cuda_slice_bytes(uint64_t chunks) {
-    return RK_CHUNKS_FIXED_BYTES + rk_round_up(chunks, RK_STREAM_STEP) * RK_CHUNK_BYTES +
-           sizeof(rk_u16);
+static inline size_t rk_cuda_slice_bytes(rk_u32 chunks) {
+    return RK_CHUNKS_FIXED_BYTES + (size_t)rk_slice_room(chunks) * RK_CHUNK_BYTES + sizeof(rk_u16);
 }
 
 /* The dynamic shared memory of a block that has a tile, and room for a job after it. */

@@ -31,7 +31,7 @@ class Stream : public Shortlister {
         own.load_batch(requested, 0);
         if (threadIdx.x == 0) {
             chunks.slice = own;
-            chunks.room = (slicing.chunks + RK_STREAM_STEP - 1) / RK_STREAM_STEP * RK_STREAM_STEP;
+            chunks.room = rk_slice_room(slicing.chunks);
         }
     }
 
@@ -41,7 +41,7 @@ class Stream : public Shortlister {
      * Waiting for another block's rules would leave the memory idle, so until that exchange each
      * block goes by its own reading of them. If the two differ, only the answer is spoilt. */
     template <class Read>
-    RK_DEVICE void survey(bool, Read also_read) {
+    RK_DEVICE void survey(bool /* is_edited, which a stream never is */, Read also_read) {
         __syncthreads(); /* the rules and the slice, before they are read */
         const Aims aims = aims_of_row();
         Seen seen;
