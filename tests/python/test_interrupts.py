@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -129,6 +130,21 @@ def test_interrupts_leave_no_thread_that_moves_pieces(
     while _thread._count() > threads and time.monotonic() < deadline:
         time.sleep(0.01)
     assert _thread._count() <= threads
+
+
+def test_an_interrupted_upload_lets_go_of_its_array(start_cpu_daemon, ctrl_c_after, request):
+    daemon, x = start_cpu_daemon(), LARGE.copy()
+    with rankd.connect(daemon.address) as r:
+        resident, array = r.upload(x), weakref.ref(x)
+        request.addfinalizer(gc.enable)
+        gc.disable()
+        with daemon.frozen(), ctrl_c_after(0.3):
+            resident[:] = x
+        del x
+        deadline = time.monotonic() + 10
+        while array() is not None and time.monotonic() < deadline:
+            r.empty_cache()  # which settles the pieces that were in flight
+        assert array() is None
 
 
 def test_close_is_safe_beside_other_threads_and_the_collector(start_cpu_daemon, request):

@@ -96,9 +96,9 @@ class FencedCall(CudaCall):
         self.connection.this_thread.report = self._request.report()
 
     def settle(self, wait: bool) -> bool:
-        if not self._settling.acquire(blocking=wait):
+        if not wait and self._settling.locked():
             return False
-        try:
+        with self._settling:  # unlike acquire(), this leaves Ctrl-C no gap
             if not self._settled and (wait or self._passed.query()) and self._finish(wait):
                 self._passed.synchronize()
                 self._settled = True
@@ -108,8 +108,6 @@ class FencedCall(CudaCall):
                     self._fences.free.append(self._slot)
                 self._release(reusable=not self._status)
             return self._settled
-        finally:
-            self._settling.release()
 
     def _finish(self, wait: bool) -> bool:
         """Whether the request has ended. Waiting is safe, since it has a deadline."""

@@ -40,6 +40,7 @@ class Task(Generic[T]):
             self._errors.append(error)
         self.is_done = True
         self._running.release()
+        del self  # or an error that nobody takes would keep itself alive, through this frame
 
     def wait(self, seconds: float) -> None:
         if not self.is_done:
