@@ -136,10 +136,7 @@ static const rankd_error closed = {RANKD_UNAVAILABLE, "the client is closed"};
 /* Shuts the socket down, which tells the daemon even if a forked child holds it open. Then waits
  * for the threads that are destroying regions, since they own requests and may be polling. */
 static void hang_up(rankd_client *client) {
-    pthread_mutex_lock(&client->lock);
-    rk_transport_fail(client, &closed);
-    rk_client_announce(client);
-    pthread_mutex_unlock(&client->lock);
+    rk_client_fail(client, &closed);
     pthread_rwlock_wrlock(&client->regions_lock);
     pthread_rwlock_unlock(&client->regions_lock);
 }

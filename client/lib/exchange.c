@@ -60,6 +60,13 @@ void rk_client_announce(rankd_client *client) {
         update_epoll(client);
 }
 
+void rk_client_fail(rankd_client *client, const rankd_error *why) {
+    pthread_mutex_lock(&client->lock);
+    rk_transport_fail(client, why);
+    rk_client_announce(client);
+    pthread_mutex_unlock(&client->lock);
+}
+
 rankd_status rk_frame_check_size(const rankd_client *client, const char *what, uint64_t bytes,
                                  rankd_error *error) {
     uint64_t most = client->max_frame_bytes;
@@ -214,10 +221,7 @@ bool rk_request_await(rankd_request *request, uint64_t timeout_ms) {
 static void give_up(rankd_client *client, const char *how, uint64_t ms) {
     rankd_error why;
     rk_error_set(&why, RANKD_UNAVAILABLE, "the daemon %s %" PRIu64 " ms", how, ms);
-    pthread_mutex_lock(&client->lock);
-    rk_transport_fail(client, &why);
-    rk_client_announce(client);
-    pthread_mutex_unlock(&client->lock);
+    rk_client_fail(client, &why);
 }
 
 static void send_cancel(rankd_client *client, uint32_t id) {

@@ -9,6 +9,9 @@
  * caller holds the lock. */
 void rk_client_announce(rankd_client *client);
 
+/* Ends the connection, and wakes every waiter. It takes the lock. */
+void rk_client_fail(rankd_client *client, const rankd_error *why);
+
 /* Refuses a frame that is past the daemon's limit. `what` is "request" or "reply". */
 rankd_status rk_frame_check_size(const rankd_client *client, const char *what, uint64_t bytes,
                                  rankd_error *error);
