@@ -20,6 +20,7 @@
 
 #include <inttypes.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -112,6 +113,8 @@ static void drain(rk_server *server) {
     uv_timer_start(&server->grace_timer, end_grace, GRACE_MS, 0);
 }
 
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
 static void on_signal(uv_signal_t *signal, int number) {
     (void)number;
     rk_server *server = signal->loop->data;
@@ -165,10 +168,9 @@ static rankd_status start(rk_server *server, rankd_error *error) {
     uv_timer_init(&server->loop, &server->drain_timer);
     uv_timer_init(&server->loop, &server->grace_timer);
     uv_timer_init(&server->loop, &server->stall_timer);
-    const int numbers[] = {SIGTERM, SIGINT};
-    for (size_t i = 0; i < RK_COUNT(numbers); i++) {
+    for (size_t i = 0; i < RK_COUNT(stop_signals); i++) {
         uv_signal_init(&server->loop, &server->signals[i]);
-        uv_signal_start(&server->signals[i], on_signal, numbers[i]);
+        uv_signal_start(&server->signals[i], on_signal, stop_signals[i]);
     }
 
     /* Listen first: a bad address fails at once, and clients queue up while the GPUs warm. */
@@ -235,6 +237,19 @@ static void close_handle(uv_handle_t *handle, void *unused) {
         uv_close(handle, NULL);
 }
 
+/* Closing a signal's handle restores its default action, by which a late second signal would kill
+ * a daemon that has stopped cleanly. */
+static void close_handles(uv_loop_t *loop) {
+    sigset_t held;
+    sigemptyset(&held);
+    for (size_t i = 0; i < RK_COUNT(stop_signals); i++)
+        sigaddset(&held, stop_signals[i]);
+    pthread_sigmask(SIG_BLOCK, &held, NULL);
+    uv_walk(loop, close_handle, NULL);
+    for (size_t i = 0; i < RK_COUNT(stop_signals); i++)
+        signal(stop_signals[i], SIG_IGN); /* for the driver's threads too */
+}
+
 rankd_status rk_server_run(const rk_options *options, char **argv, rankd_error *error) {
     rk_server server = {.options = options, .argv = argv, .hangups = -1, .deadline_ns = RK_NEVER};
     rk_list_init(&server.connections);
@@ -253,7 +268,7 @@ rankd_status rk_server_run(const rk_options *options, char **argv, rankd_error *
     rk_listeners_close(&server, true);
     rk_certificates_release(server.certificates);
     rk_engines_stop(&server);
-    uv_walk(&server.loop, close_handle, NULL); /* first: timers and signals would need the core */
+    close_handles(&server.loop); /* first: timers and signals would need the core */
     uv_run(&server.loop, UV_RUN_DEFAULT);
     uv_loop_close(&server.loop);
     close(server.hangups);

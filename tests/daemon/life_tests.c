@@ -108,9 +108,21 @@ START_TEST(a_bad_option_is_named) {
 }
 END_TEST
 
+START_TEST(a_signal_at_any_moment_of_the_exit_leaves_its_status_0) {
+    start();
+    rankd_close(client);
+    for (siginfo_t ended = {0}; !ended.si_pid; usleep(20)) {
+        kill(daemon_process.pid, _i % 2 ? SIGINT : SIGTERM);
+        waitid(P_PID, (id_t)daemon_process.pid, &ended, WEXITED | WNOHANG | WNOWAIT);
+    }
+    ck_assert_int_eq(test_daemon_wait(&daemon_process), 0);
+}
+END_TEST
+
 void add_life_tests(Suite *suite) {
     TCase *tests = test_case(suite, "life");
     tcase_add_test(tests, sigterm_answers_every_accepted_request);
+    tcase_add_loop_test(tests, a_signal_at_any_moment_of_the_exit_leaves_its_status_0, 0, 4);
     tcase_add_test(tests, a_stalled_client_cannot_hold_up_the_drain);
     tcase_add_test(tests, a_killed_daemon_fails_its_requests_and_its_socket_can_be_reused);
     tcase_add_test(tests, an_idle_daemon_uses_no_cpu);
