@@ -1,11 +1,14 @@
 """Ctrl-C ends every wait and leaks nothing, and close() frees everything."""
 
 import _thread
+import contextlib
 import functools
 import gc
+import itertools
 import os
 import random
 import signal
+import sys
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -116,6 +119,47 @@ def test_thousands_of_interrupts_leak_nothing(start_cpu_daemon, interruptible):
         wait_until_nothing_is_held(observer, connections=1)
 
 
+def test_another_thread_can_close_after_thousands_of_interrupts(start_cpu_daemon, interruptible):
+    daemon = start_cpu_daemon()
+    with rankd.connect(daemon.address) as observer, ThreadPoolExecutor(1) as pool:
+        r = rankd.connect(daemon.address)
+        interrupt_thousands_of_times(lambda: use_everything(r))
+        gc.collect()
+        pool.submit(r.close).result()
+        wait_until_nothing_is_held(observer, connections=1)
+
+
+def drop_with_ctrl_c(holder, calls_before):
+    """Empties a list, and interrupts a Python function that this calls. Says whether it did."""
+    calls = itertools.count()
+
+    def strike(*_):
+        if next(calls) == calls_before:
+            raise KeyboardInterrupt
+
+    sys.settrace(strike)
+    holder.clear()
+    sys.settrace(None)
+    return next(calls) > calls_before
+
+
+@pytest.mark.parametrize("kind", ["client", "standing"])
+def test_dropping_closes_wherever_ctrl_c_falls(start_cpu_daemon, interruptible, monkeypatch, kind):
+    monkeypatch.setattr(sys, "unraisablehook", id)
+    daemon = start_cpu_daemon()
+    with rankd.connect(daemon.address) as observer:
+        for calls_before in itertools.count():
+            if kind == "client":
+                holder = [rankd.connect(daemon.address)]
+                _resident = holder[0].upload(X)  # which refers to the connection
+            else:
+                holder = [observer.standing(observer.topk, X, 3)]
+            if not drop_with_ctrl_c(holder, calls_before):
+                break
+            wait_until_nothing_is_held(observer, connections=1)
+    assert calls_before > 2
+
+
 @pytest.mark.parametrize("move", ["sort", "upload"])
 def test_interrupts_leave_no_thread_that_moves_pieces(
     start_cpu_daemon, interruptible, monkeypatch, move
@@ -132,14 +176,17 @@ def test_interrupts_leave_no_thread_that_moves_pieces(
     assert _thread._count() <= threads
 
 
-def test_an_interrupted_upload_lets_go_of_its_array(start_cpu_daemon, ctrl_c_after, request):
+def test_an_interrupted_upload_lets_go_of_its_array(start_cpu_daemon, interruptible, request):
     daemon, x = start_cpu_daemon(), LARGE.copy()
     with rankd.connect(daemon.address) as r:
         resident, array = r.upload(x), weakref.ref(x)
         request.addfinalizer(gc.enable)
         gc.disable()
-        with daemon.frozen(), ctrl_c_after(0.3):
+        # From Python 3.12 on, `ctrl_c_after` would leave the interrupt in a reference cycle.
+        with daemon.frozen(), contextlib.suppress(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
             resident[:] = x
+            pytest.fail("the interrupt was lost")
         del x
         deadline = time.monotonic() + 10
         while array() is not None and time.monotonic() < deadline:

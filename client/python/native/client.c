@@ -7,12 +7,16 @@ bool rk_py_client_is_usable(const rk_py_client *client) {
     return client->handle && !client->is_closed && client->process == rk_py_process();
 }
 
-rankd_client *rk_py_client_enter(rk_py_client *client) {
+void *rk_py_client_refuse(const rk_py_client *client) {
     static const rankd_error closed = {RANKD_UNAVAILABLE, "the client is closed"};
     static const rankd_error forked = {RANKD_UNAVAILABLE,
                                        "a client does not survive fork(); connect again"};
+    return rk_py_raise(client->process == rk_py_process() ? &closed : &forked);
+}
+
+rankd_client *rk_py_client_enter(rk_py_client *client) {
     if (!rk_py_client_is_usable(client))
-        return rk_py_raise(client->process == rk_py_process() ? &closed : &forked);
+        return rk_py_client_refuse(client);
     client->users++;
     return client->handle;
 }
@@ -229,6 +233,7 @@ static PyMethodDef methods[] = {
 
 static PyMemberDef members[] = {
     {"is_closing", T_BOOL, offsetof(rk_py_client, is_closing), 0, NULL},
+    {"blocks", T_UINT, offsetof(rk_py_client, blocks), READONLY, NULL},
     {0},
 };
 

@@ -6,6 +6,7 @@
 #include "client/python/native/request.h"
 #include "client/python/native/runner.h"
 #include "client/python/native/standing.h"
+#include "client/python/native/using.h"
 #include "proto/base/size.h"
 
 static PyObject *names_of(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -22,7 +23,7 @@ static PyMethodDef own_functions[] = {{"names_of", names_of, METH_VARARGS, NULL}
 static rk_py_class *const classes[] = {
     &rk_py_args_class,   &rk_py_chain_class,   &rk_py_client_class, &rk_py_cpu_runner_class,
     &rk_py_device_class, &rk_py_launch_class,  &rk_py_recipe_class, &rk_py_region_class,
-    &rk_py_remote_class, &rk_py_request_class,
+    &rk_py_remote_class, &rk_py_request_class, &rk_py_using_class,
 };
 
 static PyMethodDef *const functions[] = {

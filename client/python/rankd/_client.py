@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, ParamSpec, overload
@@ -16,6 +15,7 @@ from . import _columns as columns
 from . import _numbers as numbers
 from ._arrays import Array, Shape
 from ._chain import chain
+from ._closer import Closer
 from ._companions import Companions
 from ._connection import Connection
 from ._daemon import Daemon, with_advice_to_start
@@ -104,7 +104,7 @@ class Client(Companions):
 
     def __init__(self, connection: Connection) -> None:
         self._connection, self._recipes = connection, connection.recipes
-        weakref.finalize(self, connection.close)
+        Closer(self, connection.close)
 
     def __enter__(self) -> Client:
         return self

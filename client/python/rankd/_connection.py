@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ._errors import Error, Status
@@ -33,17 +32,7 @@ class _ThreadState(threading.local):
     chain: Chain | None = None
 
 
-def _interrupts_a_call() -> bool:
-    """Whether this call into the package comes from within another, as a finalizer's may."""
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
-    while frame and frame.f_globals.get("__package__") != __package__:
-        frame = frame.f_back
-    return frame is not None
-
-
-class Connection:
+class Connection(native.Using):
     """Use `handle` only inside `with connection`."""
 
     def __init__(self, address: bytes, options: tuple[Any, ...], staging_bytes: int) -> None:
@@ -65,7 +54,6 @@ class Connection:
         self.unsettled: dict[DaemonCall | native.Request, None] = {}
         self.this_thread = _ThreadState()
         self.lock = threading.RLock()
-        self._uses: dict[int, int] = {}  # how deep each thread is in `with connection`
         self._pid = os.getpid()
 
     def _learn_daemon(self) -> None:
@@ -99,22 +87,6 @@ class Connection:
         if os.getpid() != self._pid:
             raise Error(Status.UNAVAILABLE, "a client does not survive fork(); connect again")
 
-    def __enter__(self) -> None:
-        self.check_process()
-        with self.lock:
-            if self.handle.is_closing:
-                raise Error(Status.UNAVAILABLE, "the client is closed")
-            thread = threading.get_ident()
-            self._uses[thread] = self._uses.get(thread, 0) + 1
-
-    def __exit__(self, *_: object) -> None:
-        thread = threading.get_ident()
-        with self.lock:
-            if (depth := self._uses.pop(thread, 0)) > 1:
-                self._uses[thread] = depth - 1
-        if self.handle.is_closing:
-            self._disconnect_if_unused()
-
     def reap(self) -> None:
         """Releases the memory of calls that returned early and whose requests have now ended."""
         for call in tuple(self.unsettled):
@@ -133,21 +105,14 @@ class Connection:
 
     def close(self) -> None:
         """Calls in other threads notice `closed` and give up. The last to leave disconnects."""
-        if os.getpid() != self._pid:
-            return
-        with self.lock:
-            self.handle.is_closing = True
-            # Ctrl-C can keep `__exit__` from running, so ask the stack whether this thread is in a
-            # call. Other threads' stacks cannot be read safely before Python 3.12.
-            if not self.this_thread.chain and not _interrupts_a_call():
-                self._uses.pop(threading.get_ident(), None)
-            self._disconnect_if_unused()
+        self.handle.is_closing = True
+        self.disconnect_if_unused()
 
-    def _disconnect_if_unused(self) -> None:
+    def disconnect_if_unused(self) -> None:
         if os.getpid() != self._pid:
             return
         with self.lock:
-            if self._uses or not self.handle:
+            if self.handle.blocks or not self.handle:
                 return
             stranded.extend(call for call in tuple(self.unsettled) if not call.settle(wait=True))
             self.unsettled.clear()

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import shutil
 import subprocess
 import tempfile
 import warnings
-import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import _rankd_programs
 
+from ._closer import Closer
 from ._errors import Error, Status, invalid
 
 _EXIT_USAGE = 2
@@ -41,7 +42,7 @@ class Daemon:
             start_new_session=True,  # Ctrl-C is meant for one call, and not for the daemon
         )
         self.pid = process.pid
-        self._stop = weakref.finalize(self, _stop, process, path, os.getpid())
+        self._stop = Closer(self, functools.partial(_stop, process, path, os.getpid()))
         try:
             _wait_until_started(process)
         except BaseException:

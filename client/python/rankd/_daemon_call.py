@@ -13,25 +13,18 @@ from ._library import ENGINES, Options, native
 from ._memory import HOST, Buffer
 
 
-class DaemonCall(Call):
+class DaemonCall(native.Using, Call):
     interrupted: threading.Event | None = None  # lets another thread cancel the call
 
     def __init__(self, connection: Connection, keys: Array, options: Options) -> None:
         super().__init__(keys)
-        self.connection = connection
+        self.connection, self.handle = connection, connection.handle
         self._options = options
         self._request = native.Request(connection.handle)  # true while the daemon has the arrays
         self._buffers: list[Buffer] = []
 
-    def __enter__(self) -> DaemonCall:
-        self.connection.__enter__()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            self._leave()
-        finally:
-            self.connection.__exit__()
+    def disconnect_if_unused(self) -> None:
+        self.connection.disconnect_if_unused()
 
     def runner(self) -> tuple[Runner, int] | None:
         return self.connection.runner(self._options), 0

@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 import torch
 
+from ._closer import FINALIZERS
 from ._connection import Connection
 from ._errors import Error, Status
 from ._library import native
@@ -81,7 +82,7 @@ class _Share:
 class _Storage:
     """The memory behind a live tensor and its views, outside the kept allocations."""
 
-    watcher: object  # a weak reference, which reports its death
+    watchers: list[object]  # weak references, which report its death
     copied_bytes: int = 0
 
 
@@ -285,17 +286,18 @@ class GpuMemory:
         storage = x.untyped_storage()
         key = id(storage)
         if key not in self._storages:
+            report = functools.partial(self._on_storage_death, key)
             self._storages[key] = _Storage(
-                weakref.ref(storage, functools.partial(self._on_storage_death, key))
+                [weakref.ref(storage, report) for _ in range(FINALIZERS)]
             )
         return key
 
     def _on_storage_death(self, key: int, _: object) -> None:
         # A closed client shares nothing, and a forked child must leave its parent's socket alone.
         with contextlib.suppress(Error), self._connection:
-            del self._storages[key]
+            self._storages.pop(key, None)
             for share in tuple(self.shares.values()):
-                if key in share.storages:
+                if not share.is_kept:
                     share.storages.discard(key)
                     self._close_if_abandoned(share)
 

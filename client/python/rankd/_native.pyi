@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
+from typing_extensions import Self
 
 from ._errors import Error
 from ._library import Fence, Options
@@ -36,6 +37,7 @@ class Client:
     """True while it is open. It closes once, after the last native call that is using it."""
 
     is_closing: bool  # which makes waits give up
+    blocks: int  # how many `with` blocks of a Using have begun and not ended
     def connect(
         self, address: bytes, timeout_ms: int, poll_us: int, /, *tls: bytes | None
     ) -> None: ...
@@ -47,6 +49,17 @@ class Client:
     def is_shared(self, address: int, /) -> bool: ...
     def share(self, address: int, /) -> None: ...
     def unshare(self, address: int | None, /) -> None: ...
+
+class Using:
+    """A context manager that counts in `handle.blocks`. It refuses a client that is closing."""
+
+    handle: Client
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_: object) -> None: ...
+    def _leave(self) -> None:
+        """Called at the end of each block. A subclass may override it."""
+    def disconnect_if_unused(self) -> None:
+        """Called after the last block of a client that is closing. A subclass must define it."""
 
 class Region:
     address: int

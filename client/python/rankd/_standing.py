@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import inspect
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +17,7 @@ from . import _numbers as numbers
 from ._args import LAYOUT_ROWS
 from ._arrays import Array, DType, Shape
 from ._call import Call
+from ._closer import Closer
 from ._connection import Connection, stranded
 from ._errors import Error, Status, invalid
 from ._library import Options, native
@@ -225,8 +225,7 @@ class Standing(Generic[Result]):
                 recorder.call.close()
             raise
         self._rows = call.args.rows if call.args.layout == LAYOUT_ROWS else 1
-        self._close = weakref.finalize(self, call.close)
-        self._close.atexit = False
+        self._close = Closer(self, call.close, at_exit=False)
 
     def __enter__(self) -> Standing[Result]:
         return self
@@ -255,7 +254,7 @@ class Standing(Generic[Result]):
 
     def restart(self) -> None:
         """Makes it stand again after a failure or `Client.reconnect`. Graphs stay valid."""
-        if not self._close.alive:
+        if self._close.is_done:
             raise Error(Status.CANCELLED, "the standing request is closed")
         self._call.stop()
         self._call.start()
