@@ -7,7 +7,7 @@
 
 #include "daemon/core/types.h"
 
-enum { RK_TURN_BUDGET_NS = 250000 };
+enum { RK_TURN_BUDGET_NS = 250000, RK_SHORT_TURN_BUDGET_NS = 15000 };
 
 /* Roughly what the loop spends on each of these. */
 enum {
@@ -27,7 +27,8 @@ static inline bool rk_budget_is_spent(rk_session *session) {
         session->turn = session->core->turn;
         session->spent_ns = 0;
     }
-    return session->spent_ns >= RK_TURN_BUDGET_NS;
+    return session->spent_ns >=
+           (session->core->has_short_turns ? RK_SHORT_TURN_BUDGET_NS : RK_TURN_BUDGET_NS);
 }
 
 #endif

@@ -73,6 +73,10 @@ uint64_t rk_core_advance(rk_core *core, uint64_t now_ns) {
     return rk_max(now_ns, rk_min(next_ns, rk_schedule_next_deadline(core)));
 }
 
+void rk_core_shorten_turns(rk_core *core, bool are_short) {
+    core->has_short_turns = are_short;
+}
+
 /* The error of a job in place that could not finish. It must not invite a retry. */
 static rankd_error data_loss(const rankd_error *cause) {
     rankd_error error;

@@ -10,6 +10,9 @@
  * RK_NEVER, or `now_ns` if the caller should poll. */
 uint64_t rk_core_advance(rk_core *core, uint64_t now_ns);
 
+/* Says whether each session gets only a short part of a turn from now on. */
+void rk_core_shorten_turns(rk_core *core, bool are_short);
+
 /* Takes a job back from its engine, and answers its request, ends its step, or queues an outgrown
  * job again. */
 void rk_core_job_done(rk_core *core, rk_job *job, uint64_t now_ns);

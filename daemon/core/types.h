@@ -20,6 +20,7 @@ struct rk_core {
     rk_link deferred;   /* flows of requests that wait for the next turn */
     rk_link due_steps;  /* requests whose earlier step has just ended */
     uint64_t turn;      /* the number of calls to rk_core_advance() */
+    bool has_short_turns;
     uint64_t fence_poll_until_ns;
     rk_queue queues[RK_MAX_ENGINES][RK_CLASS_COUNT];
     uint64_t jobs_done[RK_MAX_ENGINES];

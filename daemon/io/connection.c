@@ -16,10 +16,12 @@
 
 /* One connection's share of a turn of the loop, in each direction. */
 enum { BYTES_PER_TURN = 256 << 10, SEND_PARTS = 128, DESCRIPTORS_PER_READ = 8 };
-/* The loop reads only this much at a time while another connection has recently sent less. A full
- * share of fresh pages takes it several times as long as a small job does. */
-enum { BYTES_BESIDE_SHORT_READS = 32 << 10, RECENT_MS = 10 };
-/* However short a TLS record is, it uses up this much of that share. */
+/* What the loop reads from a connection in a short turn. A full share of fresh pages takes it
+ * several times as long as a small job does. */
+enum { BYTES_PER_SHORT_TURN = 16 << 10 };
+/* Turns are short for a while after the loop goes from one connection to another's small call. */
+enum { SMALL_CALL_BYTES = 32 << 10, SHORT_TURNS_MS = 10 };
+/* However short a TLS record is, it uses up this much of a share. */
 enum { LEAST_RECORD_BYTES = 4 << 10 };
 /* While the daemon waits for any client, it checks all connections this many times in each
  * stall-timeout. */
@@ -167,19 +169,20 @@ static bool receive_records(rk_connection *connection, size_t *left) {
     return true;
 }
 
+bool rk_connections_need_short_turns(const rk_server *server) {
+    return uv_now(&server->loop) < server->short_turns_until_ms;
+}
+
 static bool receive(rk_connection *connection) {
     rk_server *server = server_of(connection);
-    uint64_t now_ms = uv_now(&server->loop);
-    bool gives_way =
-        server->short_reader != connection->socket && now_ms < server->short_reads_until_ms;
-    size_t share = gives_way ? BYTES_BESIDE_SHORT_READS : BYTES_PER_TURN, left = share;
+    size_t share = rk_connections_need_short_turns(server) ? BYTES_PER_SHORT_TURN : BYTES_PER_TURN;
+    size_t left = share;
     connection->quiet_checks = 0;
     if (!(connection->tls ? receive_records : receive_bytes)(connection, &left))
         return false;
-    if (share - left < BYTES_BESIDE_SHORT_READS) {
-        server->short_reader = connection->socket;
-        server->short_reads_until_ms = now_ms + RECENT_MS;
-    }
+    if (left && share - left < SMALL_CALL_BYTES && server->last_reader != connection->socket)
+        server->short_turns_until_ms = uv_now(&server->loop) + SHORT_TURNS_MS;
+    server->last_reader = connection->socket;
     watch(connection, connection->events & UV_WRITABLE);
     return true;
 }

@@ -13,4 +13,8 @@ void rk_connections_close_all(rk_server *server);
 /* Closes those whose authority the server no longer trusts. */
 void rk_connections_close_untrusted(rk_server *server);
 
+/* Whether a client that makes small calls shares the loop with another. It then waits less if the
+ * others get short turns. A client alone is served faster in long ones. */
+bool rk_connections_need_short_turns(const rk_server *server);
+
 #endif

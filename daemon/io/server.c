@@ -29,7 +29,7 @@
  * not wait for the loop to wake. */
 enum { LINGER_NS = 30000 };
 /* One finished job can start another for as long as a chain lasts. After this long the loop looks
- * at its sockets in between. */
+ * at its sockets in between. In a short turn it looks after each. */
 enum { TURN_NS = 100000 };
 /* While it polls words in shared memory, the loop looks at its sockets this often. */
 enum { WORDS_NS = 6000 };
@@ -56,6 +56,8 @@ static void arm_deadline(rk_server *server, uint64_t deadline_ns, uint64_t now_n
 static bool turn(rk_server *server) {
     rk_grpc_server_set_healthy(&server->grpc,
                                rk_server_is_healthy(server) && !rk_server_lacks_gpus(server));
+    const bool is_short = rk_connections_need_short_turns(server);
+    rk_core_shorten_turns(server->core, is_short);
     for (uint64_t start_ns = uv_hrtime(), now_ns = start_ns;; now_ns = uv_hrtime()) {
         uint64_t next_ns = rk_core_advance(server->core, now_ns);
         if (next_ns > now_ns)
@@ -69,7 +71,7 @@ static bool turn(rk_server *server) {
         bool polls_words = next_ns <= now_ns && now_ns < start_ns + WORDS_NS;
         if (!rk_engines_collect(server) && !flushed && !polls_words)
             return polling || now_ns < server->linger_until_ns;
-        if (now_ns >= start_ns + TURN_NS)
+        if (is_short || now_ns >= start_ns + TURN_NS)
             return true;
     }
 }

@@ -52,8 +52,8 @@ struct rk_server {
     size_t listener_count;
     rk_link connections, http_exchanges;
     size_t http_count;
-    int short_reader; /* the socket from which the loop last read only a little */
-    uint64_t short_reads_until_ms;
+    int last_reader; /* the socket from which the loop last read */
+    uint64_t short_turns_until_ms;
     rk_certificates *certificates; /* NULL without TLS */
     rk_pending_set handshakes, closing;
     unsigned handshake_steps; /* in this turn */

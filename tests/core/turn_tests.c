@@ -40,6 +40,16 @@ START_TEST(a_flood_of_requests_is_spread_over_turns_and_keeps_its_order) {
 }
 END_TEST
 
+START_TEST(a_short_turn_takes_only_a_few_requests) {
+    rk_pb_TopKRequest message = small_topk();
+    rk_core_shorten_turns(rig.core, true);
+    flood(&message);
+    ck_assert_uint_lt(rig_stats().requests_in_flight, 16);
+    advance_until_idle();
+    ck_assert_uint_eq(rig_stats().requests_in_flight, FLOOD);
+}
+END_TEST
+
 START_TEST(a_request_with_large_results_uses_up_the_turn) {
     rk_pb_TopKRequest message = small_topk();
     message.width = RK_MIB(1);
@@ -140,6 +150,7 @@ void add_turn_tests(Suite *suite) {
     TCase *tests = test_case(suite, "turns");
     tcase_add_checked_fixture(tests, rig_set_up, rig_stop);
     tcase_add_test(tests, a_flood_of_requests_is_spread_over_turns_and_keeps_its_order);
+    tcase_add_test(tests, a_short_turn_takes_only_a_few_requests);
     tcase_add_test(tests, a_request_with_large_results_uses_up_the_turn);
     tcase_add_test(tests, a_fault_answers_deferred_requests);
     tcase_add_test(tests, calls_are_deferred_too_and_can_be_abandoned_then);
