@@ -22,9 +22,6 @@ enum { RECENT_MS = 100 };
 /* That client and the loop would wait milliseconds for a core if large jobs had them all. So other
  * clients' large jobs then leave them up to two cores, and at most a quarter. */
 enum { SPARE_CORES = 2 };
-/* Waking a thread costs the loop a third of its time for a small job. So where there are cores to
- * spare, a thread polls this long for its next one (64 samples in flight, on 16 cores). */
-enum { LINGER_NS = 10000 };
 /* This reserves addresses only. An arena takes as much memory as its largest job has needed. */
 #define ARENA_BYTES RK_MIB(4)
 #define CORE_CACHE_BYTES RK_MIB(2)
@@ -298,9 +295,8 @@ rankd_status rk_cpu_engine_create(const rk_engine_config *config, rk_engine **ma
     engine->arenas = mmap(NULL, (engine->small_threads + 1) * ARENA_BYTES, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     engine->thread_pool = rk_thread_pool_create(threads);
-    engine->small = rk_workers_create(&(rk_workers_config){"rankd-cpu-small", engine->small_threads,
-                                                           engine, run_small, NULL,
-                                                           spare == SPARE_CORES ? LINGER_NS : 0});
+    engine->small = rk_workers_create(
+        &(rk_workers_config){"rankd-cpu-small", engine->small_threads, engine, run_small, NULL, 0});
     engine->large = rk_workers_create(
         &(rk_workers_config){"rankd-cpu-large", LARGE_SLOTS, engine, run_large, rest, 0});
     if (engine->arenas == MAP_FAILED || !engine->thread_pool || !engine->small || !engine->large) {

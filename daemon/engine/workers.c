@@ -23,20 +23,42 @@ struct rk_workers {
     pthread_cond_t changed;
     rk_link jobs;
     atomic_uint queued, lingering; /* written under the lock */
+    unsigned sleeping;
+    bool is_waking; /* a sleeper has been signalled, and none has woken since */
     uint64_t jobs_taken;
     bool leaving;
     unsigned started;
     worker members[];
 };
 
+/* Waking a thread is slow, and the loop has the least time to spare. So only one is woken at a
+ * time, and a thread that takes a job wakes the next. */
+static void unlock_and_wake(rk_workers *workers) {
+    const bool wakes =
+        workers->queued > workers->lingering && workers->sleeping && !workers->is_waking;
+    workers->is_waking |= wakes;
+    pthread_mutex_unlock(&workers->lock);
+    if (wakes)
+        pthread_cond_signal(&workers->changed);
+}
+
+/* Returns false at the deadline, which may be NULL. */
+static bool sleep_until(rk_workers *workers, const struct timespec *deadline) {
+    workers->sleeping++;
+    const int result = deadline ? pthread_cond_clockwait(&workers->changed, &workers->lock,
+                                                         CLOCK_MONOTONIC, deadline)
+                                : pthread_cond_wait(&workers->changed, &workers->lock);
+    workers->sleeping--;
+    workers->is_waking = false;
+    return result != ETIMEDOUT;
+}
+
 /* Waits for a change. Rests, and returns true, if nobody took a job for all of REST_AFTER_S. */
 static bool wait_or_rest(rk_workers *workers, uint64_t jobs_taken) {
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     deadline.tv_sec += REST_AFTER_S;
-    if (pthread_cond_clockwait(&workers->changed, &workers->lock, CLOCK_MONOTONIC, &deadline) !=
-            ETIMEDOUT ||
-        workers->jobs_taken != jobs_taken)
+    if (sleep_until(workers, &deadline) || workers->queued || workers->jobs_taken != jobs_taken)
         return false;
     pthread_mutex_unlock(&workers->lock);
     workers->config.rest(workers->config.context);
@@ -68,7 +90,7 @@ static void *work(void *argument) {
         if (first) {
             workers->queued--;
             workers->jobs_taken++;
-            pthread_mutex_unlock(&workers->lock);
+            unlock_and_wake(workers);
             config->run(config->context, (unsigned)(self - workers->members),
                         RK_CONTAINER(first, rk_job, link));
             pthread_mutex_lock(&workers->lock);
@@ -78,7 +100,7 @@ static void *work(void *argument) {
         } else if (workers->leaving) {
             break;
         } else if (rested) {
-            pthread_cond_wait(&workers->changed, &workers->lock);
+            sleep_until(workers, NULL);
         } else {
             rested = wait_or_rest(workers, workers->jobs_taken);
         }
@@ -123,10 +145,8 @@ void rk_workers_destroy(rk_workers *workers) {
 void rk_workers_submit(rk_workers *workers, rk_job *job) {
     pthread_mutex_lock(&workers->lock);
     rk_list_append(&workers->jobs, &job->link);
-    bool needs_sleeper = ++workers->queued > workers->lingering;
-    pthread_mutex_unlock(&workers->lock);
-    if (needs_sleeper)
-        pthread_cond_signal(&workers->changed);
+    workers->queued++;
+    unlock_and_wake(workers);
 }
 
 rk_job *rk_workers_take_stopped(rk_workers *workers) {
