@@ -5,7 +5,7 @@ target_link_options(rankd_faulty PRIVATE LINKER:--wrap=rk_cpu_run,--wrap=rk_thre
 if(RANKD_HAVE_CUDA)
   target_sources(rankd_faulty PRIVATE faulty_cuda.cu)
   target_link_libraries(rankd_faulty PRIVATE rk_cuda_kernels)
-  target_link_options(rankd_faulty PRIVATE LINKER:--wrap=rk_cuda_launch)
+  target_link_options(rankd_faulty PRIVATE LINKER:--wrap=rk_cuda_launch_with_values)
 endif()
 
 rankd_test(recovery SOURCES recovery_tests.c LIBRARIES rk_daemon_fixture)

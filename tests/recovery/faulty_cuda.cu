@@ -1,5 +1,5 @@
 /* The GPU kernels, with faults. */
-#include "kernels/cuda/cuda_kernels.h"
+#include "kernels/cuda/host_values.h"
 #include "proto/base/error.h"
 #include "tests/recovery/faults.h"
 
@@ -12,11 +12,12 @@ static __global__ void hang() {
         __nanosleep(1000000);
 }
 
-extern "C" decltype(rk_cuda_launch) __real_rk_cuda_launch;
+extern "C" decltype(rk_cuda_launch_with_values) __real_rk_cuda_launch_with_values;
 
-extern "C" rankd_status __wrap_rk_cuda_launch(const rankd_plan *plan, rk_opcode code,
-                                              const rk_args *args, void *scratch,
-                                              cudaStream_t stream, rankd_error *error) {
+extern "C" rankd_status __wrap_rk_cuda_launch_with_values(const rankd_plan *plan, rk_opcode code,
+                                                          const rk_args *args, rk_array_set on_host,
+                                                          void *scratch, cudaStream_t stream,
+                                                          rankd_error *error) {
     switch (code == RK_OP_SORT ? args->sort.shape.length : 0) {
     case KEYS_THAT_TRAP:
         trap<<<1, 1, 0, stream>>>();
@@ -30,6 +31,6 @@ extern "C" rankd_status __wrap_rk_cuda_launch(const rankd_plan *plan, rk_opcode 
     case MANY_KEYS_LEFT_UNWRITTEN:
         return RANKD_OK;
     default:
-        return __real_rk_cuda_launch(plan, code, args, scratch, stream, error);
+        return __real_rk_cuda_launch_with_values(plan, code, args, on_host, scratch, stream, error);
     }
 }
