@@ -126,6 +126,7 @@ typedef struct rk_cuda_sample_plan {
     rk_tiling tiling;
     bool verifies;
     bool starts_early; /* as in a sort's plan */
+    bool looks_ahead;  /* as in rk_slicing */
     /* The stream route. For the others `blocks` is 0. */
     struct {
         uint32_t blocks; /* for each row */

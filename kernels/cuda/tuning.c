@@ -105,10 +105,10 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .stream_narrow_wave_percent = 60,
     .stream_least_vocabulary = 24 << 10,
     /* A streaming team grows until there is this percentage of a block for each multiprocessor (64
-     * x 128256), or its slices are this short. */
-    .stream_fill_percent = 200,
+     * x 262144), or its slices are this short. */
+    .stream_fill_percent = 300,
     .stream_slice_tokens = 8192,
     /* The rows that are left over get this percentage of the teams that would fit. Clusters do not
      * pack perfectly, and a team that starts late delays the launch's end (bf16 64 x 151936). */
-    .left_over_percent = 75,
+    .left_over_percent = 90,
 };

@@ -103,10 +103,12 @@ class Few {
         return is_shared ? Draw{block.max(drawn), block.sum(own)} : Draw{drawn, total, true};
     }
 
-    RK_DEVICE Token race(Weigher weigh, Token cut, const rk_sampling &given) const {
+    /* The Gumbel draw. Unless it `needs_score`, only the token's id is right. */
+    RK_DEVICE Token race(Weigher weigh, Token cut, const rk_sampling &given,
+                         bool needs_score) const {
         const Token entrant = mine >= cut ? entrant_of(mine, weigh, given) : 0;
         const Token winner = block.max(entrant);
-        return block.max(winner && entrant == winner ? mine : 0);
+        return needs_score ? block.max(winner && entrant == winner ? mine : 0) : winner;
     }
 
   private:

@@ -15,7 +15,7 @@ typedef enum verdict { UNSUITED, SUITED, UNKNOWN } verdict;
     (args->name.values && !IS_HIDDEN(ARRAY, name) ? args->name.values[at * args->name.stride] \
                                                   : (otherwise))
 
-/* What the host can tell of Rules::suits_stream(). `at` is a request, or a slot if there are slots.
+/* What the host can tell of Rules::suits_stream. `at` is a request, or a slot if there are slots.
  * A Gumbel draw is taken to suit whatever is hidden, since it nearly always does. */
 static verdict judge(const rankd_sample_args *args, rk_array_set on_host, const rk_sample_job *job,
                      uint64_t at) {

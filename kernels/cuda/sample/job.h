@@ -17,6 +17,7 @@ enum {
 
     RK_OCTET = 8,                /* streamed tokens that a thread loads together */
     RK_CHUNK = 32,               /* streamed tokens that share a peak */
+    RK_BATCH_BYTES = 16 << 10,   /* of logits, that a streaming block has in flight */
     RK_STREAM_STEP = RK_THREADS, /* chunks: a slice's memory is a multiple of this */
     RK_STREAM_CHUNKS = 8192,     /* the longest slice */
     RK_CHUNK_BYTES = 6,          /* of shared memory, for each chunk */
@@ -122,7 +123,8 @@ RK_SHARED int rk_is_plain(const rk_sample_job *job) {
 
 /* How a row is divided among blocks that stream it. */
 typedef struct rk_slicing {
-    rk_u32 chunks; /* in a block's slice */
+    rk_u32 chunks;      /* in a block's slice */
+    rk_u32 looks_ahead; /* the blocks are too few to keep the memory busy, so they prefetch */
 } rk_slicing;
 
 /* How many chunks a slice of so many has memory for. */

@@ -116,20 +116,28 @@ static uint8_t *pin_marks() {
     return is_pinned() ? marks : nullptr;
 }
 
+static void prepare(Queue &queue, const rankd_gpu *gpu, const void *kernel, size_t shared_bytes) {
+    queue.set(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes);
+    /* By default a cluster's blocks are kept apart, which leaves some multiprocessors with more
+     * than their share (f32 64 x 50257). */
+    if (gpu->architecture >= RK_CUDA_FIRST_WITH_CLUSTERS)
+        queue.set(kernel, cudaFuncAttributeClusterSchedulingPolicyPreference,
+                  cudaClusterSchedulingPolicyLoadBalancing);
+}
+
 cudaError_t rk_cuda_load_sample(rankd_gpu *gpu) {
     Queue queue = {};
     gpu->marks = pin_marks();
     for (rk_logit_type type : {RK_LOGITS_F32, RK_LOGITS_F16, RK_LOGITS_BF16})
         for (auto kernel : {streaming_kernel<false>(type), streaming_kernel<true>(type)})
-            queue.set((const void *)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                      (int)rk_cuda_slice_bytes(RK_STREAM_CHUNKS));
+            prepare(queue, gpu, (const void *)kernel, rk_cuda_slice_bytes(RK_STREAM_CHUNKS));
     const size_t tile_bytes = rk_cuda_tile_bytes(rk_cuda_tile_room(gpu, 1));
     for (const void *kernel :
          {(const void *)sample_rows<false>, (const void *)sample_rows<false, true>,
           (const void *)sample_rows<true>, (const void *)sample_jobs<false>,
           (const void *)sample_jobs<true>, (const void *)sample_left_over<false>,
           (const void *)sample_left_over<true>}) {
-        queue.set(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)tile_bytes);
+        prepare(queue, gpu, kernel, tile_bytes);
         if (gpu->wide_clusters)
             gpu->wide_clusters = queue.allow_wide_clusters(kernel, RK_THREADS, tile_bytes);
     }

@@ -210,7 +210,7 @@ class Many : public Shortlister {
 
     /* The Gumbel draw the slow way, with the noise of every token that reaches the cut and has any
      * weight. */
-    RK_DEVICE Token race(Weigher weigh, Token cut, const rk_sampling &given) {
+    RK_DEVICE Token race(Weigher weigh, Token cut, const rk_sampling &given, bool needs_score) {
         Token leader = 0, own = 0;
         cut = greater(cut, weigh.cut_at_level(-RK_WEIGHT_BITS));
         for_each_token(from(cut), [&](Token token, float) {
@@ -218,7 +218,8 @@ class Many : public Shortlister {
             own = entrant > leader ? token : own;
             leader = greater(leader, entrant);
         });
-        return team.max(team.max(leader) == leader ? own : 0);
+        const Token winner = team.max(leader);
+        return needs_score ? team.max(winner == leader ? own : 0) : winner;
     }
 
     /* As in Few. */
@@ -283,6 +284,15 @@ class Many : public Shortlister {
 
     RK_DEVICE rk_u64 rough_whole_mass(Weigher weigh) {
         return rough_mass(weigh, KEEP_ALL);
+    }
+
+    /* Usually within a factor of two of whole_mass(). The weigher must be tame. */
+    RK_DEVICE rk_u64 guess_mass(Weigher weigh) {
+        auto weight = [&](float score) { return rough_exp2((score - weigh.best) * weigh.scale); };
+        const rk_u32 tokens = tile.dealt().count * stages() * RK_QUAD;
+        const float4 some = tokens ? tile.memory[threadIdx.x] : float4{-RK_INFINITY, -RK_INFINITY};
+        const float guess = guess_weight(weight, score_of_rank(own_best), some.x, some.y, tokens);
+        return team.sum((rk_u64)(guess * Weigher::mass_of(1)));
     }
 
     /* About what mass() returns, in half the time. The weigher must be tame. */

@@ -74,27 +74,36 @@ static void plan_tiles(const rankd_gpu *gpu, uint64_t quads, uint64_t blocks, bo
     plan->tiling = (rk_tiling){(rk_u32)tile, (rk_u32)stages, !fallback};
 }
 
+static uint64_t logit_bytes(const rk_sample_job *job) {
+    return job->type == RK_LOGITS_F32 ? sizeof(float) : sizeof(uint16_t);
+}
+
 /* A row that is not aligned may begin anywhere in its first octet. */
 static uint64_t row_chunks(uint64_t vocabulary, bool aligned) {
     return rk_ceil_div(vocabulary + (aligned ? 0 : RK_OCTET - 1), RK_CHUNK);
 }
 
+/* So many streaming blocks are enough to keep the memory busy. */
+static uint64_t enough_blocks(const rankd_gpu *gpu) {
+    return (uint64_t)gpu->multiprocessors * rk_cuda_tuned.stream_fill_percent / 100;
+}
+
 /* The blocks that should stream each row, or 0 if the job cannot be streamed. All teams should run
  * at once, since the steps after a row's loads leave its blocks' share of the bandwidth unused. */
 static uint64_t stream_blocks(const rankd_gpu *gpu, const rk_sample_job *job, uint64_t rows) {
-    const rk_cuda_tuning *tuned = &rk_cuda_tuned;
     const uint64_t largest =
         gpu->architecture < RK_CUDA_FIRST_WITH_CLUSTERS ? 1 : RK_CUDA_PORTABLE_CLUSTER;
     const uint64_t needed = rk_ceil_div(row_chunks(job->vocabulary, false), RK_STREAM_CHUNKS);
     if (job->has_lists || job->shows_survivors || job->top_n > RK_STREAM_MOST || needed > largest ||
         !rows || rows > INT32_MAX)
         return 0;
-    const uint64_t multiprocessors = (uint64_t)gpu->multiprocessors;
-    const bool pairs_fit = 2 * rows <= multiprocessors * RK_STREAM_RESIDENT_BLOCKS;
-    uint64_t useful = multiprocessors * tuned->stream_fill_percent / 100 / rows;
-    useful = rk_max(useful, pairs_fit ? 2 : 1);
-    useful = rk_min(useful, job->vocabulary / tuned->stream_slice_tokens);
-    return rk_min(rk_max(needed, useful), largest);
+    const bool pairs_fit = 2 * rows <= (uint64_t)gpu->multiprocessors * RK_STREAM_RESIDENT_BLOCKS;
+    const uint64_t most = rk_min(job->vocabulary / rk_cuda_tuned.stream_slice_tokens, largest);
+    const uint64_t wanted = rk_max(enough_blocks(gpu) / rows, pairs_fit ? 2 : 1);
+    const uint64_t useful = rk_max(rk_min(wanted, most), 1);
+    /* A block more is worth having only if it saves each of the others a batch of loads. */
+    const uint64_t batches = rk_ceil_div(job->vocabulary * logit_bytes(job), RK_BATCH_BYTES);
+    return rk_max(needed, rk_ceil_div(batches, rk_ceil_div(batches, useful)));
 }
 
 /* How many teams with tiles the GPU would run at once, if they packed perfectly. */
@@ -147,6 +156,7 @@ bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, in
         plan_long_list(gpu, args, plan, summary);
     if (route == RK_CUDA_SAMPLE_STREAM) {
         plan->stream.blocks = (uint32_t)streaming;
+        plan->looks_ahead = rows * streaming <= enough_blocks(gpu);
         plan->stream.teams = (uint32_t)rk_min(
             rows, rk_max(resident_teams(gpu, plan) * rk_cuda_tuned.left_over_percent / 100, 1));
         plan->stream.marks = gpu->marks;
@@ -159,8 +169,9 @@ bool rk_cuda_plan_sample(const rankd_gpu *gpu, const rankd_sample_args *args, in
 }
 
 rk_slicing rk_cuda_slicing(const rk_cuda_sample_plan *plan, const rk_sample_job *job) {
-    const uint64_t octet_bytes = (uint64_t)RK_OCTET * (job->type == RK_LOGITS_F32 ? 4 : 2);
+    const uint64_t octet_bytes = RK_OCTET * logit_bytes(job);
     const bool aligned = ((uintptr_t)job->logits | job->row_bytes) % octet_bytes == 0;
     return (rk_slicing){
-        (rk_u32)rk_ceil_div(row_chunks(job->vocabulary, aligned), plan->stream.blocks)};
+        (rk_u32)rk_ceil_div(row_chunks(job->vocabulary, aligned), plan->stream.blocks),
+        plan->looks_ahead};
 }

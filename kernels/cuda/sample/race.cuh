@@ -81,7 +81,9 @@ RK_DEVICE Token race_whole_row(Row &row, Weigher weigh, Token cut, const rk_samp
     rk_u64 total = 0;
 #pragma unroll 1
     for (rk_u32 round = 0; round < MOST_ROUNDS; round++) {
-        const rk_u64 ahead = row.rough_mass(weigh, cut);
+        /* Without top_p the weight only sets the bar, and a bad guess costs only another try. */
+        const rk_u64 ahead = given.top_p == 1 && cut == KEEP_ALL ? row.guess_mass(weigh)
+                                                                 : row.rough_mass(weigh, cut);
         total = round ? total : ahead;
         if (round) {
             const rk_u64 needed = rk_mass_needed(given.top_p, total),

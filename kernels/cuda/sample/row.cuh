@@ -22,9 +22,10 @@ class RowSampler {
         Block::Words block;
     };
 
-    /* Returns whether it did. Only the first block's answer counts. */
+    /* Returns whether it did. Only the first block's answer counts. Only a job's first kernel, in a
+     * launch of its own, `may_mark`. */
     static RK_DEVICE bool sample(const rk_sample_job &job, rk_u64 row,
-                                 const typename Row::Layout &layout) {
+                                 const typename Row::Layout &layout, bool may_mark = false) {
         __shared__ Room fixed;
         extern __shared__ __align__(128) float4 more_memory[];
         Room &room = in_register(fixed);
@@ -34,7 +35,10 @@ class RowSampler {
         const Task task(job, row, !PLAIN && job.verifies, team);
         Row many(job, task.logits_row, layout, room.rules, room.many, &in_register(*more_memory),
                  team, block);
-        const bool done = RowSampler(job, row, room, team, many).run(task);
+        RowSampler sampler(job, row, room, team, many);
+        const bool done = sampler.run(task);
+        if (may_mark && job.has_marks)
+            sampler.mark();
         team.leave();
         return done;
     }
@@ -54,10 +58,8 @@ class RowSampler {
 
     RK_DEVICE bool run(const Task &task) {
         load(task);
-        if (job.has_marks)
-            mark();
         if constexpr (!IS_COMPLETE)
-            if (!rules.suits_stream(job))
+            if (!rules.suits_stream)
                 return false;
         rankd_row_status status = status_of_row();
         Outcome outcome = {};
@@ -91,14 +93,15 @@ class RowSampler {
             store(job.out_seeds, rules.request, rules.given.seed);
     }
 
-    /* Only a change is written, since it has to cross PCIe. */
+    /* The last block often has the least to do. It writes only a change, which has to cross PCIe.
+     */
     RK_DEVICE void mark() const {
         const rk_marks &marks = job.marks;
         const rk_u32 at = (rk_u32)row >> marks.spacing_log2;
-        if (!is_writer() || at << marks.spacing_log2 != row)
+        const bool is_last = team.rank() == team.size() - 1 && threadIdx.x == RK_THREADS - 1;
+        if (!is_last || at << marks.spacing_log2 != row)
             return;
-        const bool suits =
-            rules.suits_stream(job) && !(marks.shuns_greedy && !rules.given.temperature);
+        const bool suits = rules.suits_stream && !(marks.shuns_greedy && !rules.given.temperature);
         if (suits != (marks.known >> at & 1))
             marks.suited[at] = suits;
     }
@@ -156,10 +159,10 @@ class RowSampler {
 
     /* Works on a shortlist if top_k or min_p leave few enough tokens, and else on the whole row. */
     RK_DEVICE Outcome filter_and_draw() {
-        const Weigher weigh = many.weigher(rules.filter_scale());
+        const Weigher weigh = many.weigher(rules.filter_scale);
         const Token min_p_cut =
             rules.has_min_p() ? weigh.cut_at_level(rules.least_level) : KEEP_ALL;
-        if (many.shortcuts && rules.suits_race(job)) {
+        if (many.shortcuts && rules.suits_race) {
             const Weigher final = many.weigher(rules.final_scale);
             const Token winner = race_whole_row(many, final, min_p_cut, rules.given, is_reported());
             if constexpr (!IS_COMPLETE)
@@ -169,7 +172,7 @@ class RowSampler {
         }
 
         const bool min_p_waits = rules.given.top_p < 1 && rules.has(RANKD_SAMPLE_MIN_P_LAST) &&
-                                 !rules.measures_whole_row();
+                                 !rules.measures_whole_row;
         Token cut = min_p_waits ? KEEP_ALL : min_p_cut;
         bool promising = cut > KEEP_ALL;
         rk_u32 enough = 0; /* of the best tokens to hold every survivor */
@@ -188,7 +191,7 @@ class RowSampler {
         }
         Range range = many.from(cut);
         /* Whether this block needs the outcome, or may have to help to find it. */
-        const bool needed = team.rank() == 0 || is_reported() || rules.measures_whole_row();
+        const bool needed = team.rank() == 0 || is_reported() || rules.measures_whole_row;
         if (promising && many.shortcuts && many.gather_best(enough, range, needed))
             return needed ? finish(many.few, cut, min_p_cut, total) : Outcome{};
         if constexpr (IS_COMPLETE) {
@@ -207,25 +210,25 @@ class RowSampler {
             cut = rules.has(RANKD_SAMPLE_KEEP_TIES) ? cut_at(entry_rank<rk_u32>(kth)) : kth;
         }
         if (rules.given.top_p < 1)
-            cut = nucleus(tokens, many.weigher(rules.filter_scale()), cut, total);
+            cut = nucleus(tokens, many.weigher(rules.filter_scale), cut, total);
         cut = greater(cut, min_p_cut);
         const Weigher weigh = many.weigher(rules.final_scale);
         if (!rules.has(RANKD_SAMPLE_GUMBEL))
             return {cut, tokens.draw(weigh, cut, rules.random, !Row::IS_STEADY || is_reported())};
-        return with_total(tokens, {cut, {tokens.race(weigh, cut, rules.given)}});
+        return with_total(tokens, {cut, {tokens.race(weigh, cut, rules.given, is_reported())}});
     }
 
     /* The Gumbel draw needs no total, but an output may. */
     template <class Tokens>
     RK_DEVICE Outcome with_total(Tokens &tokens, Outcome outcome) {
-        if (!PLAIN && rules.shows_cut(job))
+        if (!PLAIN && rules.shows_cut)
             outcome.draw.total = tokens.mass(many.weigher(rules.final_scale), outcome.cut);
         return outcome;
     }
 
     RK_DEVICE Token nucleus(Row &, Weigher weigh, Token cut, rk_u64 total) {
         if (!total)
-            total = many.mass(weigh, rules.measures_whole_row() ? KEEP_ALL : cut);
+            total = many.mass(weigh, rules.measures_whole_row ? KEEP_ALL : cut);
         return many.reach(weigh, rk_mass_needed(rules.given.top_p, total), total, cut);
     }
 
@@ -233,7 +236,7 @@ class RowSampler {
      * gives the same cut at both ends of its error. */
     RK_DEVICE Token nucleus(Few &few, Weigher weigh, Token cut, rk_u64 total) {
         const float top_p = rules.given.top_p;
-        if (!total && !rules.measures_whole_row())
+        if (!total && !rules.measures_whole_row)
             return few.nucleus(weigh, top_p, cut);
         if (!total && weigh.is_tame()) {
             const rk_u64 rough = many.rough_whole_mass(weigh);

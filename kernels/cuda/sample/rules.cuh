@@ -83,8 +83,12 @@ struct Rules {
     rk_sampling given;
     rankd_row_status status; /* but for what only the lists and the logits show */
     rk_u32 k;                /* 0 if it keeps every token */
-    float final_scale, least_level;
-    rk_u64 random;              /* for the cumulative draw */
+    float filter_scale, final_scale, least_level;
+    bool measures_whole_row; /* a top_p is measured on every token, also those that others drop */
+    bool shows_cut;          /* an output needs to know where the survivors end */
+    bool suits_race;         /* race_whole_row() can try it */
+    bool suits_stream;       /* a Stream can sample it, or report its failure */
+    rk_u64 random;           /* for the cumulative draw */
     rk_u64 bias[2], history[2]; /* offsets, not yet checked */
     rk_u64 request, slot;
     rk_u32 node;
@@ -93,11 +97,9 @@ struct Rules {
     /* By the warps that loaded the fields. */
     RK_DEVICE void init(const rk_sample_job &job, const Task &task, const Fields &fields,
                         bool has_asked) {
-        int depth = 0;
-        if (task.node || !task.has_logits)
-            depth = task.has_logits
-                        ? rk_path_to(&job.drafts, task.request, task.node, job.vocabulary, nullptr)
-                        : -1;
+        int depth = task.has_logits ? 0 : -1;
+        if (task.has_logits && task.node)
+            depth = rk_path_to(&job.drafts, task.request, task.node, job.vocabulary, nullptr);
         if (Fields::has_filters())
             init_filters(job, fields,
                          depth < 0          ? RANKD_ROW_BAD_DRAFTS
@@ -111,43 +113,8 @@ struct Rules {
         return given.flags & flag;
     }
 
-    RK_DEVICE float filter_scale() const {
-        return has(RANKD_SAMPLE_TEMPERATURE_LAST) ? rk_scale(1) : final_scale;
-    }
-
     RK_DEVICE bool has_min_p() const {
         return least_level > -RK_INFINITY;
-    }
-
-    /* Whether there is a top_p that is measured on every token, also those that others drop. */
-    RK_DEVICE bool measures_whole_row() const {
-        return given.top_p < 1 &&
-               (has(RANKD_SAMPLE_TOP_P_WHOLE) || (has(RANKD_SAMPLE_MIN_P_LAST) && !k));
-    }
-
-    /* Whether an output needs to know where the survivors end. */
-    RK_DEVICE bool shows_cut(const rk_sample_job &job) const {
-        return job.shows_survivors || (job.shows_logprobs && has(RANKD_SAMPLE_FINAL_LOGPROBS));
-    }
-
-    /* Whether race_whole_row() can try this row, whose temperature is above 0. It uses one set of
-     * sums for both top_p and the draw. */
-    RK_DEVICE bool suits_race(const rk_sample_job &job) const {
-        const bool sums_differ =
-            filter_scale() != final_scale || (has_min_p() && measures_whole_row());
-        return has(RANKD_SAMPLE_GUMBEL) && !k &&
-               (given.top_p == 1 || (!sums_differ && !shows_cut(job)));
-    }
-
-    /* Whether a Stream can sample this row, or report its failure. */
-    RK_DEVICE bool suits_stream(const rk_sample_job &job) const {
-        if (status)
-            return true;
-        if (job.has_tables && rk_has_penalty(&given))
-            return false;
-        if (given.temperature == 0)
-            return true;
-        return k ? k <= RK_STREAM_MOST : suits_race(job) && !shows_cut(job);
     }
 
   private:
@@ -172,7 +139,24 @@ struct Rules {
         slot = fields.slot; /* the one that the status vouches for */
         k = own.top_k > 0 && own.top_k < job.vocabulary ? (rk_u32)own.top_k : 0;
         final_scale = rk_scale(own.temperature > 0 ? own.temperature : 1);
+        filter_scale = has(RANKD_SAMPLE_TEMPERATURE_LAST) ? rk_scale(1) : final_scale;
         least_level = rk_least_level(own.min_p);
+        choose_steps(job);
+    }
+
+    /* The whole team waits for this, and a branch takes longer than the tests that it skips. */
+    RK_DEVICE void choose_steps(const rk_sample_job &job) {
+        const bool is_greedy = given.temperature == 0, has_top_p = given.top_p < 1;
+        measures_whole_row =
+            has_top_p & (has(RANKD_SAMPLE_TOP_P_WHOLE) | (has(RANKD_SAMPLE_MIN_P_LAST) & !k));
+        shows_cut = job.shows_survivors | (job.shows_logprobs & has(RANKD_SAMPLE_FINAL_LOGPROBS));
+        /* A race uses one set of sums for both top_p and the draw. */
+        const bool sums_differ = (filter_scale != final_scale) | (has_min_p() & measures_whole_row);
+        suits_race =
+            has(RANKD_SAMPLE_GUMBEL) & !is_greedy & !k & !(has_top_p & (sums_differ | shows_cut));
+        const bool is_penalised = job.has_tables & rk_has_penalty(&given);
+        const bool is_quick = is_greedy | (k ? k <= RK_STREAM_MOST : suits_race & !shows_cut);
+        suits_stream = (status != RANKD_ROW_OK) | (is_quick & !is_penalised);
     }
 
     RK_DEVICE void init_rest(const rk_sample_job &job, const Task &task, const Fields &fields,

@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(RK_THREADS, RK_TILE_RESIDENT_BLOCKS - STAGED)
     sample_rows(RK_PARAMETER rk_tiling tiling, rk_u64 first_row,
                 const __grid_constant__ rk_sample_job job) {
     let_next_kernel_start();
-    RowSampler<Many<STAGED>, PLAIN>::sample(job, first_row + blockIdx.x, tiling);
+    RowSampler<Many<STAGED>, PLAIN>::sample(job, first_row + blockIdx.x, tiling, true);
 }
 
 template <bool STAGED>
@@ -36,8 +36,7 @@ template <rk_logit_type TYPE, bool PLAIN>
 __global__ void __launch_bounds__(RK_THREADS, RK_STREAM_RESIDENT_BLOCKS)
     stream_rows(RK_PARAMETER rk_slicing slicing, LeftOver left_over,
                 const __grid_constant__ rk_sample_job job) {
-    let_next_kernel_start();
-    const bool done = RowSampler<Stream<TYPE>, PLAIN>::sample(job, blockIdx.x, slicing);
+    const bool done = RowSampler<Stream<TYPE>, PLAIN>::sample(job, blockIdx.x, slicing, true);
     if (is_writer())
         left_over.note(blockIdx.x, !done);
 }

@@ -98,8 +98,8 @@ template <rk_logit_type TYPE>
 struct Slice {
     using Logits = Octet<TYPE>;
     static constexpr rk_u32 LOGIT_BYTES = 2 * Logits::VECTORS;
-    static constexpr rk_u32 BATCH = 4 / Logits::VECTORS; /* octets that a thread has in flight */
-    static constexpr rk_u32 BATCH_TOKENS = BATCH * RK_THREADS * RK_OCTET;
+    static constexpr rk_u32 BATCH_TOKENS = RK_BATCH_BYTES / LOGIT_BYTES;
+    static constexpr rk_u32 BATCH = BATCH_TOKENS / RK_OCTET / RK_THREADS; /* a thread's octets */
 
     const char *origin; /* the address of place 0 */
     rk_u32 first_id;    /* of place 0: it wraps below 0 if that lies before the row */
@@ -160,12 +160,23 @@ struct Slice {
     }
 
     RK_DEVICE void load_batch(Batch &octets, rk_u32 batch) const {
-        load(octets, [&](rk_u32 i) { return dealt(batch, i); });
+        if (!batch || (batch + 1) * BATCH_TOKENS > places) /* it may reach outside the row */
+            return load(octets, [&](rk_u32 i) { return dealt(batch, i); });
+        const uint4 *first = (const uint4 *)origin + dealt(batch, 0) * Logits::VECTORS;
+#pragma unroll
+        for (rk_u32 i = 0; i < BATCH; i++)
+            octets[i] = Logits::load(first + i * RK_THREADS * Logits::VECTORS);
     }
 
-    /* Brings a batch, which must be whole, into L2. */
+    /* By one thread. Brings what the slice has of a batch into L2, from sm_90 on. */
     RK_DEVICE void prefetch(rk_u32 batch) const {
-        rk::prefetch(origin + batch * BATCH_TOKENS * LOGIT_BYTES, BATCH_TOKENS * LOGIT_BYTES);
+#if __CUDA_ARCH__ >= 900
+        const int octets = lesser<int>(places - batch * BATCH_TOKENS, BATCH_TOKENS) / RK_OCTET;
+        if (octets > 0)
+            asm volatile(
+                "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(origin + batch * RK_BATCH_BYTES),
+                "r"(octets * (rk_u32)sizeof(Logits)));
+#endif
     }
 
   private:

@@ -42,14 +42,18 @@ class Stream : public Shortlister {
      * block goes by its own reading of them. If the two differ, only the answer is spoilt. */
     template <class Read>
     RK_DEVICE void survey(bool /* is_edited, which a stream never is */, Read also_read) {
+        look_ahead(1);   /* it can come while the rules are worked out */
         __syncthreads(); /* the rules and the slice, before they are read */
         const Aims aims = aims_of_row();
         Seen seen;
-        if (!rules.status && rules.suits_stream(job)) {
-            if (aims.races) /* while the first logits are on their way */
+        if (!rules.status && rules.suits_stream) {
+            if (aims.races) {
+                look_ahead(2);
                 note_lucks();
+            }
             seen = look(aims);
         }
+        let_next_kernel_start(); /* any sooner, its blocks would be in the way (f32 64 x 151936) */
         note_best(rank_or_fault(seen.own_best));
 
         /* Beside its best, a warp gives its first best token or the rough weight of its logits. */
@@ -111,8 +115,8 @@ class Stream : public Shortlister {
         for (rk_u32 batch = slice.batches(); batch-- > 0;) {
             Batch octets;
             slice.load_batch(octets, batch);
-            if (batch)
-                slice.prefetch(batch - 1); /* it can come while this one is weighed */
+            if (batch) /* it can come while this one is weighed */
+                prefetch(slice.origin + (batch - 1) * RK_BATCH_BYTES, RK_BATCH_BYTES);
 #pragma unroll
             for (rk_u32 i = 0; i < BATCH; i++)
                 if (!i || (batch * BATCH + i) * RK_THREADS * RK_OCTET < slice.places)
@@ -123,6 +127,11 @@ class Stream : public Shortlister {
 
     /* What the survey found, at the scale that it chose. The weigher must be tame. */
     RK_DEVICE rk_u64 rough_whole_mass(Weigher) const {
+        return rough_total;
+    }
+
+    /* What the survey guessed. */
+    RK_DEVICE rk_u64 guess_mass(Weigher) const {
         return rough_total;
     }
 
@@ -185,6 +194,7 @@ class Stream : public Shortlister {
     /* What the first pass should find besides the peaks. A scale of 0 asks for nothing. */
     struct Aims {
         bool names_top, races;
+        bool guesses; /* the weight only sets a race's first bar, so it may be far off */
         float rough_scale;
     };
 
@@ -200,13 +210,11 @@ class Stream : public Shortlister {
     }
 
     RK_DEVICE Aims aims_of_row() const {
-        const bool is_greedy = rules.given.temperature == 0;
-        const bool races = !is_greedy && rules.suits_race(job);
-        const bool is_cut_early = rules.k || rules.has_min_p();
-        Aims aims = {is_greedy, races};
-        if (!is_greedy && (is_cut_early ? rules.measures_whole_row() : races))
-            aims.rough_scale = races ? rules.final_scale : rules.filter_scale();
-        return aims;
+        const bool is_greedy = rules.given.temperature == 0, races = rules.suits_race;
+        const bool is_cut_early = (rules.k != 0) | rules.has_min_p();
+        const bool weighs = !is_greedy & (is_cut_early ? rules.measures_whole_row : races);
+        const float scale = races ? rules.final_scale : rules.filter_scale;
+        return {is_greedy, races, weighs && rules.given.top_p == 1, weighs ? scale : 0};
     }
 
     /* Whether a chunk has the end of one group and the start of the next. */
@@ -243,11 +251,20 @@ class Stream : public Shortlister {
         return warp_sum(sum);
     }
 
+    /* Prefetches a batch once the requested one has come. Any sooner it would delay that, and the
+     * parameters, so the test of a logit is there only to wait for it. */
+    RK_DEVICE void look_ahead(rk_u32 batch) const {
+        if (threadIdx.x == 0 && !isnan(requested[0][0]))
+            slice.prefetch(batch);
+    }
+
     RK_DEVICE Seen look(Aims aims) {
         Seen seen;
         Batch &octets = requested;
 #pragma unroll 1
         for (rk_u32 batch = 0;;) {
+            if (slicing.looks_ahead)
+                look_ahead(batch + 2);
             float peaks[BATCH], peak = -RK_INFINITY;
 #pragma unroll
             for (rk_u32 i = 0; i < BATCH; i++) {
@@ -272,11 +289,19 @@ class Stream : public Shortlister {
             }
             if (aims.rough_scale) {
                 const float base = base_of(seen.warp_best, aims.rough_scale);
+                auto weight = [&](float logit, rk_u32 = 0) {
+                    return rough_exp2(fmaf(logit, aims.rough_scale, -base));
+                };
+                if (aims.guesses) {
 #pragma unroll
-                for (const Logits &logits : octets)
-                    seen.sum += logits.sum([&](float logit, rk_u32) {
-                        return rough_exp2(fmaf(logit, aims.rough_scale, -base));
-                    });
+                    for (rk_u32 i = 0; i < BATCH; i++)
+                        seen.sum +=
+                            guess_weight(weight, peaks[i], octets[i][0], octets[i][1], RK_OCTET);
+                } else {
+#pragma unroll
+                    for (const Logits &logits : octets)
+                        seen.sum += logits.sum(weight);
+                }
             }
             if (++batch >= slice.batches())
                 return seen;

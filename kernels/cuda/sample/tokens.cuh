@@ -92,6 +92,14 @@ RK_DEVICE rk_u64 rough_error(rk_u64 total, rk_u32 steps, rk_u32 vocabulary) {
     return (total >> 20) * (16 + steps) + 2 * (vocabulary + 17 * RK_THREADS);
 }
 
+/* What so many tokens probably weigh, from their peak and any two of them. Taking the lesser of
+ * those keeps one heavy token from standing for all. */
+template <class Weight>
+RK_DEVICE float guess_weight(Weight weight, float peak, float one, float other, rk_u32 tokens) {
+    constexpr float ALLOWANCE = 1.125F; /* for those that lie between */
+    return weight(peak) + ALLOWANCE * tokens * weight(fminf(one, other));
+}
+
 /* rk_level() and rk_weight(), with the same bits and no branch. */
 struct Weigher {
     float best, scale;
