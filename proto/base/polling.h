@@ -17,7 +17,10 @@ typedef struct rk_polling {
     uint64_t yielded_us; /* when the last yield ended */
 } rk_polling;
 
-enum { RK_SLOW_YIELD_US = 500, RK_FIRST_PAUSE_US = 2000, RK_LONGEST_PAUSE_US = 1000000 };
+/* A slow yield takes as long as a few small calls. Even a job of under a millisecond, if it comes
+ * often, would otherwise hold up more than one call in a hundred. */
+enum { RK_SLOW_YIELD_US = 100 };
+enum { RK_FIRST_PAUSE_US = 2000, RK_LONGEST_PAUSE_US = 1000000 };
 /* A slow yield this soon after a pause shows that the core is still shared. */
 enum { RK_RELAPSE_US = 20000 };
 enum { RK_YIELD_EVERY_US = 3 };

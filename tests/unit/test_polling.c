@@ -15,8 +15,15 @@ static uint64_t pause_after_slow_yield(rk_polling *polling, uint64_t *now_us) {
 
 START_TEST(a_yield_to_a_small_job_does_not_stop_the_polling) {
     rk_polling polling = {0};
-    rk_polling_note_yield(&polling, START_US, START_US + 250);
-    ck_assert(rk_polling_pays(&polling, START_US + 250));
+    rk_polling_note_yield(&polling, START_US, START_US + 50);
+    ck_assert(rk_polling_pays(&polling, START_US + 50));
+}
+END_TEST
+
+START_TEST(a_yield_to_a_short_large_job_stops_the_polling) {
+    rk_polling polling = {0};
+    rk_polling_note_yield(&polling, START_US, START_US + 300);
+    ck_assert(!rk_polling_pays(&polling, START_US + 300));
 }
 END_TEST
 
@@ -50,6 +57,7 @@ int main(void) {
     Suite *suite = suite_create("polling");
     TCase *pauses = test_case(suite, "pauses");
     tcase_add_test(pauses, a_yield_to_a_small_job_does_not_stop_the_polling);
+    tcase_add_test(pauses, a_yield_to_a_short_large_job_stops_the_polling);
     tcase_add_test(pauses, a_core_that_stays_shared_costs_one_time_slice_a_second);
     tcase_add_test(pauses, a_rare_slow_yield_costs_only_a_short_pause);
     tcase_add_test(pauses, a_thread_yields_after_work_but_not_after_every_poll);
