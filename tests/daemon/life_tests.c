@@ -81,17 +81,12 @@ START_TEST(an_idle_daemon_uses_no_cpu) {
     ck_assert_ok(rankd_sort(client, &sort.args, &options, NULL, &error));
     assert_serves(client);
     usleep(200000);
+    double before = daemon_cpu_ms();
+    sleep(1);
+    double used = daemon_cpu_ms() - before;
+    printf("CPU time in an idle second: %.3f ms\n", used);
     /* The NVIDIA driver has a thread that ticks, for 1 or 2 ms a second. */
-    const double allowed_ms = strcmp(engine_name, "cuda") == 0 ? 5 : 1;
-    double used_ms = allowed_ms;
-    /* On a busy machine, what the job left to other threads may take a while. */
-    for (int seconds = 0; seconds < 10 && used_ms >= allowed_ms; seconds++) {
-        const double before_ms = daemon_cpu_ms();
-        sleep(1);
-        used_ms = daemon_cpu_ms() - before_ms;
-        printf("CPU time in an idle second: %.3f ms\n", used_ms);
-    }
-    ck_assert_double_lt(used_ms, allowed_ms);
+    ck_assert_double_lt(used, strcmp(engine_name, "cuda") == 0 ? 5 : 1);
     rankd_region_destroy(sort.region);
     stop();
 }
