@@ -13,9 +13,8 @@ class Closer:
 
     def __init__(self, owner: object, close: Callable[[], None], at_exit: bool = True) -> None:
         self._close: Callable[[], None] | None = close
-        self._finalizers = [weakref.finalize(owner, self) for _ in range(FINALIZERS)]
-        for finalizer in self._finalizers:
-            finalizer.atexit = at_exit
+        for _ in range(FINALIZERS):
+            weakref.finalize(owner, self).atexit = at_exit
 
     @property
     def is_done(self) -> bool:
