@@ -288,7 +288,7 @@ class Many : public Shortlister {
 
     /* Usually within a factor of two of whole_mass(). The weigher must be tame. */
     RK_DEVICE rk_u64 guess_mass(Weigher weigh) {
-        auto weight = [&](float score) { return rough_exp2((score - weigh.best) * weigh.scale); };
+        auto weight = [&](float score) { return weigh.roughly(score); };
         const rk_u32 tokens = tile.dealt().count * stages() * RK_QUAD;
         const float4 some = tokens ? tile.memory[threadIdx.x] : float4{-RK_INFINITY, -RK_INFINITY};
         const float guess = guess_weight(weight, score_of_rank(own_best), some.x, some.y, tokens);
@@ -300,7 +300,7 @@ class Many : public Shortlister {
         float sum = 0;
         auto add = [&](float4 four, auto counts) {
             auto weight = [&](float score, rk_u32 i) {
-                return counts(score, i) ? rough_exp2((score - weigh.best) * weigh.scale) : 0;
+                return counts(score, i) ? weigh.roughly(score) : 0;
             };
             sum +=
                 (weight(four.x, 0) + weight(four.y, 1)) + (weight(four.z, 2) + weight(four.w, 3));

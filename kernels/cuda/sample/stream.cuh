@@ -140,9 +140,8 @@ class Stream : public Shortlister {
             return rough_total;
         float sum = 0;
         for_each_marked(cut, [&](const Logits &logits, rk_u32 marks) {
-            sum += logits.sum([&](float logit, rk_u32 i) {
-                return marks >> i & 1 ? rough_exp2((logit - weigh.best) * weigh.scale) : 0;
-            });
+            sum += logits.sum(
+                [&](float logit, rk_u32 i) { return marks >> i & 1 ? weigh.roughly(logit) : 0; });
         });
         return team.sum((rk_u64)(sum * Weigher::mass_of(1)));
     }

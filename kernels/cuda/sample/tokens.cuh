@@ -129,6 +129,11 @@ struct Weigher {
         return (rk_u64)rk_bits_float(rk_float_bits(power) + (rk_float_bits(shifted) << 23));
     }
 
+    /* The weight as a share of the best's, by the GPU's fast exponential. */
+    RK_DEVICE float roughly(float score) const {
+        return rough_exp2((score - best) * scale);
+    }
+
     /* Whether scores can be scaled first and compared afterwards, as rough steps do. */
     RK_DEVICE bool is_tame() const {
         return fabsf(best * scale) < TAME_LEVEL && scale > 1 / TAME_LEVEL;
