@@ -30,7 +30,7 @@ typedef struct rk_cuda_tuning {
     uint32_t sort_long_pass_keys, sort_long_bare_keys;
     uint32_t sort_most_small_tiles, sort_pass_turns, sort_double_census_keys;
     uint32_t least_tile_quads, most_wide_teams;
-    uint32_t stream_wave_percent, stream_narrow_wave_percent;
+    uint32_t stream_wave_percent, stream_narrow_wave_percent, most_packed_blocks;
     uint32_t stream_least_vocabulary, stream_fill_percent, stream_slice_tokens;
     uint32_t left_over_percent;
 } rk_cuda_tuning;

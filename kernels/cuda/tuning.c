@@ -99,11 +99,13 @@ const rk_cuda_tuning rk_cuda_tuned = {
     .most_wide_teams = 4,
 
     /* Rows are streamed if there are more than this percentage of the teams with tiles that would
-     * fit the GPU (f32 64 x 50257, and bf16 32 x 128256 for long rows of 16 bits), and they are at
-     * least so long (256 x 32000). */
+     * fit the GPU (bf16 32 x 128256 has the lower one, for long rows of 16 bits), and they are at
+     * least so long (256 x 32000). Teams of at most so many blocks pack without gaps, and may fill
+     * the GPU (80 x 50257). */
     .stream_wave_percent = 80,
     .stream_narrow_wave_percent = 60,
     .stream_least_vocabulary = 24 << 10,
+    .most_packed_blocks = 4,
     /* A streaming team grows until there is this percentage of a block for each multiprocessor (64
      * x 262144), or its slices are this short. */
     .stream_fill_percent = 300,

@@ -120,8 +120,9 @@ static bool should_stream(const rankd_gpu *gpu, const rk_cuda_sample_plan *plan,
                           const rk_sample_job *job, uint64_t streaming_blocks) {
     const rk_cuda_tuning *tuned = &rk_cuda_tuned;
     const bool is_narrow = job->type != RK_LOGITS_F32 && plan->blocks >= RK_CUDA_PORTABLE_CLUSTER;
-    const uint64_t percent =
-        is_narrow ? tuned->stream_narrow_wave_percent : tuned->stream_wave_percent;
+    const uint64_t percent = plan->blocks <= tuned->most_packed_blocks ? 100
+                             : is_narrow ? tuned->stream_narrow_wave_percent
+                                         : tuned->stream_wave_percent;
     return streaming_blocks && job->vocabulary >= tuned->stream_least_vocabulary &&
            (rows * 100 > resident_teams(gpu, plan) * percent ||
             (plan->tiling.stages > 1 && streaming_blocks >= plan->blocks));
