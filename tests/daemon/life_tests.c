@@ -85,7 +85,8 @@ START_TEST(an_idle_daemon_uses_no_cpu) {
     sleep(1);
     double used = daemon_cpu_ms() - before;
     printf("CPU time in an idle second: %.3f ms\n", used);
-    /* The NVIDIA driver has a thread that ticks, for 1 or 2 ms a second. */
+    /* The NVIDIA driver has a thread that ticks, for 1 or 2 ms a second if no other process is
+     * using the GPU. */
     ck_assert_double_lt(used, strcmp(engine_name, "cuda") == 0 ? 5 : 1);
     rankd_region_destroy(sort.region);
     stop();
