@@ -11,7 +11,8 @@ add_library(rk_engine STATIC engine/cpu.c engine/workers.c engine/job.c engine/o
 target_link_libraries(rk_engine PUBLIC rk_cpu_kernels)
 if(RANKD_HAVE_CUDA)
   target_sources(rk_engine PRIVATE
-    engine/cuda/ahead.c engine/cuda/batch.c engine/cuda/bulk.c engine/cuda/check.c engine/cuda/copy_stream.c
+    engine/cuda/ahead.c engine/cuda/batch.c engine/cuda/bulk.c engine/cuda/check.c
+    engine/cuda/copy_stream.c engine/cuda/copy_turns.c
     engine/cuda/cut.c engine/cuda/engine.c engine/cuda/express.c engine/cuda/gates.c engine/cuda/gpu_set.c
     engine/cuda/kernel_table.c engine/cuda/layout.c engine/cuda/long_row.c
     engine/cuda/long_row_plan.c engine/cuda/memory.c engine/cuda/pieces.c

@@ -1,7 +1,7 @@
 list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CURRENT_SOURCE_DIR}/keep_report.sh)
 
 add_library(rk_cuda_kernels STATIC
-  cuda_kernels.c deliver.cu rankd_kernels.c tuning.c
+  cuda_kernels.c deliver.cu ferry.cu rankd_kernels.c tuning.c
   sample/job.c sample/plan.c sample/forecast.c sample/launch.cu
   sort/plan.c sort/plan_passes.c sort/launch.cu sort/launch_passes.cu
   topk/plan.c topk/plan_cut.c topk/plan_radix.c topk/launch.cu topk/launch_cut.cu

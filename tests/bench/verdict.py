@@ -159,7 +159,7 @@ def companion_lines(records: list[Record]) -> Iterator[str]:
 
 def fairness_lines(records: list[Record]) -> Iterator[str]:
     """A 99th percentile is held against the median alone. The targets are for one row."""
-    alone = rows_of(records, "fairness").get(("Nothing", "normal"), {})
+    rows = rows_of(records, "fairness")
     for record in records:
         table, shape, us = record["table"], record["shape"], record["us"]
         engine, _, figure = record["subject"].partition(" ")
@@ -169,6 +169,7 @@ def fairness_lines(records: list[Record]) -> Iterator[str]:
         elif shape.endswith("rows"):
             continue
         elif (table, figure) == ("fairness", "p99"):
+            alone = rows["Nothing" + "".join(shape.partition(", for ")[1:]), "normal"]
             yield ceiling_line(what, us / alone[f"{engine} median"]["us"], "x", TAIL_FACTOR)
         elif (table, figure) == ("fairness on 2 cores", "worst"):
             yield ceiling_line(what, us / 1e3, " ms", WORST_MS)

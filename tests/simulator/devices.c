@@ -97,6 +97,7 @@ SIMULATED(rankd_status, rankd_gpu_open)(int ordinal, rankd_gpu **gpu, rankd_erro
 SIMULATED(rankd_status, rk_driver_load)(rankd_error *error) {
     (void)error;
     rk_driver.await_word = simulator_await_word;
+    rk_driver.write_word = simulator_write_word;
     return RANKD_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "kernels/cuda/companions/companions.h"
 #include "kernels/cuda/companions/records.h"
 #include "kernels/cuda/deliver.h"
+#include "kernels/cuda/ferry.h"
 #include "kernels/cuda/host_values.h"
 #include "proto/base/error.h"
 #include "proto/base/size.h"
@@ -178,5 +179,29 @@ SIMULATED(cudaError_t, rk_cuda_deliver)(const rk_delivery *delivery, cudaStream_
     if (asked.step)
         reach_from_kernel(asked.step, sizeof *asked.step);
     *(rk_delivery *)simulator_queue(stream, run_delivery, sizeof asked) = asked;
+    return cudaSuccess;
+}
+
+static void run_ferry(void *step) {
+    const rk_ferry *asked = step;
+    for (const rk_crate *crate = asked->crates; crate < asked->crates + asked->count; crate++) {
+        if (asked->to_host)
+            memcpy(crate->host, crate->device, crate->bytes);
+        else if (crate->host)
+            memcpy(crate->device, crate->host, crate->bytes);
+        else
+            memset(crate->device, 0, crate->bytes);
+    }
+}
+
+SIMULATED(cudaError_t, rk_cuda_ferry)(const rk_ferry *ferry, cudaStream_t stream) {
+    rk_ferry asked = *ferry;
+    for (rk_crate *crate = asked.crates; crate < asked.crates + asked.count; crate++) {
+        simulator_require((uintptr_t)crate->device % 16 == 0, "a crate is not aligned");
+        *crate = (rk_crate){reach_from_kernel(crate->device, crate->bytes),
+                            crate->host ? reach_from_kernel(crate->host, crate->bytes) : NULL,
+                            crate->bytes};
+    }
+    *(rk_ferry *)simulator_queue(stream, run_ferry, sizeof asked) = asked;
     return cudaSuccess;
 }

@@ -42,8 +42,9 @@ reached simulator_reach(const void *address, uint64_t bytes);
 /* Returns `bytes` of room for what run() is to get when the stream comes to it. */
 void *simulator_queue(cudaStream_t stream, void (*run)(void *step), size_t bytes);
 void simulator_drain(cudaStream_t stream);
-/* As cuStreamWaitValue32(). */
+/* As cuStreamWaitValue32() and cuStreamWriteValue32(). */
 int simulator_await_word(cudaStream_t stream, void *word, uint32_t value, unsigned flags);
+int simulator_write_word(cudaStream_t stream, void *word, uint32_t value, unsigned flags);
 /* For a call that waits for the whole device. */
 void simulator_require_no_wait(void);
 

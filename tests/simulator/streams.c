@@ -90,6 +90,23 @@ int simulator_await_word(cudaStream_t stream, void *word, uint32_t value, unsign
     return 0;
 }
 
+typedef struct word_write {
+    uint32_t *word;
+    uint32_t value;
+} word_write;
+
+static void run_write(void *data) {
+    const word_write *asked = data;
+    __atomic_store_n(asked->word, asked->value, __ATOMIC_RELEASE);
+}
+
+int simulator_write_word(cudaStream_t stream, void *word, uint32_t value, unsigned flags) {
+    simulator_require(!flags && simulator_reach(word, sizeof value).is_pinned, "a bad write");
+    *(word_write *)simulator_queue(stream, run_write, sizeof(word_write)) =
+        (word_write){word, value};
+    return 0;
+}
+
 /* Stops early at a word that has yet to rise. */
 static void run_through(cudaStream_t stream, uint64_t count) {
     pthread_mutex_lock(&stream->lock);

@@ -13,8 +13,6 @@
 #define SCRATCH_BYTES RK_MIB(8)
 /* A kernel may read this much over PCIe several times. It is a seed for each of 2,048 rows. */
 #define SMALL_INPUT_BYTES RK_KIB(16)
-/* The GPU reports a step's end in a word, but only CUDA can report a fault. */
-enum { ASK_CUDA_AFTER_NS = 100000 };
 
 static void begin_quick_calls(void) {
     while (!rk_quick_calls_try_begin())
@@ -169,7 +167,7 @@ rk_job *rk_ahead_poll(rk_ahead *ahead) {
         job->step.is_signalled = job->step.word_is_pinned;
     } else {
         cudaError_t result =
-            took_ns < ASK_CUDA_AFTER_NS ? cudaSuccess : cudaStreamQuery(ahead->gate.stream);
+            took_ns < RK_ASK_CUDA_AFTER_NS ? cudaSuccess : cudaStreamQuery(ahead->gate.stream);
         if (result == cudaErrorNotReady || rk_cuda_check(result, "running the job", &job->error))
             return NULL;
     }

@@ -3,15 +3,23 @@
 
 #include "daemon/engine/cuda/check.h"
 #include "daemon/engine/cuda/pinning.h"
+#include "kernels/cuda/ferry.h"
 #include "proto/base/size.h"
+#include "proto/ipc/driver.h"
 #include "proto/ops/shape.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define STAGING_BYTES RK_MIB(8)
 #define DEVICE_BYTES RK_MIB(16)
 /* A one-launch kernel fetches this much over PCIe in less time than it takes to queue a copy. */
 #define TINY_BYTES RK_KIB(2)
+/* Many jobs with longer arrays get through sooner by the copy engines, unless a large job may be
+ * holding those. */
+#define LONG_BYTES RK_KIB(512)
+
+static_assert((int)RK_MAX_ARRAYS <= (int)RK_MOST_CRATES, "one ferry takes all of a job's arrays");
 
 cudaError_t rk_batch_init(rk_batch *batch, int priority) {
     cudaError_t result =
@@ -20,13 +28,19 @@ cudaError_t rk_batch_init(rk_batch *batch, int priority) {
         result = cudaMallocHost((void **)&batch->staging, STAGING_BYTES);
     if (!result)
         result = cudaMallocHost((void **)&batch->table, RK_CUDA_SHARING_TABLE_BYTES);
-    return result ? result : cudaMalloc((void **)&batch->device, DEVICE_BYTES);
+    if (!result)
+        result = cudaMallocHost((void **)&batch->ended, sizeof *batch->ended);
+    if (result)
+        return result;
+    *batch->ended = batch->ticket;
+    return cudaMalloc((void **)&batch->device, DEVICE_BYTES);
 }
 
 void rk_batch_fini(rk_batch *batch) {
     if (!batch->stream)
         return;
     cudaFree(batch->device);
+    cudaFreeHost(batch->ended);
     cudaFreeHost(batch->table);
     cudaFreeHost(batch->staging);
     cudaStreamDestroy(batch->stream);
@@ -48,9 +62,8 @@ static char *pinned_side(const rk_batch *batch, const rk_batch_entry *entry, siz
                                       : rk_args_get(job->operation, &job->args, index);
 }
 
-/* A kernel that reads its keys only once reads them over PCIe, which is faster than a copy. Outputs
- * in the batch's memory are zeroed, so that what a kernel leaves unwritten shows nobody else's
- * bytes. */
+/* A kernel that reads its keys only once reads them over PCIe, which is faster than a copy. Staged
+ * outputs are zeroed, so that what a kernel leaves unwritten shows nobody else's bytes. */
 static void place_array(rk_batch *batch, rk_batch_entry *entry, size_t index) {
     const rk_job *job = entry->job;
     rk_extent extent = job->extents[index];
@@ -65,19 +78,41 @@ static void place_array(rk_batch *batch, rk_batch_entry *entry, size_t index) {
             memcpy(pinned_side(batch, entry, index), rk_args_get(job->operation, &job->args, index),
                    extent.bytes);
     }
-    char *host = pinned_side(batch, entry, index),
-         *device = batch->device + offset_of(entry, index);
-    if (entry->layout.plan.reads_once || (batch->key && extent.bytes <= TINY_BYTES)) {
-        entry->on_host |= (rk_array_set)1 << index;
-        rk_args_set(job->operation, &entry->args, index, host);
-        return;
+    bool on_host = entry->layout.plan.reads_once || (batch->key && extent.bytes <= TINY_BYTES);
+    *(on_host ? &entry->on_host : &entry->copied) |= (rk_array_set)1 << index;
+    rk_args_set(job->operation, &entry->args, index,
+                on_host ? pinned_side(batch, entry, index)
+                        : batch->device + offset_of(entry, index));
+}
+
+static cudaError_t copy_by_engine(const rk_batch *batch, rk_crate crate, bool to_host) {
+    return to_host ? rk_cuda_copy(crate.host, crate.device, crate.bytes, cudaMemcpyDeviceToHost,
+                                  batch->stream)
+                   : rk_cuda_copy(crate.device, crate.host, crate.bytes, cudaMemcpyHostToDevice,
+                                  batch->stream);
+}
+
+/* Of the arrays that pass through the batch's device memory, brings the inputs there and zeroes the
+ * outputs, or takes the outputs `to_host`. */
+static void move_arrays(rk_batch *batch, const rk_batch_entry *entry, bool to_host) {
+    const rk_job *job = entry->job;
+    rk_ferry ferry = {.to_host = to_host};
+    cudaError_t result = cudaSuccess;
+    for (size_t i = 0; entry->copied >> i && !result; i++) {
+        bool is_output = job->operation->arrays[i].role == RK_OUTPUT;
+        if (!(entry->copied >> i & 1) || (to_host && !is_output))
+            continue;
+        rk_crate crate = {batch->device + offset_of(entry, i),
+                          is_output == to_host ? pinned_side(batch, entry, i) : NULL,
+                          (uint32_t)job->extents[i].bytes};
+        if (crate.host && crate.bytes > LONG_BYTES && !entry->beside_large_job)
+            result = copy_by_engine(batch, crate, to_host);
+        else
+            ferry.crates[ferry.count++] = crate;
     }
-    entry->copied |= (rk_array_set)1 << index;
-    rk_args_set(job->operation, &entry->args, index, device);
-    rk_cuda_check(
-        is_output ? cudaMemsetAsync(device, 0, extent.bytes, batch->stream)
-                  : rk_cuda_copy(device, host, extent.bytes, cudaMemcpyHostToDevice, batch->stream),
-        "copying to the GPU", &batch->error);
+    if (ferry.count && !result)
+        result = rk_cuda_ferry(&ferry, batch->stream);
+    rk_cuda_check(result, to_host ? "copying from the GPU" : "copying to the GPU", &batch->error);
 }
 
 static bool can_join(const rk_batch *batch, const rk_batch_entry *entry, uint64_t key) {
@@ -101,6 +136,8 @@ bool rk_batch_add(rk_batch *batch, const rk_batch_entry *entry, uint64_t key) {
     for (size_t i = 0; i < job->operation->array_count; i++)
         if (job->extents[i].bytes && job->places[i] != RK_PLACE_DEVICE)
             place_array(batch, added, i);
+    if (added->copied)
+        move_arrays(batch, added, false);
     job->copy_ns = rk_now_ns() - start_ns;
     return true;
 }
@@ -126,16 +163,6 @@ static void launch_kernel(rk_batch *batch, const rankd_gpu *gpu) {
                           &batch->error);
 }
 
-static void fetch_outputs(rk_batch *batch, const rk_batch_entry *entry) {
-    const rk_job *job = entry->job;
-    for (size_t i = 0; entry->copied >> i; i++)
-        if (entry->copied >> i & 1 && job->operation->arrays[i].role == RK_OUTPUT)
-            rk_cuda_check(rk_cuda_copy(pinned_side(batch, entry, i),
-                                       batch->device + offset_of(entry, i), job->extents[i].bytes,
-                                       cudaMemcpyDeviceToHost, batch->stream),
-                          "copying from the GPU", &batch->error);
-}
-
 /* Even after a failure the batch is polled, since the stream may still be using its arrays. */
 void rk_batch_launch(rk_batch *batch, const rankd_gpu *gpu) {
     batch->launched = true;
@@ -144,7 +171,10 @@ void rk_batch_launch(rk_batch *batch, const rankd_gpu *gpu) {
     if (!batch->error.status)
         launch_kernel(batch, gpu);
     for (size_t i = 0; i < batch->entry_count && !batch->error.status; i++)
-        fetch_outputs(batch, &batch->entries[i]);
+        if (batch->entries[i].copied)
+            move_arrays(batch, &batch->entries[i], true);
+    /* If this fails, so does asking CUDA, or else that reports the end. */
+    (void)rk_driver.write_word(batch->stream, batch->ended, ++batch->ticket, 0);
 }
 
 static void unstage_outputs(const rk_batch *batch, const rk_batch_entry *entry) {
@@ -156,8 +186,15 @@ static void unstage_outputs(const rk_batch *batch, const rk_batch_entry *entry) 
                          0, job->extents[i].bytes);
 }
 
+static cudaError_t query(const rk_batch *batch) {
+    if (__atomic_load_n(batch->ended, __ATOMIC_ACQUIRE) == batch->ticket)
+        return cudaSuccess;
+    return rk_now_ns() - batch->launched_ns < RK_ASK_CUDA_AFTER_NS ? cudaErrorNotReady
+                                                                   : cudaStreamQuery(batch->stream);
+}
+
 size_t rk_batch_poll(rk_batch *batch) {
-    cudaError_t result = cudaStreamQuery(batch->stream);
+    cudaError_t result = query(batch);
     if (result == cudaErrorNotReady)
         return 0;
     rk_cuda_check(result, "running the job", &batch->error);

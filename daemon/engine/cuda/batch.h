@@ -11,6 +11,7 @@
 typedef struct rk_batch_entry {
     rk_job *job;
     rk_cuda_layout layout;
+    bool beside_large_job; /* on the same GPU */
     /* rk_batch_add() fills in the rest. */
     rk_args args; /* as the kernel sees them */
     uint64_t at;  /* the offset of its layout in `staging` and in `device` */
@@ -25,6 +26,8 @@ typedef struct rk_batch {
     char *staging; /* pinned */
     char *table;   /* pinned; lists the jobs of a shared launch, or receives a lone job's outcome */
     char *device;
+    uint32_t *ended; /* pinned; the GPU writes the ticket there after a launch */
+    uint32_t ticket;
     bool launched;
     uint64_t launched_ns;
     nvtxRangeId_t range;

@@ -42,7 +42,7 @@ static void run_whole(rk_gpu_state *state, rk_copy_stream *stream, rk_job *job,
     rk_pool_block *block = rk_gpu_state_take(state, rk_cuda_layout_bytes(layout), job);
     if (!block)
         return;
-    rk_copy_stream_begin(stream, state->ordinal, job);
+    rk_copy_stream_begin(stream, state, job);
     rk_copy_stream_run(stream, job, layout, block->data);
     rk_copy_stream_end(stream, job);
     rk_pool_return(&state->pool, block);
@@ -50,14 +50,14 @@ static void run_whole(rk_gpu_state *state, rk_copy_stream *stream, rk_job *job,
 
 /* A copy to or from the GPU needs neither a kernel nor working memory. Returns false, having done
  * nothing, for any other job. */
-static bool run_as_copy(const rk_gpu_state *state, rk_copy_stream *stream, rk_job *job) {
+static bool run_as_copy(rk_gpu_state *state, rk_copy_stream *stream, rk_job *job) {
     if (!job->operation->only_moves)
         return false;
     rk_site from = rk_job_site(job, 0), to = rk_job_site(job, 1);
     if (from.place != RK_PLACE_DEVICE && to.place != RK_PLACE_DEVICE)
         return false;
     job->route = "plain";
-    rk_copy_stream_begin(stream, state->ordinal, job);
+    rk_copy_stream_begin(stream, state, job);
     if (to.place == RK_PLACE_DEVICE)
         rk_copy_stream_upload(stream, to.address, from, job->extents[0].bytes);
     else

@@ -3,6 +3,7 @@
 #include "daemon/engine/cuda/copy_stream.h"
 
 #include "daemon/engine/cuda/check.h"
+#include "daemon/engine/cuda/gpu_set.h"
 #include "daemon/engine/cuda/pinning.h"
 
 #include <nvtx3/nvToolsExt.h>
@@ -49,13 +50,14 @@ void rk_copy_stream_fini(rk_copy_stream *stream) {
         cudaStreamDestroy(stream->handle);
 }
 
-void rk_copy_stream_begin(rk_copy_stream *stream, int ordinal, rk_job *job) {
+void rk_copy_stream_begin(rk_copy_stream *stream, rk_gpu_state *state, rk_job *job) {
+    stream->turns = &state->copy_turns;
     stream->job = job;
     stream->spins = job->estimate_ns < RK_POLLED_JOB_NS;
     stream->began_ns = rk_now_ns();
     stream->kernel_ns = 0;
     stream->error.status = RANKD_OK;
-    rk_cuda_check(cudaSetDevice(ordinal), "choosing the GPU", &stream->error);
+    rk_cuda_check(cudaSetDevice(state->ordinal), "choosing the GPU", &stream->error);
 }
 
 void rk_copy_stream_end(const rk_copy_stream *stream, rk_job *job) {
@@ -115,11 +117,22 @@ static bool is_pageable(rk_site site) {
     return site.place == RK_PLACE_INLINE || site.place == RK_PLACE_SHARED;
 }
 
+/* Comes before each slice that is copied to or from `site`. Staged slices need no pause, since the
+ * copy engine outruns the thread that stages them. */
+static void await_turn(rk_copy_stream *stream, rk_site site, bool staged) {
+    if (site.place == RK_PLACE_DEVICE ||
+        !rk_copy_turns_note(stream->turns, stream->job->client, rk_now_ns()) || staged)
+        return;
+    const rk_slice *latest = &stream->slices[(stream->next_slice - 1) % RK_SLICES_IN_FLIGHT];
+    rk_cuda_check(cudaEventSynchronize(latest->copied), "running the job", &stream->error);
+}
+
 void rk_copy_stream_upload(rk_copy_stream *stream, char *device, rk_site from, uint64_t bytes) {
     bool staged = is_pageable(from);
     uint64_t step = staged ? STAGED_SLICE_BYTES : DIRECT_SLICE_BYTES;
     for (uint64_t at = 0; at < bytes && rk_copy_stream_may_go_on(stream); at += step) {
         uint64_t part = rk_min(step, bytes - at);
+        await_turn(stream, from, staged);
         const rk_slice *slice = recycle_slice(stream);
         const char *source = from.address + at;
         copy_slice(stream, slice, device + at,
@@ -134,6 +147,7 @@ static void download_runs(rk_copy_stream *stream, rk_site to, const char *device
     uint64_t step = staged ? STAGED_SLICE_BYTES : DIRECT_SLICE_BYTES;
     for (uint64_t at = runs.first; at < end && rk_copy_stream_may_go_on(stream); at += step) {
         uint64_t part = rk_min(step, end - at);
+        await_turn(stream, to, staged);
         rk_slice *slice = recycle_slice(stream);
         if (staged)
             *slice = (rk_slice){slice->copied, slice->staging, to.address, runs, at, at + part};

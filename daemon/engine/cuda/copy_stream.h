@@ -6,10 +6,13 @@
 #ifndef RK_CUDA_COPY_STREAM_H
 #define RK_CUDA_COPY_STREAM_H
 
+#include "daemon/engine/cuda/copy_turns.h"
 #include "daemon/engine/cuda/layout.h"
 #include "proto/ops/shape.h"
 
 #include <cuda_runtime_api.h>
+
+struct rk_gpu_state;
 
 /* An address, and the kind of memory that it points to. */
 typedef struct rk_site {
@@ -45,8 +48,9 @@ typedef struct rk_copy_stream {
     unsigned next_slice;
     bool timing; /* whether a kernel was launched since the last wait */
 
-    rk_job *job; /* the whole job, even while the stream runs a piece of it */
-    bool spins;  /* whether to wait by polling, since the job is too short to be worth a sleep */
+    rk_copy_turns *turns; /* of its GPU */
+    rk_job *job;          /* the whole job, even while the stream runs a piece of it */
+    bool spins; /* whether to wait by polling, since the job is too short to be worth a sleep */
     uint64_t began_ns, kernel_ns;
     uint64_t round_ns; /* the longest that the last launch may go without a checkpoint */
     rankd_error error;
@@ -58,7 +62,7 @@ void rk_copy_stream_fini(rk_copy_stream *stream);
 
 /* These go around the work that a stream does for a job. The end must follow a wait. It adds the
  * stream's times to the job's, and gives the job the stream's error unless it has one. */
-void rk_copy_stream_begin(rk_copy_stream *stream, int ordinal, rk_job *job);
+void rk_copy_stream_begin(rk_copy_stream *stream, struct rk_gpu_state *state, rk_job *job);
 void rk_copy_stream_end(const rk_copy_stream *stream, rk_job *job);
 
 /* A checkpoint of the job. False once the stream has failed or the job is stopped. */

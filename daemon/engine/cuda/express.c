@@ -4,6 +4,7 @@
 #include "daemon/engine/cuda/ahead.h"
 #include "daemon/engine/cuda/batch.h"
 #include "daemon/engine/cuda/check.h"
+#include "daemon/engine/cuda/gpu_set.h"
 #include "daemon/engine/cuda/slow_calls.h"
 #include "proto/base/error.h"
 
@@ -61,7 +62,8 @@ static bool start_ahead(rk_express *express, rk_job *job, bool on_loop) {
 /* Returns false if the job has to wait for a batch. Batches fill in order, so the job meets one
  * that it can share before it meets an empty one. */
 static bool dispatch(rk_express *express, rk_job *job) {
-    rk_batch_entry entry = {.job = job};
+    const rk_gpu_state *state = express->device->state;
+    rk_batch_entry entry = {.job = job, .beside_large_job = state->large_jobs || state->lent};
     rk_opcode code = job->operation->code;
     const rk_cuda_kernel *kernel = rk_cuda_kernel_of(code);
     /* A bulk worker can copy without a kernel, and refuses any other job that lacks one. */

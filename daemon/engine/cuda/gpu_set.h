@@ -24,6 +24,7 @@ typedef struct rk_gpu_state {
     /* Held while a piece's copies are queued, so that the streams take turns on PCIe. If they
      * shared it evenly they would keep in step, and leave it idle while they all sort. */
     pthread_mutex_t pcie;
+    rk_copy_turns copy_turns;
     rk_copy_stream spares[RK_SPARE_STREAMS];
 } rk_gpu_state;
 

@@ -87,7 +87,7 @@ static void run_member(void *context, size_t index, unsigned seat) {
     const group_task *asked = context;
     rk_stream_group *group = asked->group;
     rk_group_member *member = &group->members[index];
-    rk_copy_stream_begin(member->stream, member->state->ordinal, group->job);
+    rk_copy_stream_begin(member->stream, member->state, group->job);
     asked->task(asked->context, member);
     pthread_mutex_lock(&group->lock);
     rk_copy_stream_end(member->stream, group->job);

@@ -10,6 +10,7 @@ typedef struct load {
     void (*before)(const stage *self); /* what another client does first, or NULL */
     unsigned descriptors;              /* if not 0, it needs a daemon that may open only so many */
     uint64_t victim_rows;              /* by default 1 */
+    bool victim_is_copied; /* it has a mask and wants log-probabilities, so a GPU reads it twice */
 } load;
 
 /* The last has no name. */

@@ -10,11 +10,13 @@
 
 enum { VOCABULARY = 128256, MOST_ROWS = 32, MOST_CALLS = 1 << 20 };
 
-static size_t time_calls(const stage *self, uint64_t rows, double seconds, unsigned pause_us,
+static size_t time_calls(const stage *self, const load *beside, double seconds, unsigned pause_us,
                          double *times_us) {
     static const float top_p = 0.9F;
     static const int64_t top_k = 50;
     static const uint64_t seed = 7;
+    static int32_t mask[VOCABULARY / 32];
+    const uint64_t rows = rk_max(beside->victim_rows, 1);
     rankd_client *client = stage_connect(self);
     rankd_region *region, *buffer;
     rankd_resident_options placing = {.size = sizeof placing, .engine = self->options.engine};
@@ -30,6 +32,11 @@ static size_t time_calls(const stage *self, uint64_t rows, double seconds, unsig
                               .top_p = {&top_p, 0},
                               .seed = {&seed, 0},
                               .out_tokens = tokens};
+    float logprobs[MOST_ROWS];
+    if (beside->victim_is_copied) {
+        args.mask = (rankd_mask){memset(mask, 0x77, sizeof mask), RK_COUNT(mask), 0};
+        args.out_logprobs = logprobs;
+    }
     size_t count = 0;
     for (double end_us = bench_now_us() + seconds * 1e6;
          count < MOST_CALLS && bench_now_us() < end_us;) {
@@ -53,7 +60,7 @@ void victim_measure(const stage *self, const load *beside, double seconds, unsig
     static double times_us[MOST_CALLS];
     pid_t earlier = beside->before ? stage_spawn(self, beside->before) : 0;
     pid_t other = beside->act ? stage_spawn(self, beside->act) : 0;
-    size_t count = time_calls(self, rk_max(beside->victim_rows, 1), seconds, pause_us, times_us);
+    size_t count = time_calls(self, beside, seconds, pause_us, times_us);
     if (other)
         stage_dismiss(other);
     if (earlier)
