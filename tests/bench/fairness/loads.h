@@ -8,8 +8,8 @@ typedef struct load {
     const char *name;
     void (*act)(const stage *self);    /* for stage_spawn(). NULL for no load at all */
     void (*before)(const stage *self); /* what another client does first, or NULL */
-    unsigned descriptors;              /* if not 0, it needs a daemon that may open only so many */
     uint64_t victim_rows;              /* by default 1 */
+    unsigned descriptors;              /* if not 0, it needs a daemon that may open only so many */
     bool victim_is_copied; /* it has a mask and wants log-probabilities, so a GPU reads it twice */
 } load;
 
